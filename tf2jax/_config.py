@@ -9,6 +9,7 @@ import enum
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from tf2jax import _limits
 from tf2jax.errors import InputError
 
 
@@ -57,6 +58,10 @@ _OPTIONS = {
     "infer_relu_from_jax2tf": _Option(True, _Read.AT_CONVERSION),
     "infer_cumulative_reduction_from_jax2tf": _Option(True, _Read.AT_CONVERSION),
     "disable_assert_in_tensor_list_get_item": _Option(False, _Read.AT_EITHER),
+    **{
+        name: _Option(default, _Read.AT_EITHER, _is_bound, "a positive int or None")
+        for name, default in _limits.DEFAULTS.items()
+    },
 }
 
 _process_values = {name: option.default for name, option in _OPTIONS.items()}

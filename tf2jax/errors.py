@@ -11,6 +11,7 @@ __all__ = [
     "InputError",
     "InputTypeError",
     "InvalidArgumentError",
+    "LimitError",
     "MissingDependencyError",
     "MissingInputError",
     "ModelFormatError",
@@ -41,6 +42,10 @@ class ModelNotFoundError(Tf2JaxError, FileNotFoundError):
 
 class ModelFormatError(Tf2JaxError, ValueError):
     """A file of the model is damaged, or is not what it should be."""
+
+
+class LimitError(ModelFormatError):
+    """A model asks for more than a limit allows. The message names the option that raises it."""
 
 
 class UnsupportedError(Tf2JaxError, NotImplementedError, ValueError):
