@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import importlib
+import threading
 from typing import TYPE_CHECKING, Any
 
 from tf2jax import errors
-from tf2jax._config import get_config, override_config, update_config
+from tf2jax._config import get_config
 from tf2jax._version import __version__
 from tf2jax.errors import MissingInputError, Tf2JaxError
 
 if TYPE_CHECKING:
     from tf2jax._api.composites import Ragged, Sparse
     from tf2jax._api.function import AnnotatedFunction
+    from tf2jax._api.options import override_config, update_config
     from tf2jax._api.padded_outputs import Padded, trim
     from tf2jax._api.rules import register_op, supported_ops
     from tf2jax._convert.entry import (
@@ -61,19 +63,30 @@ _LAZY = {
     "convert_functional": "_convert.entry",
     "convert_functional_from_restored": "_convert.entry",
     "load": "_load.entry",
+    "override_config": "_api.options",
     "register_op": "_api.rules",
     "save": "_save.entry",
     "supported_ops": "_api.rules",
     "trim": "_api.padded_outputs",
+    "update_config": "_api.options",
 }
+
+# JAX's modules import each other, so threads that enter them by different doors would see some
+# of them half made.
+_importing = threading.RLock()
+
+
+def _import(module: str) -> Any:
+    with _importing:
+        return importlib.import_module(f"tf2jax.{module}")
 
 
 def __getattr__(name: str) -> Any:
     if name in ("nnx", "test_util", "trees"):
-        return importlib.import_module(f"tf2jax.{name}")
+        return _import(name)
     if name not in _LAZY:
         raise AttributeError(f"module 'tf2jax' has no attribute {name!r}")
-    globals()[name] = getattr(importlib.import_module(f"tf2jax.{_LAZY[name]}"), name)
+    globals()[name] = getattr(_import(_LAZY[name]), name)
     return globals()[name]
 
 

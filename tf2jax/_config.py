@@ -6,6 +6,7 @@ import contextlib
 import contextvars
 import dataclasses
 import enum
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -65,7 +66,18 @@ _OPTIONS = {
 }
 
 _process_values = {name: option.default for name, option in _OPTIONS.items()}
-_overrides: contextvars.ContextVar[Mapping[str, Any]] = contextvars.ContextVar("tf2jax_options")
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Scope:
+    values: Mapping[str, Any]
+    # Stands for the caller's overrides in JAX's caches, where a function stands for its own.
+    label: str = ""
+    thread: threading.Thread | None = None
+
+
+_NO_OVERRIDES = Scope({})
+_scope = contextvars.ContextVar("tf2jax_options", default=_NO_OVERRIDES)
 
 
 def _option(name: str) -> _Option:
@@ -80,41 +92,52 @@ def _validate(name: str, value: Any) -> None:
         raise InputError(f"The option {name} takes {option.expects}, not {value!r}.")
 
 
+def _label(values: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name}={values[name]!r}" for name in sorted(values))
+
+
+def scope() -> Scope:
+    """The overrides in force. A context that was copied to another thread brings none along."""
+    found = _scope.get()
+    return found if found.thread in (None, threading.current_thread()) else _NO_OVERRIDES
+
+
 def get_config(name: str) -> Any:
     """Return the current value of an option."""
     _option(name)
-    return _overrides.get({}).get(name, _process_values[name])
+    return scope().values.get(name, _process_values[name])
 
 
-def update_config(name: str, value: Any) -> None:
-    """Set an option for the whole process, or until the end of an enclosing override of it."""
+def set_for_process(name: str, value: Any) -> str:
+    """Returns a label of all of the process's options."""
     _validate(name, value)
-    if name in _overrides.get({}):
-        _overrides.set({**_overrides.get(), name: value})
-    else:
-        _process_values[name] = value
+    _process_values[name] = value
+    return _label({k: v for k, v in _process_values.items() if v != _OPTIONS[k].default})
 
 
-def override_config(name: str, value: Any) -> contextlib.AbstractContextManager[None]:
-    """Set an option inside a `with` block, for the current thread or task only."""
-    return overridden({name: value})
+def enter_scope(options: Mapping[str, Any], is_callers: bool) -> contextvars.Token[Scope]:
+    for name, value in options.items():
+        _validate(name, value)
+    outer = scope()
+    values = {**outer.values, **options}
+    if is_callers:
+        return _scope.set(Scope(values, _label(values), threading.current_thread()))
+    return _scope.set(Scope(values, outer.label))
 
 
 @contextlib.contextmanager
-def overridden(options: Mapping[str, Any]) -> Iterator[None]:
-    """Override several options at once."""
-    for name, value in options.items():
-        _validate(name, value)
-    token = _overrides.set({**_overrides.get({}), **options})
+def overridden(options: Mapping[str, Any], is_callers: bool = False) -> Iterator[None]:
+    """Put a function's own options in force, or those that its caller chose."""
+    token = enter_scope(options, is_callers)
     try:
         yield
     finally:
-        _overrides.reset(token)
+        _scope.reset(token)
 
 
 def current_options() -> dict[str, Any]:
-    """Every option's value now, for code that JAX runs later, such as a derivative rule."""
-    return {name: get_config(name) for name in _OPTIONS}
+    """Every option's value now, for a cache's key, or for code that JAX runs later."""
+    return {**_process_values, **scope().values}
 
 
 def options_to_keep(explicit: Mapping[str, Any]) -> dict[str, Any]:

@@ -83,6 +83,11 @@ class NamedBinding:
             )
         return spelled[0]
 
+    def columns_of(self, frame: Any) -> dict[str, Any]:
+        """The columns of a data frame that are named after inputs."""
+        keywords = set(map(self._keyword, self.names))
+        return {key: frame[key] for key in frame.columns if self._keyword(str(key)) in keywords}
+
     def bind(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         named = list(kwargs.items())
         if len(args) == 1 and isinstance(by_name := args[0], Mapping):

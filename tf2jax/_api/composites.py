@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tf2jax._api.arrays import is_column
 from tf2jax.errors import InputTypeError
 
 
@@ -64,8 +65,8 @@ def as_composite(value: Any, expected: Ragged | Sparse, where: str) -> Ragged | 
     kind = type(expected)
     if all(hasattr(value, field) for field in kind._fields):
         return kind(*(getattr(value, field) for field in kind._fields))
-    if isinstance(expected, Ragged) and isinstance(value, list | tuple):
-        return _from_lists(value, expected, where)
+    if isinstance(expected, Ragged) and (isinstance(value, list | tuple) or is_column(value)):
+        return _from_lists(list(value), expected, where)
     name = kind.__name__
     raise InputTypeError(
         f"{where} must be a tf2jax.{name} or a tf.{name}Tensor, not {type(value).__name__}."

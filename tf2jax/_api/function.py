@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -12,6 +13,10 @@ from tf2jax._api.patterns import Patterns
 from tf2jax._api.program import Program
 from tf2jax._api.tensor_listing import list_tensors
 from tf2jax.errors import InputTypeError
+
+
+def apply(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    return fn(*args, **kwargs)[0]
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -33,13 +38,14 @@ class AnnotatedFunction:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.fn(*args, **kwargs)
 
-    def apply(self, /, *args: Any, **kwargs: Any) -> Any:
+    # Not a method: that would be a new object at each use, and `jit` would trace it again.
+    @functools.cached_property
+    def apply(self) -> Callable[..., Any]:
         """Call the function and return only its outputs; what it writes to params is dropped.
 
         For inference this is faster under `jit`, which would otherwise copy every param.
         """
-        result = self(*args, **kwargs)
-        return result if isinstance(self.fn, WithoutParams) else result[0]
+        return self.fn if isinstance(self.fn, WithoutParams) else functools.partial(apply, self.fn)
 
     def split(
         self, params: Mapping[str, Any], freeze: Patterns = ()

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import enum
+from collections.abc import Mapping
 from typing import Any
 
-import jax
 import numpy as np
 
 from tf2jax._api import structure
+from tf2jax._api.arrays import as_array, is_column, is_frame
 from tf2jax._api.composites import Ragged, Sparse, as_composite
 from tf2jax._api.structure import TensorSpec
 from tf2jax._config import get_config
@@ -30,45 +31,7 @@ class Leeway(enum.IntEnum):
 
 # Each kind converts to those after it without losing what a number means.
 _KIND_ORDER = "bifc"
-# Arguments this small may be flags or sizes, which are worth knowing at trace time.
-_MAX_FLAG_SIZE = 8
-
-
-def as_strings(value: Any, where: str) -> np.ndarray:
-    """Text or bytes, nested or not, as an array of `bytes` objects."""
-    items = np.asarray(value, object)
-    if not all(isinstance(item, str | bytes) for item in items.flat):
-        raise InputTypeError(
-            f"{where} must be an array of numbers or of strings, not {type(value).__name__}."
-        )
-    encoded = [item.encode() if isinstance(item, str) else bytes(item) for item in items.flat]
-    return np.array(encoded, object).reshape(items.shape)
-
-
-def _as_array(value: Any, where: str) -> Any:
-    if isinstance(value, jax.Array):
-        is_flag = (
-            kind_of(value.dtype) in "bi" and not is_traced(value) and value.size <= _MAX_FLAG_SIZE
-        )
-        return np.asarray(value) if is_flag and value.is_fully_addressable else value
-    if isinstance(value, list | tuple) and any(map(is_traced, structure.leaves(value))):
-        return jax.numpy.asarray(value)
-    # NumPy's own string dtypes would drop trailing NULs, and need room for the longest string.
-    first = value
-    while isinstance(first, list | tuple) and first:
-        first = first[0]
-    if isinstance(first, str | bytes):
-        return as_strings(value, where)
-    try:
-        array = np.asarray(value)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{where} is not an array: {error}") from None
-    if array.dtype.kind in "SUOT":
-        return as_strings(value, where)
-    if not array.dtype.isnative:
-        return array.astype(array.dtype.newbyteorder("="))
-    # A fresh view, so that nothing takes a caller's read-only array for a constant of the graph.
-    return array if array.flags.writeable else array.view()
+_LITERAL_TYPES = (bool, int, float, complex, list, tuple)
 
 
 def shape_fits(shape: tuple[Any, ...], expected: tuple[int | None, ...] | None) -> bool:
@@ -87,22 +50,17 @@ def _keeps_its_values(array: Any, dtype: np.dtype, is_literal: bool) -> bool:
     if source == "i" and target in "bi":
         if isinstance(array, np.ndarray):
             return bool(np.all(array.astype(dtype) == array))
-        return np.can_cast(array.dtype, dtype) or (
-            target == "i"
-            and (
-                is_literal
-                or (
-                    np.dtype(dtype).kind == array.dtype.kind == "i"
-                    and np.dtype(dtype).itemsize >= 4
-                )
-            )
-        )
+        is_roomy = dtype.kind == array.dtype.kind == "i" and dtype.itemsize >= 4
+        return np.can_cast(array.dtype, dtype) or (target == "i" and (is_literal or is_roomy))
     return _KIND_ORDER.index(source) <= _KIND_ORDER.index(target)
 
 
 def as_tensor(value: Any, spec: TensorSpec, where: str, leeway: Leeway, check_shape: bool) -> Any:
     """`value` in the spec's dtype: on the host if it was, and otherwise on the device."""
-    array = _as_array(value, where)
+    array = as_array(value, where, takes_nan=kind_of(spec.dtype) in "fc")
+    if is_column(value) and array.ndim == 1 and (spec.shape or ())[1:] == (1,):
+        # Keras gives each scalar feature the shape [batch, 1].
+        array = array[:, None]
     if spec.dtype == STRING and isinstance(array, np.ndarray) and array.size == 0:
         array = array.astype(STRING)
     if check_shape and not shape_fits(array.shape, spec.shape):
@@ -113,14 +71,7 @@ def as_tensor(value: Any, spec: TensorSpec, where: str, leeway: Leeway, check_sh
         array.dtype == BFLOAT16 and bfloat16.stands_in_for(spec.dtype)
     ):
         return array.astype(array.dtype) if getattr(array, "weak_type", False) else array
-    is_literal = getattr(value, "weak_type", False) or type(value) in (
-        bool,
-        int,
-        float,
-        complex,
-        list,
-        tuple,
-    )
+    is_literal = getattr(value, "weak_type", False) or type(value) in _LITERAL_TYPES
     is_same = canonical(array.dtype) == canonical(spec.dtype) or (
         is_literal and kind_of(array.dtype) == kind_of(spec.dtype)
     )
@@ -165,6 +116,8 @@ def match(value: Any, expected: Any, where: str, leeway: Leeway, check_shape: bo
         return []
     if isinstance(expected, Ragged | Sparse):
         value = as_composite(value, expected, where)
+    if isinstance(expected, Mapping) and is_frame(value):
+        value = {key: value[key] for key in wanted if key in value.columns}
     given = structure.children(value)
     if given is None:
         raise InputTypeError(

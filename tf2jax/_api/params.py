@@ -42,7 +42,8 @@ def _read(variable: Variable, value: Any) -> Any:
     return as_tensor(value, spec, f"The param {variable.key!r}", Leeway.CONVERTIBLE, True)
 
 
-def check_complete(variables: Sequence[Variable], params: Mapping[str, Any]) -> None:
+def used_params(variables: Sequence[Variable], params: Mapping[str, Any]) -> dict[str, Any]:
+    """The values of these variables, all of which must be there."""
     if missing := [variable.key for variable in variables if variable.key not in params]:
         more = f" and {len(missing) - 20} more" if len(missing) > 20 else ""
         unused = params.keys() - {variable.key for variable in variables}
@@ -50,13 +51,13 @@ def check_complete(variables: Sequence[Variable], params: Mapping[str, Any]) -> 
             f"Some parameters are missing: {missing[:20]}{more}."
             + suggestion(missing[0], map(str, unused))
         )
+    return {variable.key: params[variable.key] for variable in variables}
 
 
 def open_variables(
     variables: Sequence[Variable], params: Mapping[str, Any]
 ) -> dict[Variable, Resource]:
     """A handle for each variable, holding its value from `params`."""
-    check_complete(variables, params)
     return {
         variable: Resource(
             variable.key,

@@ -10,12 +10,14 @@ from typing import Any
 import jax
 import numpy as np
 
+import tf2jax._api.options  # extends the key of JAX's caches before anything of ours is traced
 import tf2jax._ops  # noqa: F401 - registers the rules
 from tf2jax import _config
 from tf2jax._api import inputs, running, structure
-from tf2jax._api import params as params_
-from tf2jax._api.binding import Binding, PythonBinding
+from tf2jax._api.arrays import is_frame
+from tf2jax._api.binding import Binding, NamedBinding, PythonBinding
 from tf2jax._api.inputs import Leeway
+from tf2jax._api.params import used_params
 from tf2jax._api.stages import Stages
 from tf2jax._api.structure import TensorSpec
 from tf2jax._formats.dtypes import STRING
@@ -133,6 +135,10 @@ class Program:
         try:
             return self._choose(self.binding.bind(args, kwargs))
         except InputError as error:
+            # A data frame that does not fit as a matrix may be the dict of inputs.
+            is_table = isinstance(self.binding, NamedBinding) and len(args) == 1 and is_frame(*args)
+            if is_table and (columns := self.binding.columns_of(*args)):
+                return self.choose((columns,), kwargs)
             modes = (trace.inputs.get("training", False) for trace in self.traces)
             if kwargs.get("training") is not True or any(modes):
                 raise
@@ -164,12 +170,11 @@ class Program:
             trace, tensors = self.choose(args[1:], kwargs)
             self._check_runnable(trace)
             key, found = as_key(rng), None
-            if trace.has_strings and _is_plain_call(params, tensors, key):
-                params_.check_complete(trace.closure.variables, params)
-                used = {variable.key: params[variable.key] for variable in trace.closure.variables}
+            used = used_params(trace.closure.variables, params)
+            if trace.has_strings and _is_plain_call(used, tensors, key):
                 found = self.stages(trace).run_compiled(used, tensors, key)
             outputs, written = found or running.run(
-                trace.closure, trace.outputs, params, tensors, key, self.warned
+                trace.closure, trace.outputs, used, tensors, key, self.warned
             )
             return outputs, {**params, **written}
 

@@ -65,7 +65,10 @@ def run(
     warned: set[str],
     verify: bool = False,
 ) -> tuple[Any, ...]:
-    """The outputs and the params that were written; with `verify`, also whether checks passed."""
+    """The outputs and the params that were written; with `verify`, also whether checks passed.
+
+    `params` is what `used_params` returns.
+    """
 
     def with_placed(params: Mapping[str, Any], tensors: Sequence[Any]) -> tuple[Any, Any]:
         handles = params_.open_variables(closure.variables, params)
@@ -77,7 +80,5 @@ def run(
         verdict = [] if passed is None else [ctx.read_array(passed)]
         return (outputs, verdict), params_.as_written(params, handles, written)
 
-    params_.check_complete(closure.variables, params)
-    used = {variable.key: params[variable.key] for variable in closure.variables}
-    (outputs, verdict), written = run_on_any_mesh(with_placed, used, tensors)
+    (outputs, verdict), written = run_on_any_mesh(with_placed, params, tensors)
     return outputs, written, *verdict

@@ -10,6 +10,7 @@ import jax
 
 from tf2jax import _config
 from tf2jax._api.padded_outputs import trim
+from tf2jax._api.params import used_params
 from tf2jax._api.program import Program, Trace, as_key
 from tf2jax._api.training import check_is_params
 
@@ -48,7 +49,8 @@ def core(program: Program, params: Mapping[str, Any], features: Any, rng: Any) -
     with _config.overridden(program.options):
         chosen, features = _unmarked(program, features)
         stages = program.stages(trace := chosen or program.traces[0])
-        results, written = stages.core(params, features, as_key(rng))
+        used = used_params(trace.closure.variables, params)
+        results, written = stages.core(used, features, as_key(rng))
     is_final = stages.parts.after is None
     return results if is_final else _marked(program, trace, results), {**params, **written}
 

@@ -36,6 +36,10 @@ class Constant:
     dtype: np.dtype
     items: tuple[Any, ...] = dataclasses.field(repr=False)
 
+    @staticmethod
+    def of(array: np.ndarray) -> Constant:
+        return Constant(array.shape, array.dtype, tuple(array.ravel().tolist()))
+
     def array(self) -> np.ndarray:
         return np.array(self.items, self.dtype).reshape(self.shape)
 
@@ -43,7 +47,7 @@ class Constant:
 def _for_jit(value: Any) -> Any:
     """Strings that the core knows at trace time, such as a forest's classes, leave it as static."""
     is_text = isinstance(value, np.ndarray) and value.dtype == STRING
-    return Constant(value.shape, value.dtype, tuple(value.flat)) if is_text else value
+    return Constant.of(value) if is_text else value
 
 
 class Stages:
@@ -97,9 +101,7 @@ class Stages:
             if elements is None:
                 raise DynamicShapeError("preprocess runs on the host, so call it outside `jit`.")
             if tensor in self.parts.static:
-                features[name] = Constant(
-                    elements.shape, elements.dtype, tuple(elements.ravel().tolist())
-                )
+                features[name] = Constant.of(elements)
             elif is_traced(value):
                 # Its elements alone would give it a derivative of zero.
                 features[name] = value

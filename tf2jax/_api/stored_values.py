@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from tf2jax._api.arrays import as_strings
 from tf2jax._api.binding import suggestion
-from tf2jax._api.inputs import as_strings, shape_fits
+from tf2jax._api.inputs import shape_fits
 from tf2jax._api.params import holds_words
 from tf2jax._api.structure import TensorSpec
 from tf2jax._api.training import check_is_params
@@ -24,6 +25,8 @@ _NARROW = {"float64": "float32", "complex128": "complex64", "int64": "int32", "u
 def _fault(variable: Variable, value: Any) -> str | None:
     if is_traced(value):
         return "is traced; store params outside of `jit` and `grad`"
+    if np.ma.is_masked(value):
+        return "has masked elements"
     if variable.dtype == STRING:
         value = as_strings(value, f"The param {variable.key!r}")
     if not all(hasattr(value, name) for name in ("shape", "dtype", "__array__")):

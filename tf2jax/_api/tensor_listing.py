@@ -11,7 +11,7 @@ import jax
 
 from tf2jax import _config
 from tf2jax._api import structure
-from tf2jax._api.params import check_complete, open_variables
+from tf2jax._api.params import open_variables, used_params
 from tf2jax._api.program import Program, Trace
 from tf2jax._api.structure import TensorSpec
 from tf2jax._api.tensor_names import TensorNames
@@ -34,7 +34,7 @@ def _shapes(
     """The shapes of the tensors that can be traced from the inputs that are not None."""
     shapes: dict[Tensor, Shape] = {}
     closure, function = trace.closure, names.function
-    check_complete(closure.variables, params)
+    params = used_params(closure.variables, params)
     numeric = {v.key: params[v.key] for v in closure.variables if v.dtype != STRING}
 
     def run(traced_params: dict[str, Any], traced: Sequence[Any]) -> None:

@@ -1,4 +1,4 @@
-"""All that we need of JAX beyond its stable API: editing jaxprs, and two primitives."""
+"""All that we need of JAX beyond its stable API: jaxprs, its caches, and two primitives."""
 
 from __future__ import annotations
 
@@ -11,7 +11,6 @@ import jax.numpy as jnp
 from jax.extend import core
 from jax.interpreters import ad, batching, mlir
 
-from tf2jax._runtime import varying
 from tf2jax.errors import DynamicShapeError
 
 # From residuals and tangents to tangents, or from residuals and cotangents to cotangents.
@@ -41,6 +40,33 @@ def as_function(
     effects = {effect for eqn in kept for effect in eqn.effects}
     jaxpr = core.Jaxpr([], list(inputs), list(results), kept, effects, debug_info)
     return lambda *args: jax.core.eval_jaxpr(jaxpr, [], *args)
+
+
+class TraceKey:
+    """A value that is part of the key of each of JAX's caches."""
+
+    def __init__(self, default: Any) -> None:
+        self._context = jax.make_user_context(default)
+
+    @property
+    def value(self) -> Any:
+        return self._context.value
+
+    def set_for_process(self, value: Any) -> None:
+        self._context.set_global(value)
+
+    def set_for_thread(self, value: Any) -> None:
+        self._context(value).__enter__()
+
+
+def hoisted_constants(lowered: Any) -> list[Any]:
+    """The constants that a lowered program takes as its first arguments."""
+    return list(lowered._lowering.const_args)
+
+
+def executable(lowered: Any) -> Callable[..., Sequence[jax.Array]]:
+    """The compiled program, which takes the hoisted constants and then the arguments."""
+    return lowered._lowering.compile().call
 
 
 _linear_p = core.Primitive("tf2jax_linear")
@@ -132,6 +158,9 @@ def _stop(condition: Any, value: Any, *, message: str) -> Any:
 def _lower_stop(ctx: Any, *operands: Any, message: str) -> Any:
     if ctx.module_context.lowering_parameters.for_export:
         return [operands[1]]
+
+    # Imported late, because its loops are compiled through this module.
+    from tf2jax._runtime import varying
 
     def checked(condition: jax.Array, value: jax.Array) -> jax.Array:
         def fail() -> list[jax.Array]:

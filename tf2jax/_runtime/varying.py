@@ -1,7 +1,7 @@
 """Control flow that also works inside `shard_map`.
 
 There, a value's type says over which mesh axes it varies, and JAX wants a loop's carry, or the
-results of all branches, to have one type. Elsewhere these functions are those of `lax`.
+results of all branches, to have one type. Elsewhere these functions act as those of `lax`.
 """
 
 from __future__ import annotations
@@ -12,6 +12,8 @@ from typing import Any
 
 import jax
 from jax import lax
+
+from tf2jax._runtime.reuse import compiled_once
 
 Axes = frozenset[Any]
 
@@ -53,7 +55,7 @@ def settled(carry: Any, after: Callable[[Any], Sequence[Axes]]) -> Any:
 
 
 def plain_scan(step: Callable[..., Any], carry: Any, xs: Any, **options: Any) -> Any:
-    carry, ys = lax.scan(step, carry, xs, **options)
+    carry, ys = compiled_once(functools.partial(lax.scan, step, **options), carry, xs)
     if jax.__version_info__ < (0, 12, 1):
         # These fail to transpose a scan if a cotangent of its `ys` is a symbolic zero, as it is
         # under a custom gradient. The barrier makes it an array.
@@ -78,7 +80,7 @@ def scan(step: Callable[..., Any], carry: Any, xs: Any = None, **options: Any) -
 
 def while_loop(goes_on: Callable[[Any], Any], step: Callable[[Any], Any], carry: Any) -> Any:
     if not is_tracked():
-        return lax.while_loop(goes_on, step, carry)
+        return compiled_once(functools.partial(lax.while_loop, goes_on, step), carry)
 
     def after(carry: Any) -> list[Axes]:
         (deciding,) = _result_axes(goes_on, carry)
@@ -91,7 +93,7 @@ def fori_loop(
     start: Any, stop: Any, step: Callable[[Any, Any], Any], carry: Any, **options: Any
 ) -> Any:
     if not is_tracked():
-        return lax.fori_loop(start, stop, step, carry, **options)
+        return compiled_once(functools.partial(lax.fori_loop, start, stop, step, **options), carry)
     deciding = axes_of(jax.typeof(start)) | axes_of(jax.typeof(stop))
     start = vary(start, deciding)
     carry = settled(carry, lambda c: [axes | deciding for axes in _result_axes(step, start, c)])

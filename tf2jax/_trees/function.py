@@ -49,6 +49,8 @@ class ForestFunction:
     def encode(self, data: Any) -> Any:
         """A dict of columns or a data frame as a matrix of numbers, which `jit` can take."""
         is_frame = hasattr(data, "columns")
+        if any(map(np.ma.is_masked, data.values() if isinstance(data, Mapping) else [data])):
+            raise InputError("x has masked elements. Make them NaN, as with filled(np.nan).")
         if not (is_frame or isinstance(data, Mapping)):
             return data if isinstance(data, jax.Array) else self._numbers(data)
         if self._features is not None:
@@ -64,7 +66,7 @@ class ForestFunction:
                 f"x must be a dense matrix of numbers, or named columns. It is a"
                 f" {type(data).__name__} of {array.dtype}."
             )
-        return array
+        return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
     def _narrowed(self, x: np.ndarray) -> np.ndarray:
         """Rounds on the host, where subnormal numbers and large integers survive."""

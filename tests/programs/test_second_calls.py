@@ -1,0 +1,77 @@
+"""What a second call with the same shapes need not do again."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import tf2jax
+from tests.programs.support import COMPILATION, TRACE, recorded_events
+from tests.stored import CLASSIFIER, RECURRENT, SESSION, assert_close
+from tf2jax._runtime.reuse import compiled_once
+
+# What is written: the model, what to load of it, the width of its input, and static arguments.
+WRITERS = {
+    "a float in a loop": (RECURRENT, {}, 3, {}),
+    "a counter": (CLASSIFIER, {"function": "__call__"}, 3, {"training": True}),
+    "a TF1 reference": (SESSION / "saved_model", {"tags": "train"}, 6, {}),
+}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_jit_takes_back_the_params_that_it_returned_without_a_trace(name):
+    path, choice, width, flags = WRITERS[name]
+    x = np.ones((2, width), np.float32)
+    fn, params = tf2jax.load(path, **choice)
+    step, key = jax.jit(fn, static_argnames=list(flags)), jax.random.key(0)
+    with recorded_events() as first:
+        _, params = step(params, x, rng=key, **flags)
+    with recorded_events() as second:
+        step(params, x + 1, rng=key, **flags)
+    assert {TRACE, COMPILATION} <= set(first)
+    assert second == []
+
+
+@pytest.mark.parametrize("part", [lambda fn: fn, lambda fn: fn.apply], ids=["fn", "apply"])
+def test_jit_may_be_applied_anew_for_each_call(part):
+    fn, params = tf2jax.load(CLASSIFIER, function="encoder.call")
+    x = np.ones((2, 3), np.float32)
+    jax.jit(part(fn))(params, x)
+    with recorded_events() as events:
+        jax.jit(part(fn))(params, x)
+    assert events == []
+
+
+def test_a_plain_call_compiles_its_scan_once_and_uses_each_calls_numbers():
+    fn, params = tf2jax.load(RECURRENT)
+    xs = np.random.default_rng(0).standard_normal((40, 3), np.float32)
+    fn(params, xs)
+    halved = {key: value / 2 for key, value in params.items()}
+    with recorded_events() as events:
+        got = fn(halved, xs * 2)
+    assert COMPILATION not in events
+    jax.tree.map(assert_close, got, jax.jit(fn)(halved, xs * 2))
+
+
+def test_a_plain_call_compiles_its_while_loop_once():
+    fn, params = tf2jax.load(RECURRENT, function="halve")
+    assert fn.apply(params, 3 * 2.0**40) == 0.75
+    with recorded_events() as events:
+        assert fn.apply(params, 5 * 2.0**50) == 0.625
+    assert COMPILATION not in events
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        lambda n: n,
+        lambda n: jax.jit(lambda: jnp.asarray(np.full(1000, n, np.float32))[999])(),
+        lambda n: jax.pure_callback(lambda: np.float32(n), jax.ShapeDtypeStruct((), np.float32)),
+    ],
+    ids=["literal", "inner constant", "callback"],
+)
+def test_loops_that_differ_only_in_what_they_close_over_are_told_apart(term):
+    def total(n):
+        return compiled_once(lambda x: jax.lax.fori_loop(0, 2, lambda _, y: y + term(n), x), 0.0)
+
+    assert [total(1.0), total(2.0)] == [2 * term(1.0), 2 * term(2.0)]
