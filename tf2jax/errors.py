@@ -33,6 +33,8 @@ class Tf2JaxError(Exception):
 
     def __str__(self) -> str:
         steps = [f"  {'called from' if i else 'at'} {step}" for i, step in enumerate(self._trail)]
+        if len(steps) > 30:
+            steps[20:-5] = [f"  and {len(steps) - 25} more"]
         return "\n".join([Exception.__str__(self), *steps])
 
 

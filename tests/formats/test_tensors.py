@@ -48,7 +48,7 @@ def test_the_last_value_fills_the_tensor(text, want):
 
 
 def test_one_value_takes_no_memory():
-    array = decode_tensor(tensor("dtype: DT_FLOAT float_val: 7", 10**6, 10**6))
+    array = decode_tensor(tensor("dtype: DT_FLOAT float_val: 7", 10**6, 10**3))
     assert (array.strides, array[-1, -1]) == ((0, 0), 7)
 
 

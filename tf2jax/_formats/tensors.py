@@ -9,6 +9,7 @@ import sys
 import numpy as np
 
 from tf2jax._formats import dtypes
+from tf2jax._formats.allowances import Allowance
 from tf2jax._formats.protos import Message
 from tf2jax._formats.varints import read_varints
 from tf2jax.errors import ModelFormatError, UnsupportedError
@@ -56,8 +57,11 @@ def require_data_dtype(dtype: np.dtype) -> None:
         )
 
 
-def decode_tensor(tensor: Message) -> np.ndarray:
-    """The value of a TensorProto, read-only. Strings are `bytes` in an object array."""
+def decode_tensor(tensor: Message, expansion: Allowance | None = None) -> np.ndarray:
+    """The value of a TensorProto, read-only. Strings are `bytes` in an object array.
+
+    `expansion` adds up, over several tensors, the bytes that they declare and do not store.
+    """
     dtype = dtypes.from_enum(tensor.dtype)
     require_data_dtype(dtype)
     shape = decode_static_shape(tensor.tensor_shape)
@@ -67,7 +71,14 @@ def decode_tensor(tensor: Message) -> np.ndarray:
     elif content := tensor.tensor_content:  # Each access to the field copies it.
         array = _from_content(content, dtype, size).reshape(shape)
     else:
-        array = _fill(listed_values(tensor, dtype)[:size], shape)
+        values = listed_values(tensor, dtype)[:size]
+        if len(values) < size:
+            (expansion or Allowance("max_expanded_bytes")).spend(
+                (size - len(values)) * dtype.itemsize,
+                "With a constant of shape {}, the model declares {} bytes that it does not store.",
+                shape,
+            )
+        array = _fill(values, shape)
     array.flags.writeable = False
     return array
 

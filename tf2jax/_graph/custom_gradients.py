@@ -20,6 +20,7 @@ from tf2jax._graph.ir import (
     StoredGradient,
     Tensor,
 )
+from tf2jax._graph.order import in_running_order, reachable
 from tf2jax.errors import Tf2JaxError
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 CUSTOM_GRADIENT = f"{INTERNAL_PREFIX}CustomGradient"
 EXPOSE = f"{INTERNAL_PREFIX}Expose"
 NOT_STORED = "its gradient was not saved with the model."
+_AROUND_A_MODULE = ("XlaCallModule", "XlaSharding", "Cast", "Identity")
 
 # From a function's name, a node of it and the name of its gradient to that gradient, with one
 # `layout` entry per input of the node; or None where the model does not hold it.
@@ -75,22 +77,19 @@ def _jax_function(node: Node, body: Body) -> Function | None:
     """The function that jax2tf wrote, if this IdentityN ends one. Only a module's has its nodes."""
     args = [x for x in node.inputs if x.node.rpartition("/")[2].startswith("jax2tf_arg_")]
     results = node.inputs[: len(node.inputs) - len(args)]
-    nodes: dict[str, Node] = {}
-
-    def add(tensor: Tensor) -> bool:
-        if tensor in args or tensor.node in nodes:
-            return True
-        if body.op_of(tensor.node) not in ("XlaCallModule", "XlaSharding", "Cast", "Identity"):
-            return False
-        found = body.node(tensor.node).replace(controls=())
-        is_closed = all(map(add, found.inputs))
-        nodes[found.name] = found
-        return is_closed
-
     if not args:
         return None
-    listed = tuple(nodes.values()) if all(map(add, results)) else ()
-    return Function(body.name, tuple(args), listed, results)
+    given = {arg.node for arg in args}
+
+    def find(name: str) -> Node | None:
+        is_inside = name not in given and body.op_of(name) in _AROUND_A_MODULE
+        return body.node(name).replace(controls=()) if is_inside else None
+
+    nodes = reachable((tensor.node for tensor in results), find)
+    read = {*results, *(tensor for found in nodes.values() for tensor in found.inputs)}
+    is_closed = all(tensor.node in nodes for tensor in read.difference(args))
+    listed = in_running_order(nodes.values(), repr(body.name)) if is_closed else ()
+    return Function(body.name, tuple(args), tuple(listed), results)
 
 
 def _attach(node: Node, gradient: StoredGradient | str, body: Body) -> list[Node]:

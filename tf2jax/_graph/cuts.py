@@ -14,13 +14,16 @@ _WRITING_PREFIXES = ("Apply", "Assign", "CountUpTo", "ResourceCountUpTo", "Scatt
 _ACTING_PREFIXES = ("CheckNumerics", "RngReadAndSkip", "Stateful")
 
 
-def has_effect(node: Node) -> bool:
-    if node.op in ("IdentityN", "NoOp", "ScatterNd"):
+def _has_own_effect(node: Node) -> bool:
+    if node.op in ("IdentityN", "NoOp", "ScatterNd") or any(node.functions()):
         return False
-    if any(node.functions()):
-        return any(has_effect(inner) for callee in node.functions() for inner in callee.nodes)
     is_acting = node.op.startswith(_WRITING_PREFIXES + _ACTING_PREFIXES)
     return node.dtypes == () or node.op == EXPOSE or is_acting
+
+
+def has_effect(node: Node) -> bool:
+    inner = (other for callee in node.functions() for _, other in callee.walk())
+    return _has_own_effect(node) or any(map(_has_own_effect, inner))
 
 
 def downstream(nodes: Iterable[Node], sources: Collection[Tensor]) -> set[str]:

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import functools
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 
 from tf2jax._formats import op_defs
+from tf2jax._formats.allowances import Allowance
 from tf2jax._formats.protos import Message
-from tf2jax._graph import nodes
+from tf2jax._graph import extent, nodes
 from tf2jax._graph.custom_gradients import FindGradient, with_stored_gradients
+from tf2jax._graph.definitions import Definition, read_definition
 from tf2jax._graph.ir import Function, Node, OpReference, Tensor
 from tf2jax._graph.locate import locate
-from tf2jax._graph.order import build_function, reachable
+from tf2jax._graph.order import in_running_order, reachable
+from tf2jax._graph.stack import room_for
 from tf2jax._graph.v1_control_flow import functionalize
 from tf2jax.errors import ModelFormatError, Tf2JaxError, UnsupportedError
 
@@ -30,14 +35,18 @@ class Library:
         self.protos = {function.signature.name: function for function in proto.function}
         self.find_gradient = find_gradient
         self.gradient_of = {entry.function_name: entry.gradient_func for entry in proto.gradient}
+        self.expansion = Allowance("max_expanded_bytes")
         self._custom_ops = custom_ops
+        self._definitions: dict[str, Definition | None] = {}
         self._decoded: dict[str, Function] = {}
         self._in_progress: list[str] = []
 
-    def definition(self, op: str) -> Message | None:
-        if op in self.protos:
-            return self.protos[op].signature
-        return op_defs.op_def(op) or self._custom_ops(op)
+    def definition(self, op: str) -> Definition | None:
+        if op not in self._definitions:
+            own = self.protos[op].signature if op in self.protos else None
+            proto = own or op_defs.op_def(op) or self._custom_ops(op)
+            self._definitions[op] = proto and read_definition(proto)
+        return self._definitions[op]
 
     def find(self, name: str) -> Function | OpReference:
         if name in self.protos:
@@ -52,11 +61,13 @@ class Library:
         if name not in self.protos:
             raise ModelFormatError(f"The function {name!r} is missing from the model.")
         if name in self._in_progress:
-            chain = " -> ".join([*self._in_progress[self._in_progress.index(name) :], name])
+            chain = " -> ".join([*self._in_progress[self._in_progress.index(name) :][:10], name])
             raise UnsupportedError(f"Recursive functions are not supported: {chain}.")
         self._in_progress.append(name)
         try:
-            self._decoded[name] = self._decode(self.protos[name])
+            extent.check_nesting(name, len(self._in_progress) - 1)
+            with room_for(len(self._in_progress)):
+                self._decoded[name] = self._decode(self.protos[name])
         finally:
             self._in_progress.pop()
         return self._decoded[name]
@@ -78,15 +89,16 @@ class Library:
         definition = self.definition(node.op)
         if definition is None or not definition.is_stateful:
             return False
-        return not definition.output_arg or any(attr.type == "func" for attr in definition.attr)
+        return not definition.outputs or any(attr.type == "func" for attr in definition.attrs)
 
 
 class Body:
     """The undecoded nodes of a GraphDef or a FunctionDef."""
 
     def __init__(
-        self, library: Library, name: str, protos: Iterable[Message], arg_names: Iterable[str] = ()
+        self, library: Library, name: str, protos: Sequence[Message], arg_names: Iterable[str] = ()
     ) -> None:
+        extent.NodeCount(name).add(len(protos))
         self.library = library
         self.name = name
         self.arg_names = frozenset(arg_names)
@@ -94,6 +106,10 @@ class Body:
         for proto in protos:
             if self.protos.setdefault(proto.name, proto) is not proto:
                 raise ModelFormatError(f"{name!r} has two nodes named {proto.name!r}.")
+
+    @functools.cached_property
+    def positions(self) -> dict[str, int]:
+        return {name: index for index, name in enumerate(self.protos)}
 
     def tensor(self, name: str) -> Tensor:
         """Resolve `node:port`, or a function's `node:output:index`."""
@@ -105,17 +121,24 @@ class Body:
         definition = self.library.definition(proto.op)
         if definition is None:
             return Tensor(node, self._port_without_definition(proto, output, tensor.port))
-        if len(definition.output_arg) == 1:
+        if len(definition.outputs) == 1:
             return Tensor(node, tensor.port)
         return Tensor(node, nodes.output_offset(proto, definition, output) + tensor.port)
 
-    def _port_without_definition(self, proto: Message, output: str, index: int) -> int:
-        prefix = f"{proto.name}:"
-        readers = [name for node in self.protos.values() for name in node.input]
+    @functools.cached_property
+    def _outputs_read(self) -> dict[str, set[str]]:
+        """For each node of a function, the names of those of its outputs that are read."""
+        texts = [text for node in self.protos.values() for text in node.input]
         if function := self.library.protos.get(self.name):
-            readers += function.ret.values()
-        named = {name.rpartition(":")[0] for name in readers if name.startswith(prefix)}
-        if len(named) > 1:
+            texts += function.ret.values()
+        read = defaultdict(set)
+        for text in texts:
+            node, _, output = Tensor.parse(text).node.rpartition(":")
+            read[node].add(output)
+        return read
+
+    def _port_without_definition(self, proto: Message, output: str, index: int) -> int:
+        if len(self._outputs_read[proto.name]) > 1:
             raise UnsupportedError(
                 f"The model has no definition of the op {proto.op}, so the order of its"
                 f" outputs, such as {output!r}, is unknown."
@@ -132,14 +155,14 @@ class Body:
         """The dtypes of a node's outputs, unless its op has no definition."""
         proto = self.protos[name]
         definition = self.library.definition(proto.op)
-        return definition and nodes.declared_dtypes(proto, definition, definition.output_arg)
+        return definition and nodes.declared_dtypes(proto, definition, definition.outputs)
 
     def dtype_as_read(self, tensor: Tensor) -> np.dtype | None:
         """A tensor's dtype according to some node that reads it."""
         for proto in self.protos.values():
             inputs = list(map(Tensor.parse, proto.input))
             if tensor in inputs and (definition := self.library.definition(proto.op)):
-                dtypes = nodes.declared_dtypes(proto, definition, definition.input_arg)
+                dtypes = nodes.declared_dtypes(proto, definition, definition.inputs)
                 return dict(zip(inputs, dtypes, strict=False)).get(tensor)
         return None
 
@@ -148,10 +171,11 @@ class Body:
             raise ModelFormatError(f"{self.name!r} refers to the missing node {name!r}.")
         proto, library = self.protos[name], self.library
         try:
-            inputs = [self.tensor(text) for text in proto.input if not text.startswith("^")]
-            controls = [text[1:] for text in proto.input if text.startswith("^")]
+            texts = proto.input[:]
+            inputs = [self.tensor(text) for text in texts if not text.startswith("^")]
+            controls = [text[1:] for text in texts if text.startswith("^")]
             definition = library.definition(proto.op)
-            node = nodes.decode_node(proto, definition, inputs, controls, library.find)
+            node = nodes.decode_node(proto, definition, inputs, controls, library)
             if proto.op in library.protos:
                 attrs = {"f": library.function(proto.op)}
                 return node.replace(op="PartitionedCall", attrs=attrs, groups=(len(inputs),))
@@ -173,6 +197,7 @@ class Body:
         arg_names = {arg.node for arg in args.values()}
         never_run = {feed.node for feed in feeds if self._is_source(feed.node)}
         decoded: dict[str, Node] = {}
+        count = extent.NodeCount(self.name)
 
         def rename(tensor: Tensor) -> Tensor:
             return args.get(tensor, tensor)
@@ -182,20 +207,24 @@ class Body:
                 return None
             if name not in decoded:
                 for node in with_stored_gradients(self.node(name), self):
-                    controls = (control for control in node.controls if control not in never_run)
-                    decoded[node.name] = node.rewired(rename, controls)
+                    count.add(node.size)
+                    if node.controls or not args.keys().isdisjoint(node.inputs):
+                        node = node.rewired(
+                            rename, (c for c in node.controls if c not in never_run)
+                        )
+                    decoded[node.name] = node
             return decoded[name]
 
         outputs = [rename(tensor) for tensor in results]
         needed = reachable([*(tensor.node for tensor in outputs), *targets], find)
         _check_ports(self.name, needed, outputs)
-        position = {name: index for index, name in enumerate(self.protos)}
         listed = sorted(
-            needed.values(), key=lambda node: position.get(node.name.partition(":")[0], -1)
+            needed.values(), key=lambda node: self.positions.get(node.name.partition(":")[0], -1)
         )
         listed, outputs = functionalize(self.name, listed, outputs)
-        everything = [node.name for node in listed]
-        return build_function(self.name, map(rename, feeds), listed, outputs, everything)
+        ordered = tuple(in_running_order(listed, repr(self.name)))
+        function = Function(self.name, tuple(map(rename, feeds)), ordered, tuple(outputs))
+        return extent.checked(function)
 
     def _is_source(self, name: str) -> bool:
         proto = self.protos.get(name)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-
 from tf2jax._graph.ir import Closure, Function, Tensor, Variable
 
 _FORWARDING_OPS = ("Identity", "IdentityN")
@@ -24,12 +22,12 @@ _GENERATOR_OPS = frozenset(
 
 def generator_states(closure: Closure) -> set[Variable]:
     """The captured variables that hold the state of a `tf.random.Generator`."""
-
-    @functools.cache
-    def state_args(function: Function) -> list[int]:
+    # For each function, the positions of the arguments that are such states.
+    state_args: dict[Function, list[int]] = {}
+    for function in closure.function.callees_first():
         states: set[Tensor] = set()
         for node in reversed(function.nodes):
-            if node.op in _GENERATOR_OPS:
+            if node.op in _GENERATOR_OPS and node.inputs:
                 states.add(node.inputs[0])
             elif node.op in _FORWARDING_OPS:
                 states.update(
@@ -38,9 +36,9 @@ def generator_states(closure: Closure) -> set[Variable]:
             for callee in node.functions():
                 # A callee's arguments are the node's last inputs, after any predicate.
                 passed = node.inputs[-len(callee.args) :]
-                states.update(passed[i] for i in state_args(callee) if i < len(passed))
-        return [position for position, arg in enumerate(function.args) if arg in states]
+                states.update(passed[i] for i in state_args[callee] if i < len(passed))
+        state_args[function] = [i for i, arg in enumerate(function.args) if arg in states]
 
     first = len(closure.function.args) - len(closure.captures)
-    found = [closure.captures[i - first] for i in state_args(closure.function) if i >= first]
+    found = [closure.captures[i - first] for i in state_args[closure.function] if i >= first]
     return {capture for capture in found if isinstance(capture, Variable)}

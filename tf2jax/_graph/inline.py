@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from tf2jax._graph.ir import Function, Node, Tensor
+from tf2jax._graph.stack import room_for
 
 CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 _UNNAMED_CALL = re.compile(r"(?<![^/])(Stateful)?PartitionedCall(_\d+)?/")
@@ -52,6 +53,7 @@ def inline_calls(function: Function) -> Inlined:
             nodes[node.name] = node
         return tuple(map(rename, callee.results))
 
-    results = add(function, function.args, "")
+    with room_for(function.depth):
+        results = add(function, function.args, "")
     flat = Function(function.name, function.args, tuple(nodes.values()), results)
     return Inlined(flat, {name: _UNNAMED_CALL.sub("", name) for name in nodes})

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -54,7 +55,7 @@ class Node:
         return [tensor.node for tensor in self.inputs] + list(self.controls)
 
     def replace(self, **changes: Any) -> Node:
-        return dataclasses.replace(self, **changes)
+        return Node(**(self.__dict__ | changes))
 
     def rewired(self, rename: Callable[[Tensor], Tensor], controls: Iterable[str]) -> Node:
         inputs = tuple(map(rename, self.inputs))
@@ -63,9 +64,18 @@ class Node:
     def functions(self) -> Iterator[Function]:
         """The functions that this node runs."""
         for value in self.attrs.values():
-            for item in value if isinstance(value, tuple) else (value,):
-                if isinstance(item, Function):
-                    yield item
+            if isinstance(value, Function):
+                yield value
+            elif isinstance(value, tuple):
+                yield from (item for item in value if isinstance(item, Function))
+
+    @property
+    def size(self) -> int:
+        """How many nodes tracing this one comes to. Each further output counts as a node."""
+        inner = sum(callee.size for callee in self.functions())
+        # A loop's functions are traced at least twice, so nested loops multiply.
+        passes = 2 if inner and self.op.lower().endswith(("while", "for")) else 1
+        return len(self.dtypes or (None,)) + passes * inner
 
     def __str__(self) -> str:
         return f"node {self.name!r} ({self.op})"
@@ -79,6 +89,25 @@ class Function:
     args: tuple[Tensor, ...]
     nodes: tuple[Node, ...]
     results: tuple[Tensor, ...]
+    callees: tuple[Function, ...] = dataclasses.field(init=False)
+    # How many levels of functions lie below this one.
+    depth: int = dataclasses.field(init=False)
+    # The number of nodes, with every call written out.
+    size: int = dataclasses.field(init=False)
+
+    def __post_init__(self) -> None:
+        callees = tuple(dict.fromkeys(f for node in self.nodes for f in node.functions()))
+        object.__setattr__(self, "callees", callees)
+        object.__setattr__(self, "depth", max((f.depth + 1 for f in callees), default=0))
+        object.__setattr__(self, "size", sum(node.size for node in self.nodes))
+
+    def callees_first(self) -> list[Function]:
+        """Each function that this one leads to, before any that calls it, and then this one."""
+        found, seen = [self], {self}
+        for function in found:
+            found += (callee for callee in function.callees if callee not in seen)
+            seen.update(function.callees)
+        return sorted(found, key=lambda function: function.depth)
 
     @functools.cached_property
     def last_uses(self) -> tuple[tuple[Tensor, ...], ...]:
@@ -96,12 +125,9 @@ class Function:
         seen, pending = {self}, [self]
         while pending:
             function = pending.pop()
-            for node in function.nodes:
-                yield function, node
-                for callee in node.functions():
-                    if callee not in seen:
-                        seen.add(callee)
-                        pending.append(callee)
+            yield from zip(itertools.repeat(function), function.nodes)
+            pending += [callee for callee in function.callees if callee not in seen]
+            seen.update(function.callees)
 
     def stored_gradients(self) -> list[StoredGradient]:
         attrs = (value for _, node in self.walk() for value in node.attrs.values())
@@ -110,9 +136,8 @@ class Function:
     @functools.cached_property
     def outer_tensors(self) -> frozenset[OuterTensor]:
         """What the gradients stored in this function need from the functions that call it."""
-        needed: set[OuterTensor] = set()
+        needed = set[OuterTensor]().union(*(callee.outer_tensors for callee in self.callees))
         for node in self.nodes:
-            needed.update(*(callee.outer_tensors for callee in node.functions()))
             if isinstance(gradient := node.attrs.get("gradient"), StoredGradient):
                 needed.update(arg for arg in gradient.args if isinstance(arg, OuterTensor))
         return frozenset(tensor for tensor in needed if tensor.function != self.name)
@@ -220,6 +245,15 @@ class Closure:
 
     function: Function
     captures: tuple[Capture, ...] = ()
+
+    def pruned(self) -> Closure:
+        """Without the captures that the function does not use."""
+        function, first = self.function, len(self.function.args) - len(self.captures)
+        used = {*function.results, *(tensor for node in function.nodes for tensor in node.inputs)}
+        pairs = zip(function.args[first:], self.captures, strict=True)
+        kept = {arg: capture for arg, capture in pairs if arg in used}
+        args = (*function.args[:first], *kept)
+        return Closure(dataclasses.replace(function, args=args), tuple(kept.values()))
 
     @property
     def tables(self) -> list[Table]:

@@ -26,6 +26,8 @@ def in_running_order(nodes: Collection[Node], where: str) -> list[Node]:
     """Sort topologically, keeping the given order wherever dependencies allow it."""
     listed = list(nodes)
     position = {node.name: index for index, node in enumerate(listed)}
+    if all(position.get(s, -1) < i for i, node in enumerate(listed) for s in node.sources):
+        return listed
     waiting = [0] * len(listed)
     readers = defaultdict(list)
     for index, node in enumerate(listed):

@@ -17,12 +17,15 @@ def map_nodes(
     def attribute(value: Any) -> Any:
         if isinstance(value, tuple):
             return tuple(map(attribute, value))
-        return map_nodes(value, replace, done) if isinstance(value, Function) else value
+        return done.get(value, value) if isinstance(value, Function) else value
 
-    if function not in done:
-        nodes = tuple(
-            node.replace(attrs={name: attribute(value) for name, value in node.attrs.items()})
-            for node in map(replace, function.nodes)
-        )
-        done[function] = dataclasses.replace(function, nodes=nodes)
+    for each in function.callees_first():
+        if each not in done:
+            nodes = tuple(
+                node.replace(attrs={name: attribute(value) for name, value in node.attrs.items()})
+                if any(node.functions())
+                else node
+                for node in map(replace, each.nodes)
+            )
+            done[each] = dataclasses.replace(each, nodes=nodes)
     return done[function]

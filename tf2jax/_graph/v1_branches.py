@@ -13,8 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tf2jax._graph.extent import check_nesting
 from tf2jax._graph.ir import INTERNAL_PREFIX, Function, Node, Tensor
-from tf2jax._graph.order import build_function, in_running_order
+from tf2jax._graph.order import build_function, in_running_order, reachable
 from tf2jax.errors import UnsupportedError
 
 DEAD = f"{INTERNAL_PREFIX}Dead"
@@ -38,6 +39,8 @@ class _Guards:
     def __init__(self, nodes: Sequence[Node]) -> None:
         self.nodes = {node.name: node for node in nodes}
         self.of_node: dict[str, Guard] = {}
+        # What each Identity passes on, where that does not change its guard.
+        self._origins: dict[str, Tensor] = {}
         for node in nodes:
             guards = list(map(self.of_tensor, node.inputs))
             if kind(node) == "Merge":
@@ -46,16 +49,13 @@ class _Guards:
                 self.of_node[node.name] = _ALWAYS.union(
                     *guards, *(self.of_node.get(c, ()) for c in node.controls)
                 )
+            if kind(node) == "Switch":
+                check_nesting(node.name, len(self.of_node[node.name]))
+            elif node.op == "Identity" and guards[0] == self.of_node[node.name]:
+                self._origins[node.name] = self._origins.get(node.inputs[0].node, node.inputs[0])
 
     def predicate(self, switch: Node) -> Tensor:
-        tensor = switch.inputs[1]
-        while (
-            (node := self.nodes.get(tensor.node))
-            and node.op == "Identity"
-            and self.of_tensor(node.inputs[0]) == self.of_tensor(tensor)
-        ):
-            tensor = node.inputs[0]
-        return tensor
+        return self._origins.get(switch.inputs[1].node, switch.inputs[1])
 
     def of_tensor(self, tensor: Tensor) -> Guard:
         guard, node = self.of_node.get(tensor.node, _ALWAYS), self.nodes.get(tensor.node)
@@ -114,13 +114,12 @@ class _Round:
 
     def _sources(self, node: Node) -> list[str]:
         """A Switch is only a way in, so a node depends on what the Switch does."""
-        return [
-            origin
-            for source in node.sources
-            for origin in (
-                self._sources(self._guards.nodes[source]) if source in self._switches else [source]
-            )
-        ]
+        switches = reachable(node.sources, self._switch)
+        sources = [*node.sources, *(s for switch in switches.values() for s in switch.sources)]
+        return [source for source in sources if source not in switches]
+
+    def _switch(self, name: str) -> Node | None:
+        return self._guards.nodes[name] if name in self._switches else None
 
     def _is_inner_edge(self, source: str, reader: str) -> bool:
         return source in self._side and self._cond.get(reader) == self._cond[source]
@@ -157,9 +156,9 @@ class _Round:
         """The node, reading what its Switches read."""
         controls = list(node.controls)
         inputs = tuple(self._through_switches(tensor, controls) for tensor in node.inputs)
-        for control in controls:
-            if control in self._switches:
-                controls += self._guards.nodes[control].sources
+        controls += [
+            s for switch in reachable(controls, self._switch).values() for s in switch.sources
+        ]
         return node.replace(
             inputs=inputs,
             controls=tuple(c for c in dict.fromkeys(controls) if c not in self._switches),

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tf2jax._graph.extent import check_nesting
 from tf2jax._graph.ir import Function, Node, Tensor
 from tf2jax._graph.order import build_function, reachable
 from tf2jax._graph.v1_branches import kind, without_branches
@@ -28,7 +29,9 @@ def _frames(where: str, nodes: Sequence[Node]) -> dict[str, Frame]:
     frames: dict[str, Frame] = {}
     while pending:
         node, frame = pending.pop()
-        frame = (*frame, node.attrs["frame_name"]) if kind(node) == "Enter" else frame
+        if kind(node) == "Enter":
+            frame = (*frame, node.attrs["frame_name"])
+            check_nesting(node.name, len(frame))
         if node.name not in frames:
             frames[node.name] = frame
             pending += [

@@ -37,12 +37,13 @@ class Constants:
                 if tensor.node in from_args and node.op not in _SHAPE_OPS:
                     from_args.add(node.name)
         self._decide_shapes: set[str] = set()
+        static = {tensor.node for node in function.nodes for tensor in static_inputs(node)}
         for node in reversed(function.nodes):
-            if node.name not in from_args and any(
-                reader.inputs[position] in static_inputs(reader)
-                or (reader.name in self._decide_shapes and reader.op not in _SHAPE_OPS)
-                for reader, position in self._readers[node.name]
-            ):
+            is_passed_on = any(
+                reader.name in self._decide_shapes and reader.op not in _SHAPE_OPS
+                for reader, _ in self._readers[node.name]
+            )
+            if node.name not in from_args and (node.name in static or is_passed_on):
                 self._decide_shapes.add(node.name)
 
     def is_weight(self, node: Node) -> bool:

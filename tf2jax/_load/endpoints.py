@@ -43,7 +43,7 @@ def ancestors(graph: Body, roots: Iterable[str], fed: Collection[Tensor] = ()) -
             pending += [
                 _source(text) for text in graph.protos[name].input if Tensor.parse(text) not in fed
             ]
-    return [proto for name, proto in graph.protos.items() if name in seen]
+    return [graph.protos[name] for name in sorted(seen, key=graph.positions.__getitem__)]
 
 
 def find_tensor(graph: Body, name: str) -> Tensor:
@@ -104,7 +104,7 @@ def _is_result(graph: Body, proto: Message) -> bool:
     if proto.op == "Identity" and source in ("Switch", "Const", *VARIABLES):
         return False
     definition = graph.library.definition(proto.op)
-    writes = definition is not None and any(arg.is_ref for arg in definition.input_arg)
+    writes = definition is not None and any(arg.is_ref for arg in definition.inputs)
     is_bookkeeping = writes or proto.op in ("ReadVariableOp", "VarIsInitializedOp", *VARIABLES)
     return (
         proto.op not in _NOT_RESULTS

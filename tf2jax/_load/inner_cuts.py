@@ -72,7 +72,5 @@ def _cut(trace: Trace, inputs: Sequence[str] | None, outputs: Sequence[str] | No
     used = {*function.results, *(tensor for node in function.nodes for tensor in node.inputs)}
     if needed := [key for key, (tensor, _) in own.items() if tensor in used & lacking]:
         raise InputError(f"The outputs also need the inputs {needed}. Add them to inputs=.")
-    captures = zip(flat.args[len(names.inputs) :], trace.closure.captures, strict=True)
-    kept = {arg: capture for arg, capture in captures if arg in used}
-    function = dataclasses.replace(function, args=(*args, *kept))
-    return Trace(Closure(function, tuple(kept.values())), input_specs, output_specs)
+    function = dataclasses.replace(function, args=(*args, *flat.args[len(names.inputs) :]))
+    return Trace(Closure(function, trace.closure.captures).pruned(), input_specs, output_specs)

@@ -12,6 +12,7 @@ from tf2jax._api.patterns import Patterns, matching
 from tf2jax._api.program import Trace
 from tf2jax._formats.protos import Message
 from tf2jax._graph.ir import LIFTED_CONSTANT, Function, Node, Variable
+from tf2jax._graph.stack import room_for
 from tf2jax._graph.weight_constants import Constants
 from tf2jax._load.session import Session
 from tf2jax.errors import InputError
@@ -75,7 +76,8 @@ def lift(
 ) -> tuple[list[Trace], dict[Variable, np.ndarray]]:
     """Traces that read the chosen constants from `params`, and the constants' values."""
     lifter, seen = _Lifter(session), set[Function]()
-    found = [c for trace in traces for c in lifter.candidates(trace.closure.function, "", seen)]
+    with room_for(max(trace.closure.function.depth for trace in traces)):
+        found = [c for trace in traces for c in lifter.candidates(trace.closure.function, "", seen)]
     if isinstance(which, bool):
         keys = {variable.key for _, variable, is_weight in found if is_weight}
     else:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from tf2jax._formats.protos import Message
+from tf2jax._graph.extent import check_nesting
 from tf2jax.errors import ModelFormatError
 
 _DEFAULT_NAME = re.compile(r"(Variable(_\d+)?)?")
@@ -24,6 +25,7 @@ def attribute_paths(nodes: Sequence[Message]) -> dict[int, tuple[str, ...]]:
     queue = collections.deque([0])
     while queue:
         parent = queue.popleft()
+        check_nesting(f"object {parent}", len(paths[parent]))
         for child in node_at(nodes, parent).children:
             if child.node_id not in paths:
                 paths[child.node_id] = (*paths[parent], child.local_name)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -105,11 +105,22 @@ class Objects:
         captures = tuple(map(self.capture, self.concrete(name).bound_inputs))
         return Closure(self._model.library.function(name), captures)
 
+    def _by_capture(self, functions: Iterable[str]) -> dict[int, list[str]]:
+        found: dict[int, list[str]] = {}
+        for name in functions:
+            for index in set(self.concrete(name).bound_inputs):
+                found.setdefault(index, []).append(name)
+        return found
+
+    @functools.cached_property
+    def _captured_by(self) -> dict[int, list[str]]:
+        """For each object that some functions capture, their names."""
+        return self._by_capture(self.concrete_functions)
+
     @functools.cached_property
     def variables(self) -> Mapping[int, Variable]:
         """Each variable that any function captures, by the index of its object."""
-        bound = {i for saved in self.concrete_functions.values() for i in saved.bound_inputs}
-        indices = [index for index in bound if self._kind(index) == "variable"]
+        indices = [index for index in self._captured_by if self._kind(index) == "variable"]
         variables, frozen = {}, self._frozen(set(indices))
         for index, key in object_paths.param_keys(self._nodes, self._paths, indices).items():
             saved = self._nodes[index].variable
@@ -164,21 +175,20 @@ class Objects:
         )
 
     def _ops_in(self, function: str, seen: set[str]) -> Iterator[Message]:
-        library = self._model.library.protos
-        if function in library and function not in seen:
-            seen.add(function)
-            for proto in library[function].node_def:
-                yield proto
-                for value in proto.attr.values():
-                    for callee in (value.func, *value.list.func):
-                        yield from self._ops_in(callee.name, seen)
+        """The nodes of a function, and of those that it calls, unless they were `seen`."""
+        library, pending = self._model.library.protos, [function]
+        while pending:
+            if (name := pending.pop()) in library and name not in seen:
+                seen.add(name)
+                for proto in library[name].node_def:
+                    yield proto
+                    pending += (f.name for v in proto.attr.values() for f in (v.func, *v.list.func))
 
     def _table(self, index: int, path: str) -> Table | None:
         made = self._ops_in(self.method(index, "_create_resource"), set())
         maker = next((proto for proto in made if proto.op in MAKING_OPS), None)
         seen = set(self.initializers(index))
-        users = [name for name, f in self.concrete_functions.items() if index in f.bound_inputs]
-        ops = (proto.op for name in users for proto in self._ops_in(name, seen))
+        ops = (proto.op for name in self._captured_by[index] for proto in self._ops_in(name, seen))
         return None if maker is None else table_of(path, maker, ops)
 
     def _forest(self, index: int, path: str) -> StoredForest | None:
@@ -190,15 +200,17 @@ class Objects:
         asset = self.capture(assets[0]) if assets else None
         return forests.stored_forest(path, loader, asset) if isinstance(asset, np.ndarray) else None
 
+    @functools.cached_property
+    def _initializers(self) -> dict[int, list[str]]:
+        resources = (index for index in self._paths if self._kind(index) == "resource")
+        return self._by_capture(filter(None, (self.method(i, "_initialize") for i in resources)))
+
     def initializers(self, index: int) -> list[str]:
         """The functions that TensorFlow runs on loading, and that capture this resource."""
-        resources = (other for other in self._paths if self._kind(other) == "resource")
-        names = filter(None, (self.method(other, "_initialize") for other in resources))
-        return [name for name in names if index in self.concrete(name).bound_inputs]
+        return self._initializers.get(index, [])
 
     def resources(self) -> list[Capture]:
-        bound = {i for saved in self.concrete_functions.values() for i in saved.bound_inputs}
-        return [self.capture(i) for i in sorted(bound) if self._kind(i) == "resource"]
+        return [self.capture(i) for i in sorted(self._captured_by) if self._kind(i) == "resource"]
 
     def tables(self) -> list[Table]:
         return [capture for capture in self.resources() if isinstance(capture, Table)]
@@ -240,10 +252,13 @@ class Objects:
             if attribute.name == "VARIABLE_VALUE"
         }
 
-    def find_gradient(self, function: str, node: Node, name: str) -> StoredGradient | None:
+    @functools.cached_property
+    def _gradients(self) -> dict[str, str]:
         entries = self._model.meta.graph_def.library.registered_gradients
-        saved = next((e.gradient_func for e in entries if e.registered_op_type == name), None)
-        if saved is None:
+        return {entry.registered_op_type: entry.gradient_func for entry in reversed(entries)}
+
+    def find_gradient(self, function: str, node: Node, name: str) -> StoredGradient | None:
+        if (saved := self._gradients.get(name)) is None:
             return None
         concrete, gradient = self.concrete(saved), self._model.library.function(saved)
         captured = [self._gradient_capture(i, function, name) for i in concrete.bound_inputs]

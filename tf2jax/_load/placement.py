@@ -85,7 +85,7 @@ def load_params(
     states = {state for trace in program.traces for state in generator_states(trace.closure)}
     stored = [variable for variable in program.variables if variable not in constants]
     params: dict[Variable, Any] = {}
-    with jax.ensure_compile_time_eval():
+    with jax.core.eval_context():
         if placement is not None and stored:
             plain = [v for v in stored if v not in states and v.dtype != STRING]
             with session.model.checkpoint() as checkpoint:

@@ -3,23 +3,37 @@
 from __future__ import annotations
 
 import collections
-import dataclasses
 import functools
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from tf2jax._formats import dtypes, protos
 from tf2jax._formats.protos import Message
 from tf2jax._formats.tensors import decode_shape
-from tf2jax._graph.ir import Capture, Closure, Table, Tensor, Variable
+from tf2jax._graph.ir import Capture, Closure, Node, Table, Tensor, Variable
 from tf2jax._graph.tables import MAKING_OPS, table_of
 from tf2jax._load import endpoints
 from tf2jax._load.model import INIT_OP_SIGNATURE, Model
 from tf2jax.errors import ModelFormatError
 
 
+def _shared_as(proto: Message) -> tuple[bytes, bytes]:
+    """The container and the name under which a node's resource is kept."""
+    container, name = (
+        proto.attr[attr].s if attr in proto.attr else b"" for attr in ("container", "shared_name")
+    )
+    return container, name or proto.name.encode()
+
+
 class Session:
     def __init__(self, model: Model) -> None:
         self.model = model
+        self._decoded: dict[str, Node] = {}
+
+    def node(self, name: str) -> Node:
+        """A node of the graph, decoded once: a saver's nodes list all of the variables."""
+        if name not in self._decoded:
+            self._decoded[name] = self.model.graph.node(name)
+        return self._decoded[name]
 
     def variable_defs(self, collection: str) -> list[Message]:
         return [
@@ -29,6 +43,7 @@ class Session:
             for item in self.model.collection(collection)
         ]
 
+    @functools.cached_property
     def _variables(self) -> dict[str, Variable]:
         listed = self.variable_defs("trainable_variables")
         trainable = {Tensor.parse(entry.variable_name).node for entry in listed}
@@ -48,24 +63,26 @@ class Session:
             # The oldest op cannot tell a scalar from an unknown shape.
             shape = None if proto.op == "Variable" and shape == () else shape
             is_trainable = name in trainable if has_flags else dtype.kind == "f"
-            container, shared_name = (
-                proto.attr[a].s if a in proto.attr else b"" for a in ("container", "shared_name")
-            )
-            found[name] = shared.setdefault(
-                (container, shared_name or name.encode(), is_ref),
-                Variable(name, shape, dtype, is_trainable, is_ref),
-            )
+            variable = Variable(name, shape, dtype, is_trainable, is_ref)
+            found[name] = shared.setdefault((*_shared_as(proto), is_ref), variable)
         return found
 
-    def _reaching(self, names: Collection[str]) -> list[Message]:
+    @functools.cached_property
+    def _by_first_input(self) -> dict[str, list[Message]]:
+        readers = collections.defaultdict(list)
+        for proto in self.model.graph.protos.values():
+            if proto.input:
+                readers[Tensor.parse(proto.input[0]).node].append(proto)
+        return readers
+
+    def _reaching(self, names: Sequence[str]) -> list[Message]:
         """The nodes whose first input is one of these nodes, or what passes one on."""
-        protos, reached = self.model.graph.protos.values(), set(names)
-        while True:
-            found = [p for p in protos if p.input and Tensor.parse(p.input[0]).node in reached]
-            passing = {p.name for p in found if p.op.endswith(("Identity", "Enter", "Switch"))}
-            if passing <= reached:
-                return found
-            reached |= passing
+        found, pending = [], list(names)
+        while pending:
+            readers = self._by_first_input.get(pending.pop(), [])
+            found += readers
+            pending += [p.name for p in readers if p.op.endswith(("Identity", "Enter", "Switch"))]
+        return sorted(found, key=lambda proto: self.model.graph.positions[proto.name])
 
     @functools.cached_property
     def _tables(self) -> dict[str, Table]:
@@ -73,11 +90,7 @@ class Session:
         graph, sharing = self.model.graph, collections.defaultdict(list)
         for name, proto in graph.protos.items():
             if proto.op in MAKING_OPS:
-                container, shared = (
-                    proto.attr[a].s if a in proto.attr else b""
-                    for a in ("container", "shared_name")
-                )
-                sharing[container, shared or name].append(name)
+                sharing[_shared_as(proto)].append(name)
         at_start = {proto.name for proto in endpoints.ancestors(graph, self.init_ops())}
         found: dict[str, Table] = {}
         for names in sharing.values():
@@ -98,9 +111,7 @@ class Session:
         """The tensors that loading gives a value."""
         model = self.model
         named: dict[str, Capture] = (
-            model.objects.graph_captures()
-            if model.objects
-            else {**self._variables(), **self._tables}
+            model.objects.graph_captures() if model.objects else {**self._variables, **self._tables}
         )
         for index, asset in enumerate(model.asset_files):
             named[Tensor.parse(asset.tensor_info.name).node] = model.asset_path(index)
@@ -110,20 +121,17 @@ class Session:
     def variables(self) -> dict[str, Variable]:
         """Every variable that some function of the model can use, by its key."""
         objects = self.model.objects
-        found = objects.variables.values() if objects else self._variables().values()
+        found = objects.variables.values() if objects else self._variables.values()
         return {variable.key: variable for variable in found}
 
     def closure(
         self, feeds: Sequence[Tensor], results: Sequence[Tensor], targets: Sequence[str] = ()
     ) -> Closure:
         """The function from `feeds` to `results` that also runs the nodes in `targets`."""
-        bound = [tensor for tensor in self.captures if tensor not in feeds]
+        fed = set(feeds)
+        bound = {tensor: value for tensor, value in self.captures.items() if tensor not in fed}
         function = self.model.graph.cut([*feeds, *bound], results, targets)
-        used = {*function.results, *(tensor for node in function.nodes for tensor in node.inputs)}
-        pairs = zip(function.args[len(feeds) :], bound, strict=True)
-        kept = {arg: self.captures[tensor] for arg, tensor in pairs if arg in used}
-        args = (*function.args[: len(feeds)], *kept)
-        return Closure(dataclasses.replace(function, args=args), tuple(kept.values()))
+        return Closure(function, tuple(bound.values())).pruned()
 
     def init_ops(self) -> list[str]:
         """The nodes that TensorFlow runs once it has restored a SavedModel's variables."""

@@ -22,6 +22,7 @@ from tf2jax._load.session import Session
 from tf2jax._runtime.captures import bind_capture
 from tf2jax._runtime.evaluator import Context
 from tf2jax._runtime.resources import Resource, State
+from tf2jax._runtime.set_up import run_set_up
 from tf2jax._runtime.support import check_supported
 from tf2jax._runtime.values import known
 from tf2jax.errors import MissingInputError, ModelFormatError
@@ -46,9 +47,9 @@ class Derived:
 
 
 def _restored_entry(session: Session, tensor: Tensor) -> Entry:
-    graph, texts = session.model.graph, []
-    for source in graph.node(tensor.node).inputs[1:]:
-        value = graph.node(session.through_identities(source).node).attrs.get("value")
+    texts = []
+    for source in session.node(tensor.node).inputs[1:]:
+        value = session.node(session.through_identities(source).node).attrs.get("value")
         if not isinstance(value, np.ndarray) or value.dtype != object or tensor.port >= value.size:
             raise ModelFormatError(f"The node {tensor.node!r} does not name what it restores.")
         texts.append(value.flat[tensor.port].decode(errors="replace"))
@@ -100,7 +101,8 @@ def _run(
         v: Resource(v.key, v.dtype, v.is_ref, initial=values.get(v)) for v in closure.variables
     }
     ctx = Context(State(), rng, scope=dict(handles.items()))
-    results = ctx.call(closure.function, [*args, *(bind_capture(ctx, c) for c in closure.captures)])
+    captures = [bind_capture(ctx, capture) for capture in closure.captures]
+    results = run_set_up(ctx, closure.function, [*args, *captures])
     for variable, handle in handles.items():
         if handle in ctx.state.written:
             values[variable] = np.asarray(known(ctx.read(handle)), variable.dtype)
@@ -136,10 +138,9 @@ def set_up_of(session: Session, variables: Collection[Variable]) -> Closure | No
         return None
     init = endpoints.ancestors(session.model.graph, session.init_ops())
     writers = {proto.name: variable for proto in init if (variable := session.written_by(proto))}
-    for variable, name in _local_initializers(session).items():
-        if variable not in writers.values():
-            writers[name] = variable
-    targets = [name for name, variable in writers.items() if variable in variables]
+    written, wanted = set(writers.values()), set(variables)
+    writers |= {name: v for v, name in _local_initializers(session).items() if v not in written}
+    targets = [name for name, variable in writers.items() if variable in wanted]
     return session.closure([], [], targets) if targets else None
 
 
@@ -159,7 +160,7 @@ def read_variables(session: Session, variables: Collection[Variable]) -> dict[Va
             _run(set_up, [], values)
         except MissingInputError:
             warnings.warn(
-                f"The init op of {session.model.files.path} overwrites variables with random"
+                f"The init op of {session.model.files.path.name} overwrites variables with random"
                 " values each time that it is loaded, so they differ from TensorFlow's.",
                 stacklevel=4,
             )

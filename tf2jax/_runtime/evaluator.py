@@ -16,8 +16,10 @@ import numpy as np
 from jax import lax
 from jax.extend.core import InconclusiveDimensionOperation
 
+from tf2jax._formats.allowances import enforce
 from tf2jax._graph.ir import Function, Node, Tensor
 from tf2jax._graph.locate import locate
+from tf2jax._graph.stack import room_for
 from tf2jax._runtime import checks
 from tf2jax._runtime.assignments import assigned
 from tf2jax._runtime.dispatch import apply_rule
@@ -36,6 +38,7 @@ from tf2jax.errors import (
 )
 
 _NO_NODE = Node("", "")
+_NESTED_TOO_DEEPLY = "JAX would have to trace {} loops and branches inside each other."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,17 +67,20 @@ class Context:
                 f"{function.name!r} takes {len(function.args)} inputs, and is given {len(args)}."
             )
         path, scope = (*self.path, self.node.name), dict(self.scope)
+        fields = self.__dict__ | {"path": path, "scope": scope}
         tensors: dict[Tensor, Any] = dict(zip(function.args, args, strict=True))
-        for node, finished in zip(function.nodes, function.last_uses, strict=True):
-            ctx = dataclasses.replace(self, scope=scope, path=path, node=node)
-            results = _run_node(ctx, function, tensors)
-            tensors.update((Tensor(node.name, port), value) for port, value in enumerate(results))
-            for tensor in finished:
-                del tensors[tensor]
+        with room_for(function.depth):
+            for node, finished in zip(function.nodes, function.last_uses, strict=True):
+                fields["node"] = node
+                for port, value in enumerate(_run_node(Context(**fields), function, tensors)):
+                    tensors[Tensor(node.name, port)] = value
+                for tensor in finished:
+                    del tensors[tensor]
         return [tensors[tensor] for tensor in function.results]
 
     def layered(self) -> Context:
         """A context whose writes stay apart, for code that JAX traces on its own."""
+        enforce("max_traced_nesting", self.state.depth + 1, _NESTED_TOO_DEEPLY)
         return dataclasses.replace(self, state=State(self.state))
 
     def detached(self) -> Context:
@@ -200,6 +206,7 @@ def _run_node(ctx: Context, function: Function, tensors: dict[Tensor, Any]) -> l
         AttributeError,
         InconclusiveDimensionOperation,
         LookupError,
+        MemoryError,
         NotImplementedError,
         TypeError,
         ValueError,

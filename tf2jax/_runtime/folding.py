@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import math
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
@@ -13,6 +14,9 @@ import jax
 import numpy as np
 from jax.extend.core import jaxpr_as_fun
 
+from tf2jax._config import current_options
+from tf2jax._formats.allowances import enforce
+from tf2jax._formats.dtypes import STRING
 from tf2jax._runtime import checks, host_jaxprs
 from tf2jax._runtime.elements import Linear, TracedScalar
 from tf2jax._runtime.host_jaxprs import MAX_HOST_SIZE, MAX_PARTIAL_SIZE, HostValue, fits
@@ -45,6 +49,23 @@ def _is_direct(result: Any) -> bool:
     return is_host(result) or isinstance(result, Marker)
 
 
+def largest_array_bytes(closed: Any) -> int:
+    """Of the arrays that a jaxpr computes, as far as their shapes are numbers."""
+    avals = (var.aval for equation in closed.eqns for var in equation.outvars)
+    sizes = (
+        math.prod(aval.shape) * aval.dtype.itemsize for aval in avals if hasattr(aval, "shape")
+    )
+    return max((size for size in sizes if isinstance(size, int)), default=0)
+
+
+def _check_size(size: int) -> None:
+    """Small operands decide this size, as for Fill or Tile, so it is the model that declares it."""
+    ctx = checks.running.get(None)
+    is_text = ctx is not None and STRING in (ctx.node.dtypes or ())
+    option = "max_expanded_bytes" if is_text else "max_tensor_bytes"
+    enforce(option, size, "The op would make a tensor of {} bytes.")
+
+
 def _trace(compute: Compute, specs: Sequence[jax.ShapeDtypeStruct], x64: bool) -> _Traced | None:
     direct: list[Any] = []
     messages: list[str] = []
@@ -60,6 +81,7 @@ def _trace(compute: Compute, specs: Sequence[jax.ShapeDtypeStruct], x64: bool) -
     with jax.enable_x64(x64):
         jaxpr = jax.make_jaxpr(computed_and_checked)(*specs)
     results = jaxpr.out_avals[: len(jaxpr.out_avals) - len(messages)]
+    _check_size(largest_array_bytes(jaxpr))
     is_small = all(fits(aval.shape, MAX_HOST_SIZE) for aval in results) and all(
         fits(value.shape, MAX_HOST_SIZE) for value in filter(is_host, direct)
     )
@@ -73,7 +95,7 @@ def _cached_trace(key: Hashable, compute: Compute, operands: Sequence[Any]) -> _
     # A traced operand has JAX's dtype, so the others must have it too.
     x64 = all(map(is_host, operands)) or not is_narrowed(np.int64)
     signature = tuple((x.shape, np.dtype(x.dtype) if x64 else canonical(x.dtype)) for x in operands)
-    key = (key, x64)
+    key = (key, x64, *current_options().values())
     with _cache_lock:
         if (key, signature) in _cache:
             _cache.move_to_end((key, signature))

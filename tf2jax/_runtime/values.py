@@ -119,9 +119,11 @@ def _host_to_device(value: np.ndarray) -> jax.Array:
     key = (id(value), canonical(value.dtype))
     if key in _device_copies:
         return _device_copies[key]
-    narrowed = narrow(value, f"An {value.dtype} tensor", saturate_sentinels=True)
-    if value.size >= _LARGE_CONSTANT_SIZE and not any(value.strides):
-        return jnp.full(value.shape, narrowed.flat[0])
+    is_splat = value.size >= _LARGE_CONSTANT_SIZE and not any(value.strides)
+    distinct = value.flat[:1] if is_splat else value
+    narrowed = narrow(distinct, f"An {value.dtype} tensor", saturate_sentinels=True)
+    if is_splat:
+        return jnp.full(value.shape, narrowed[0])
     # Only the graph's own constants are read-only for good; a caller's array may change.
     if value.size < _LARGE_CONSTANT_SIZE or value.flags.writeable:
         return jnp.asarray(narrowed)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import functools
 import math
@@ -46,6 +47,8 @@ class Bundle:
             raise ModelFormatError(f"{self._index} is damaged: its byte order is unknown.")
         self._shard_count = header.num_shards
         self._verified: set[bytes] = set()
+        self._read_keys: set[bytes] = set()
+        self._bytes_read: collections.Counter[int] = collections.Counter()
         self._order: Literal["little", "big"] = (
             "big" if header.endianness == header.BIG else "little"
         )
@@ -126,6 +129,12 @@ class Bundle:
     def _read(self, dtype: np.dtype, key: bytes, shape: slices.Shape) -> np.ndarray:
         entry = self._checked_entry(dtype, key, shape)
         file = self._shard(entry)
+        if key not in self._read_keys:
+            self._read_keys.add(key)
+            self._bytes_read[entry.shard_id] += entry.size
+        # Entries that share their data would let a small file fill any memory.
+        if self._bytes_read[entry.shard_id] > file.size():
+            raise ModelFormatError(f"The entries of {self._index} overlap.")
         if dtype == dtypes.STRING:
             return self._read_strings(file, entry, math.prod(shape)).reshape(shape)
 

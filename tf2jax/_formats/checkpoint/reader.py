@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import difflib
+import math
 import os
 from collections.abc import Iterator, KeysView
 from pathlib import Path
@@ -11,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from tf2jax._formats import dtypes, files, protos, tensors
+from tf2jax._formats.allowances import enforce
 from tf2jax._formats.checkpoint import layout, slices
 from tf2jax._formats.checkpoint.bundle import Bundle
 from tf2jax._formats.checkpoint.v1 import SliceTables
@@ -78,6 +80,8 @@ class Checkpoint:
         with self._reading(name):
             _, dtype = self._store.spec(name)
             tensors.require_data_dtype(dtype)
+            size = math.prod(slices.box_shape(box)) * dtype.itemsize
+            enforce("max_tensor_bytes", size, "It is declared to have {} bytes.")
             return slices.assemble(box, dtype, self._store.pieces(name), verify)
 
     def verify(self, name: str, box: slices.Box) -> None:

@@ -36,9 +36,12 @@ class Piece:
 
 
 def aligned_empty(shape: Shape, dtype: np.dtype) -> np.ndarray:
-    if dtype == dtypes.STRING:
-        return np.empty(shape, dtype)
-    memory = np.empty(math.prod(shape) * dtype.itemsize + _ALIGNMENT, np.uint8)
+    try:
+        if dtype == dtypes.STRING:
+            return np.empty(shape, dtype)
+        memory = np.empty(math.prod(shape) * dtype.itemsize + _ALIGNMENT, np.uint8)
+    except MemoryError:
+        raise ModelFormatError(f"A tensor of shape {shape} does not fit in memory.") from None
     return np.ndarray(shape, dtype, memory.data, -memory.ctypes.data % _ALIGNMENT)
 
 
@@ -103,9 +106,10 @@ def assemble(
     if len(met) == 1 and met[0][0].box == wanted:
         return met[0][0].read()
     out = None
-    for piece, part in met:
+    # The largest comes first, so that the data bear out most of the shape that we allocate.
+    for piece, part in sorted(met, key=lambda pair: -_volume(pair[1])):
         values = piece.view(verify) if piece.view and part != piece.box else piece.read()
-        if out is None:  # Only now has the data borne out the shape that we allocate.
+        if out is None:
             out = aligned_empty(box_shape(wanted), dtype)
         out[_index(part, wanted)] = values[_index(part, piece.box)]
     return aligned_empty(box_shape(wanted), dtype) if out is None else out

@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import bisect
 import contextlib
+import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
+from tf2jax._formats.allowances import Allowance
 from tf2jax._formats.checkpoint import snappy
 from tf2jax._formats.checkpoint.checksums import masked_crc
 from tf2jax._formats.files import MappedFile, OpenFiles
@@ -34,6 +36,7 @@ class Table:
     def __init__(self, path: Path, open_files: OpenFiles) -> None:
         self.path = path
         self._open_files = open_files
+        self._shared_bytes = Allowance("max_expanded_bytes")
         self._last_block: tuple[int, dict[bytes, bytes]] = (-1, {})
         file = open_files.get(path)
         footer = _footer(file)
@@ -45,6 +48,9 @@ class Table:
         self._bounds = list(index)
         with self._parsing():
             self._handles = [read_varints(handle, 0, 2)[0] for handle in index.values()]
+            # Blocks that overlap would let a small file be read without end.
+            if any(sum(a) > b[0] for a, b in itertools.pairwise(self._handles)):
+                raise ModelFormatError("Its blocks overlap.")
 
     def items(self) -> Iterator[tuple[bytes, bytes]]:
         for offset, size in self._handles:
@@ -67,14 +73,15 @@ class Table:
                 raise ModelFormatError(f"The block at offset {offset} fails its checksum.")
             if trailer[0] not in (_RAW, _SNAPPY):
                 raise ModelFormatError(f"A block has the unknown compression {trailer[0]}.")
-            return _entries(snappy.decompress(content) if trailer[0] == _SNAPPY else content)
+            block = snappy.decompress(content) if trailer[0] == _SNAPPY else content
+            return _entries(block, self._shared_bytes)
 
     @contextlib.contextmanager
     def _parsing(self) -> Iterator[None]:
         try:
             yield
         except ModelFormatError as error:
-            raise ModelFormatError(f"{self.path} is damaged. {error}") from None
+            raise type(error)(f"{self.path} is damaged. {error}") from None
 
 
 def _footer(file: MappedFile) -> bytes | None:
@@ -83,7 +90,7 @@ def _footer(file: MappedFile) -> bytes | None:
     return footer if footer.endswith(MAGIC) else None
 
 
-def _entries(block: bytes) -> dict[bytes, bytes]:
+def _entries(block: bytes, shared_bytes: Allowance) -> dict[bytes, bytes]:
     # The block ends with offsets for binary search, which we skip, and their count.
     end = len(block) - 4 * (1 + int.from_bytes(block[-4:], "little"))
     entries = {}
@@ -92,6 +99,7 @@ def _entries(block: bytes) -> dict[bytes, bytes]:
         (shared, unshared, value_size), position = read_varints(block, position, 3)
         if shared > len(key):
             raise ModelFormatError("A key shares more bytes than the previous key has.")
+        shared_bytes.spend(shared, "Its keys expand to {} bytes.")
         value_start = position + unshared
         key = key[:shared] + block[position:value_start]
         position = value_start + value_size

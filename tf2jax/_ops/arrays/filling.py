@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._formats.allowances import enforce
 from tf2jax._formats.dtypes import STRING
 from tf2jax._ops.arrays.arguments import Dims, as_shape, expect
 from tf2jax._runtime import variants
@@ -26,6 +28,8 @@ def fill(dims: Static, value: Array) -> Array:
 
 def _full(shape: Dims, number: int, dtype: np.dtype) -> Any:
     if dtype == STRING:
+        size = math.prod(shape) * STRING.itemsize
+        enforce("max_expanded_bytes", size, "The strings would take {} bytes on the host.")
         return np.full(shape, b"", STRING)
     if fits(shape, MAX_HOST_SIZE):
         return np.full(shape, number, dtype)

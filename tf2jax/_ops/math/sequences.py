@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._formats.allowances import enforce
 from tf2jax._ops.arrays.arguments import expect, is_negative
 from tf2jax._runtime import elements
 from tf2jax._runtime.elements import Linear, TracedScalar
@@ -39,6 +40,7 @@ def _float_range(start: np.ndarray, limit: np.ndarray, delta: np.ndarray) -> np.
     )
     count = np.ceil(np.abs((limit - start) / delta))
     expect(np.isfinite(count), f"The range from {start} to {limit} is endless.")
+    enforce("max_expanded_bytes", 8 * int(count), "The range would take {} bytes on the host.")
     return start + np.arange(int(count)).astype(start.dtype) * delta
 
 

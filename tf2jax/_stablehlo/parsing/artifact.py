@@ -42,6 +42,8 @@ def parse(data: bytes) -> Module:
         return True
 
     with make_ir_context() as context, context.attach_diagnostic_handler(note):
+        # In a forked process, MLIR would wait for threads that only the parent has.
+        context.enable_multithreading(False)
         try:
             return read_module(mlir.deserialize_portable_artifact(data, context))
         except Tf2JaxError:

@@ -9,7 +9,9 @@ from typing import Any
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import stablehlo
 
+from tf2jax._graph.extent import check_nesting, checked
 from tf2jax._graph.ir import Function, Node, Tensor
+from tf2jax._graph.stack import room_for
 from tf2jax._stablehlo.parsing.attributes import attributes_of, decode
 from tf2jax._stablehlo.parsing.types import type_of
 from tf2jax._stablehlo.records import Module, Type, make_node
@@ -31,6 +33,7 @@ class _Reader:
         self._tensors: dict[Any, list[Tensor]] = {}
         self._constants: dict[str, Node] = {}
         self._numbers = itertools.count()
+        self._depth = -1
         self.types: dict[Tensor, Type] = {}
 
     def function(self, name: str) -> Function:
@@ -91,10 +94,14 @@ class _Reader:
         return function, [tensor for tensor in free if tensor.node not in self._constants]
 
     def _regions(self, name: str, operation: Any) -> tuple[tuple[Function, ...], list[Tensor]]:
-        blocks = [self._block(name, region.blocks[0]) for region in operation.regions]
+        self._depth += 1
+        check_nesting(name, self._depth)
+        with room_for(self._depth):
+            blocks = [self._block(name, region.blocks[0]) for region in operation.regions]
+        self._depth -= 1
         captured = list(dict.fromkeys(tensor for _, free in blocks for tensor in free))
         closed = (Function(name, (*f.args, *captured), f.nodes, f.results) for f, _ in blocks)
-        return tuple(closed), captured
+        return tuple(map(checked, closed)), captured
 
 
 def read_module(module: Any) -> Module:

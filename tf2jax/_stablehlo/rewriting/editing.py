@@ -44,7 +44,7 @@ def everywhere(main: Function, rewrites: Sequence[Rewrite]) -> Function:
             function = rewrite(function)
         return function
 
-    return rewritten(main)
+    return [rewritten(function) for function in main.callees_first()][-1]
 
 
 def producers(function: Function) -> Callable[[Tensor], Node]:

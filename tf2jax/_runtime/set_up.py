@@ -1,0 +1,58 @@
+"""Running a part of a model while it is loaded, within the limits on work and memory."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from tf2jax._formats.allowances import Allowance
+from tf2jax._formats.dtypes import STRING
+from tf2jax._graph.ir import Function
+from tf2jax._runtime import checks
+from tf2jax._runtime.dispatch import apply_rule
+from tf2jax._runtime.evaluator import Context, watched_by
+from tf2jax._runtime.folding import largest_array_bytes
+from tf2jax._runtime.registry import RULES
+from tf2jax.errors import DynamicShapeError
+
+_TOO_LARGE = "Setting up the model's variables and tables would compute at least {} bytes."
+
+
+def _planned_bytes(ctx: Context, inputs: Sequence[Any]) -> int:
+    """The size of the largest array that a node will make on the device, without making it."""
+    node = ctx.node
+    if RULES[node.op].on_host or any(node.functions()) or not (node.dtypes and node.inputs):
+        return 0
+
+    def rehearse() -> None:
+        with checks.speculating():
+            apply_rule(ctx.layered(), inputs)
+
+    try:
+        return largest_array_bytes(jax.make_jaxpr(rehearse)())
+    except (DynamicShapeError, jax.errors.JAXTypeError):
+        return 0
+
+
+def _host_bytes(value: Any) -> int:
+    if not isinstance(value, np.ndarray):
+        return 0
+    return value.nbytes + (sum(map(len, value.flat)) if value.dtype == STRING else 0)
+
+
+def run_set_up(ctx: Context, function: Function, args: Sequence[Any]) -> list[Any]:
+    steps, memory = Allowance("max_set_up_steps"), Allowance("max_expanded_bytes")
+
+    def watch(ctx: Context, _: Function, inputs: list[Any]) -> list[Any]:
+        steps.spend(1, "Setting up the model's variables and tables runs at least {} nodes.")
+        memory.spend(_planned_bytes(ctx, inputs), _TOO_LARGE)
+        results = apply_rule(ctx, inputs)
+        if RULES[ctx.node.op].on_host or ctx.node.op in ("Add", "AddV2"):
+            memory.spend(sum(map(_host_bytes, results)), _TOO_LARGE)
+        return results
+
+    with watched_by(watch):
+        return ctx.call(function, args)
