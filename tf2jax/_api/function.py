@@ -107,11 +107,7 @@ class AnnotatedFunction:
         return "".join(letter if letter.isascii() and letter.isalnum() else "_" for letter in name)
 
     def __repr__(self) -> str:
-        program = self._program
-        if program is None:
-            return f"AnnotatedFunction({self.fn!r})"
-        traces = "".join(f"\n  {trace}" for trace in program.traces)
-        return f"<tf2jax function {program.name!r} with {len(program.variables)} params:{traces}>"
+        return repr(self._program) if self._program else f"AnnotatedFunction({self.fn!r})"
 
 
 class LoadedFunction(AnnotatedFunction):

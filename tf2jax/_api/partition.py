@@ -105,6 +105,8 @@ class _Analysis:
         self.nodes = {node.name: node for node in nodes}
         self.inputs, self.captures = args[: len(input_dtypes)], args[len(input_dtypes) :]
         self.dtypes: dict[Tensor, np.dtype] = dict(zip(self.inputs, input_dtypes, strict=True))
+        captured = dict(zip(self.captures, closure.captures, strict=True))
+        self.dtypes |= {arg: x.dtype for arg, x in captured.items() if isinstance(x, np.ndarray)}
         self.readers: dict[Tensor, list[str]] = collections.defaultdict(list)
         for node in nodes:
             self.dtypes.update((Tensor(node.name, i), d) for i, d in enumerate(node.dtypes or ()))
@@ -112,7 +114,7 @@ class _Analysis:
                 self.readers[tensor].append(node.name)
         state = {
             arg
-            for arg, capture in zip(self.captures, closure.captures, strict=True)
+            for arg, capture in captured.items()
             if isinstance(capture, Variable | StoredForest)
             or (isinstance(capture, Table) and capture.variables)
         }

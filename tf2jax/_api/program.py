@@ -33,6 +33,7 @@ INFERENCE_ONLY = (
     " `export` writes. It can still be trained, with frozen batch-norm statistics and no dropout."
     ' A tf-keras SavedModel has a training mode under function="__call__".'
 )
+_JIT_THE_CORE = "`jit` takes no strings: apply it to fn.core, after fn.preprocess"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -105,7 +106,7 @@ def as_key(rng: Any) -> Any:
     raise InputTypeError(f"rng must be one JAX key, such as jax.random.key(0), not {rng!r}.")
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Program:
     """The pure function `(params, *args, rng=None, **kwargs) -> (outputs, params)`."""
 
@@ -187,6 +188,13 @@ class Program:
             self._check_runnable(trace)
             self._stages[trace] = Stages(trace, self.warned)
         return self._stages[trace]
+
+    def __repr__(self) -> str:
+        lines = [f"tf2jax function {self.name!r} with {len(self.variables)} params:", *self.traces]
+        if any(trace.has_strings for trace in self.traces):
+            # JAX quotes this text when it refuses a string.
+            lines.append(_JIT_THE_CORE)
+        return "<" + "\n  ".join(map(str, lines)) + ">"
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_stages": {}}

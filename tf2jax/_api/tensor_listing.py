@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -22,10 +21,17 @@ from tf2jax._runtime.evaluator import Context
 from tf2jax._runtime.precision import canonical
 from tf2jax._runtime.resources import State
 from tf2jax._runtime.values import is_tensor
-from tf2jax.errors import PrecisionWarning, Tf2JaxError
+from tf2jax.errors import Tf2JaxError
 
 # Two sizes for a batch and for other dimensions. What differs between them is unknown.
 _TRIAL_SIZES = ((2, 128), (3, 256))
+
+
+class _Silenced(set[str]):
+    """Every kind of warning counts as given. A filter would silence other threads too."""
+
+    def __contains__(self, kind: object) -> bool:
+        return True
 
 
 def _shapes(
@@ -39,7 +45,7 @@ def _shapes(
 
     def run(traced_params: dict[str, Any], traced: Sequence[Any]) -> None:
         handles = open_variables(closure.variables, {**params, **traced_params})
-        ctx = Context(State(), jax.random.key(0), scope=dict(handles.items()))
+        ctx = Context(State(), jax.random.key(0), _Silenced(), scope=dict(handles.items()))
         given = [*traced, *(bind_capture(ctx, capture) for capture in closure.captures)]
         values = {arg: x for arg, x in zip(function.args, given, strict=True) if x is not None}
         for node in function.nodes:
@@ -53,8 +59,7 @@ def _shapes(
                     values.update(zip(outputs, results, strict=True))
         shapes.update({tensor: tuple(x.shape) for tensor, x in values.items() if is_tensor(x)})
 
-    with warnings.catch_warnings(action="ignore", category=PrecisionWarning):
-        jax.eval_shape(run, numeric, inputs)
+    jax.eval_shape(run, numeric, inputs)
     return shapes
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import threading
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -61,10 +62,13 @@ class Term:
 
 
 _interned: weakref.WeakValueDictionary[Any, Term] = weakref.WeakValueDictionary()
+# Terms are compared by identity, and a weak dictionary's `setdefault` is not atomic.
+_interning = threading.Lock()
 
 
 def _intern(name: str, key: Any, detail: Any, operands: Sequence[Term] = ()) -> Term:
-    return _interned.setdefault((name, key, *operands), Term(name, detail, tuple(operands)))
+    with _interning:
+        return _interned.setdefault((name, key, *operands), Term(name, detail, tuple(operands)))
 
 
 def argument(position: int) -> Term:
