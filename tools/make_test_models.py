@@ -146,7 +146,33 @@ def session_graph(path: Path) -> dict:
         return session.run(results, {x: normal(3, 6)})
 
 
-MODELS = {build.__name__: build for build in (classifier, recurrent, session_graph)}
+def tagger(path: Path) -> dict:
+    """A vocabulary file, a variable, and constants outside and inside of a function."""
+    (words := path / "words.txt").write_text("red\ngreen\nblue\n")
+    model = tf.Module()
+    model.words = tf.saved_model.Asset(str(words))
+    lines = tf.lookup.TextFileInitializer(model.words, tf.string, -2, tf.int64, -1)
+    model.table = tf.lookup.StaticHashTable(lines, 3)
+    model.embeddings = tf.Variable(normal(4, 3), name="embeddings")
+    model.offset = tf.constant(normal(3))
+
+    @tf.function(input_signature=[tf.TensorSpec([None], tf.string)])
+    def serve(words):
+        embedded = tf.gather(model.embeddings, model.table.lookup(words))
+        return {"scores": tf.reshape(embedded + model.offset, [-1, 3]) @ normal(3, 2)}
+
+    @tf.function(input_signature=[])
+    def vocabulary():
+        return {"path": tf.identity(model.words)}
+
+    tf.saved_model.save(model, str(path), {"serving_default": serve, "vocabulary": vocabulary})
+    given = np.array([b"blue", b"pink", b"red"])
+    results = {"words": given, **serve(given)}
+    words.unlink()
+    return results
+
+
+MODELS = {build.__name__: build for build in (classifier, recurrent, session_graph, tagger)}
 
 
 def main() -> None:

@@ -1,13 +1,13 @@
 import gzip
 import io
 import re
-import tarfile
 import zipfile
 
 import numpy as np
 import pytest
 from google.protobuf import text_format
 
+import tf2jax
 from tests.formats.support import LFS_POINTER, read_all, write_bundle
 from tf2jax._formats import protos
 from tf2jax._formats.model_files import read_model
@@ -64,9 +64,8 @@ def test_node_name_is_not_taken_for_a_signature(tmp_path):
 def test_saved_model(tmp_path, monkeypatch, name):
     folder = tmp_path / "run[1]"
     path = write(folder / name, ENCODINGS["text" if "txt" in name else "binary"](SAVED))
-    monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.chdir(folder)
-    for given in (folder, path, f"{folder}/", "~/run[1]", "."):
+    for given in (folder, path, f"{folder}/", "."):
         model = read_model(given)
         assert (model.path, model.assets) == (path, folder / "assets")
         assert model.checkpoint == folder / "variables" / "variables"
@@ -149,9 +148,8 @@ OTHER_FILES = {
     "onnx.pb": (b"\x08\x07\x12\x07pytorch", "ONNX"),
     "model.json": (b'{"format": "graph-model", "modelTopology": {}}', "TensorFlow.js"),
     "m.pt": (zipped("archive/data.pkl"), "PyTorch"),
-    "m.zip": (zipped("saved_model.pb"), "Unpack it"),
-    "m.tar.gz": (gzip.compress(b"model"), "Unpack it"),
-    "m.tar": (tarfile.TarInfo("saved_model.pb").tobuf(), "Unpack it"),
+    "m.pb.gz": (gzip.compress(b"model"), "Unpack it"),
+    "m.7z": (b"7z\xbc\xaf\x27\x1c", "Unpack it"),
     "lfs.pb": (LFS_POINTER, "git lfs pull"),
     "lfs.meta": (LFS_POINTER, "git lfs pull"),
     "page.pb": (b"\n\n<!DOCTYPE html><html>", "HTML"),
@@ -169,7 +167,7 @@ def test_other_files_are_explained(tmp_path, name):
     content, words = OTHER_FILES[name]
     for given in (write(tmp_path / name, content), tmp_path):
         with pytest.raises(ModelFormatError, match=f"{re.escape(name)} .*{words}"):
-            read_model(given)
+            tf2jax.load(given)
 
 
 def test_checkpoint_without_a_graph(tmp_path):
@@ -200,8 +198,8 @@ def test_folder_of_frozen_graphs(tmp_path):
 
 def test_paths_that_hold_nothing(tmp_path):
     cases = {tmp_path: "is empty", tmp_path / "a" / "b": "does not exist", "": "empty"}
-    for path, words in (cases | {"gs://bucket/model": "Download"}).items():
+    for path, words in (cases | {"a\0b": "does not exist", "x" * 5000: "does not exist"}).items():
         with pytest.raises(ModelNotFoundError, match=words):
-            read_model(path)
+            tf2jax.load(path)
     with pytest.raises(InputTypeError, match="convert"):
-        read_model(object())
+        tf2jax.load(object())

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import json
+import os
+from pathlib import Path
 from typing import Any
 
 from tf2jax._check import (
@@ -25,7 +28,14 @@ from tf2jax._check.examples import Example
 from tf2jax._check.report import Report
 from tf2jax._check.settings import Settings
 from tf2jax._check.subjects import Subject
+from tf2jax._formats.local_copy import local_copy
 from tf2jax.errors import InputError
+
+
+@dataclasses.dataclass(frozen=True)
+class _Stored:
+    path: Path
+    name: str  # As the user gave it.
 
 
 def _open(
@@ -33,8 +43,8 @@ def _open(
 ) -> tuple[Subject, Call, Example | None]:
     """The model, the call to make of it, and its inputs unless they are yet to be made."""
     is_given = bool(args or kwargs)
-    if subjects.is_path(model):
-        subject = subjects.open_stored(model, options)
+    if isinstance(model, _Stored):
+        subject = dataclasses.replace(subjects.open_stored(model.path, options), name=model.name)
     else:
         subjects.require_tensorflow("Comparing a live model")
         from tf2jax._check.tensorflow import objects
@@ -81,6 +91,14 @@ def _against_recording(
 
 def run(model: Any, args: Any, kwargs: Arrays, options: Arrays, settings: Settings) -> Report:
     progress.announce("loading the model")
+    if not isinstance(model, str | os.PathLike):
+        return _run(model, args, kwargs, options, settings)
+    with local_copy(model, options) as copy:
+        report = _run(_Stored(copy.path, os.fspath(model)), args, kwargs, options, settings)
+        return dataclasses.replace(report, notes=tuple(map(copy.as_named_by_user, report.notes)))
+
+
+def _run(model: Any, args: Any, kwargs: Arrays, options: Arrays, settings: Settings) -> Report:
     with devices.same_arithmetic():
         if settings.against is not None:
             return _against_recording(model, args, kwargs, options, settings)

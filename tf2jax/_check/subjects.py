@@ -15,7 +15,7 @@ import numpy as np
 from tf2jax._api.program import Program
 from tf2jax._check import devices
 from tf2jax._check.calls import Arrays, Call, Runner, input_specs, output_specs
-from tf2jax._formats.model_files import ModelFiles
+from tf2jax._formats.model_files import ModelFiles, read_model
 from tf2jax._graph.ir import Function, Tensor
 from tf2jax._load.entry import load
 from tf2jax._load.model import Model
@@ -42,13 +42,9 @@ class Subject:
 def require_tensorflow(purpose: str) -> None:
     if not devices.has_tensorflow():
         raise MissingDependencyError(
-            f"{purpose} needs TensorFlow: pip install 'tf2jax[tensorflow]'. Without it, a stored"
+            f"{purpose} needs TensorFlow: pip install tensorflow. Without it, a stored"
             " model can be checked against a recording."
         )
-
-
-def is_path(model: Any) -> bool:
-    return isinstance(model, str | os.PathLike)
 
 
 def _fingerprint_of_files(files: ModelFiles) -> str:
@@ -89,13 +85,19 @@ def fingerprint_of_graph(program: Program, params: Arrays) -> str:
 
 
 def open_stored(path: str | os.PathLike[str], options: Mapping[str, Any]) -> Subject:
-    """Ops without a rule are refused only when the model runs."""
+    """Ops without a rule are refused only when the model runs.
+
+    Only a path from `local_copy` can be compared, because that reads the files again.
+    """
     with deferred_refusal():
         function, params = load(path, **options)
     program = function.fn
     assert isinstance(program, Program)
     selection = {name: options[name] for name in SELECTORS if options.get(name) is not None}
-    model = functools.cache(lambda: Model(path, selection.get("tags"), with_gradients=False))
+
+    @functools.cache
+    def model() -> Model:
+        return Model(read_model(path), selection.get("tags"), with_gradients=False)
 
     def in_tensorflow(call: Call, targets: list[str]) -> contextlib.AbstractContextManager[Runner]:
         from tf2jax._check.tensorflow import functions, sessions

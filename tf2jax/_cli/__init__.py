@@ -8,6 +8,7 @@ import sys
 import traceback
 from collections.abc import Sequence
 
+from tf2jax import _config
 from tf2jax._cli import terminal
 from tf2jax._cli.arguments import parser
 
@@ -22,7 +23,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             import jax
 
             command = importlib.import_module(f"tf2jax._cli.{arguments.module}")
-            with jax.enable_x64(arguments.x64 or jax.config.read("jax_enable_x64")):
+            with (
+                jax.enable_x64(arguments.x64 or jax.config.read("jax_enable_x64")),
+                _config.overridden(dict(arguments.limit or ())),
+            ):
                 status = command.main(arguments)
             sys.stdout.flush()
             return status

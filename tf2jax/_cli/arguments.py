@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 from typing import Any, NoReturn
 
+from tf2jax import _limits
 from tf2jax._cli import terminal
 from tf2jax._version import __version__
 
@@ -38,18 +39,38 @@ def _seed(text: str) -> int:
     return int(text)
 
 
+def _limit(text: str) -> tuple[str, int | None]:
+    name, _, value = text.partition("=")
+    if name not in _limits.DEFAULTS:
+        raise argparse.ArgumentTypeError(f"choose from {', '.join(_limits.DEFAULTS)}, not {name!r}")
+    if value.lower() == "none":
+        return name, None
+    if not (value.isascii() and value.isdigit() and int(value)):
+        raise argparse.ArgumentTypeError(f"{name} takes a positive integer or none, not {value!r}")
+    return name, int(value)
+
+
 def _command(commands: Any, name: str, module: str, summary: str, more: str = "") -> Any:
     command = commands.add_parser(
         name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", epilog=more
     )
     command.set_defaults(module=module)
-    command.add_argument("model", metavar="MODEL", help="a SavedModel, .meta file or frozen graph")
+    command.add_argument(
+        "model", metavar="MODEL", help="a SavedModel, .meta file, frozen graph, archive or address"
+    )
     choice = command.add_argument_group("what to load")
     choice.add_argument("--signature", metavar="NAME", help="default: serving_default")
     choice.add_argument("--function", metavar="PATH", help="a saved tf.function, such as __call__")
     choice.add_argument("--tags", type=_names, metavar="A,B", help="which graph of a SavedModel")
     choice.add_argument("--feed", action="append", metavar="TENSOR", help="an input; repeatable")
     choice.add_argument("--fetch", action="append", metavar="TENSOR", help="an output; repeatable")
+    command.add_argument(
+        "--limit",
+        type=_limit,
+        action="append",
+        metavar="OPTION=N",
+        help="change a limit on what a model may ask for, or lift it with none; repeatable",
+    )
     command.add_argument("--x64", action="store_true", help="turn on JAX's 64-bit mode")
     command.add_argument(
         "--verbose", action="store_true", help="show tracebacks and TensorFlow's own messages"
@@ -116,7 +137,7 @@ def _add_export(commands: Any) -> None:
 def parser() -> argparse.ArgumentParser:
     root = _Parser("tf2jax", description="TensorFlow models as JAX functions.")
     root.add_argument("--version", action="version", version=f"tf2jax {__version__}")
-    root.set_defaults(verbose=False, x64=False)
+    root.set_defaults(verbose=False, x64=False, limit=None)
     commands = root.add_subparsers(required=True, metavar="COMMAND")
 
     inspect = _command(commands, "inspect", "inspect", "show what a model holds and if it converts")

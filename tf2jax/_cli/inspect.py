@@ -9,6 +9,7 @@ import json
 import math
 import warnings
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,8 @@ from tf2jax._check.traits import is_random
 from tf2jax._cli import terminal
 from tf2jax._cli.arguments import load_options
 from tf2jax._formats.dtypes import STRING, dtype_name
+from tf2jax._formats.local_copy import LocalCopy, local_copy
+from tf2jax._formats.model_files import read_model
 from tf2jax._graph.ir import INTERNAL_PREFIX
 from tf2jax._load.model import Model
 from tf2jax._runtime.support import check_supported, unsupported_ops
@@ -69,7 +72,7 @@ def _stages(call: Call) -> dict[str, Any]:
     }
 
 
-def _entry(path: str, options: dict[str, Any], with_tensors: bool) -> dict[str, Any]:
+def _entry(path: Path, options: dict[str, Any], with_tensors: bool) -> dict[str, Any]:
     subject = subjects.open_stored(path, options)
     call = default_call(subject.program)
     function = call.trace.closure.function
@@ -104,9 +107,9 @@ def _entry(path: str, options: dict[str, Any], with_tensors: bool) -> dict[str, 
     return entry | {"converts": True, "jits": reason is None, "reason": reason}
 
 
-def _survey(arguments: argparse.Namespace) -> dict[str, Any]:
+def _survey(arguments: argparse.Namespace, copy: LocalCopy) -> dict[str, Any]:
     options = load_options(arguments)
-    model = Model(arguments.model, arguments.tags)
+    model = Model(read_model(copy.path), arguments.tags)
     functions = model.objects.function_paths() if model.objects else []
     is_chosen = bool(options.keys() - {"tags"})
     choices = [] if is_chosen else [{"signature": name} for name in model.signatures]
@@ -117,11 +120,12 @@ def _survey(arguments: argparse.Namespace) -> dict[str, Any]:
         name = next(iter(choice.values()), model.files.path.stem)
         terminal.show_progress(f"inspecting {name}")
         try:
-            entries.append(_entry(arguments.model, options | choice, arguments.tensors))
+            entries.append(_entry(copy.path, options | choice, arguments.tensors))
         except (InputError, UnsupportedError) as error:
             if is_chosen and isinstance(error, InputError):
                 raise
-            entries.append({"name": name, "converts": False, "jits": False, "reason": str(error)})
+            reason = copy.as_named_by_user(str(error))
+            entries.append({"name": name, "converts": False, "jits": False, "reason": reason})
     return {
         "path": arguments.model,
         "kind": _KINDS.get(model.files.kind, "MetaGraph"),
@@ -185,7 +189,8 @@ def _lines(survey: dict[str, Any]) -> Iterator[str]:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    survey = _survey(arguments)
+    with local_copy(arguments.model) as copy:
+        survey = _survey(arguments, copy)
     lines = map(printable, _lines(survey))
     terminal.say(json.dumps(survey, indent=2) if arguments.json else "\n".join(lines))
     return 0

@@ -13,6 +13,7 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
+from tf2jax import _limits
 from tf2jax._check import progress
 from tf2jax._check.report import printable
 from tf2jax.errors import Tf2JaxError
@@ -53,6 +54,7 @@ def complain(text: str) -> None:
 
 def with_flags(message: str) -> str:
     """Errors name the keywords of `load`, for which the command line has flags."""
+    message = re.sub(rf"\b({'|'.join(_limits.DEFAULTS)})=None", r"--limit \1=none", message)
     return re.sub(rf"(?<=\s)({'|'.join(_FLAGS)})=(?=[\s.,]|$)", lambda m: _FLAGS[m[1]], message)
 
 

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+import contextlib
+import io
 import math
-import mmap
 import os
+import re
+import stat
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
 
 from tf2jax._formats import foreign
-from tf2jax.errors import ModelFormatError, ModelNotFoundError
+from tf2jax.errors import ModelFormatError, ModelNotFoundError, Tf2JaxError
 
-# A file is mapped one window at a time, so that its pages never add up in our memory.
 _WINDOW = 8 << 20
+
+
+class _UnreadableError(ModelNotFoundError, PermissionError):
+    """The user may not read a file of the model."""
 
 
 def not_found(path: Path) -> ModelNotFoundError:
@@ -25,17 +30,62 @@ def not_found(path: Path) -> ModelNotFoundError:
 
 
 def names_in(folder: Path) -> list[str]:
-    """The sorted names in a folder; none if there is no such folder."""
-    return sorted(os.listdir(folder)) if os.path.isdir(folder) else []
+    """The sorted names in a folder, without litter; none if there is no such folder."""
+    with _explaining(folder):
+        names = os.listdir(folder) if os.path.isdir(folder) else []
+    return sorted(name for name in names if not is_litter(name))
 
 
-def open_file(path: Path) -> BinaryIO:
-    if os.path.isdir(path):
-        raise ModelFormatError(f"{path} is a folder, but should be a file.")
+def is_litter(name: str) -> bool:
+    """Whether macOS put it there: it adds a "._x" for each file x, in archives and on drives."""
+    return name.startswith("._") or name in ("__MACOSX", ".DS_Store")
+
+
+def parts_inside(name: str) -> list[str] | None:
+    """The parts of a relative name that a model supplies; None if it could leave its folder.
+
+    The answer is the same on every system, so it heeds Windows's drives and separators.
+    """
+    parts = [part for part in re.split(r"[/\\]", name) if part not in ("", ".")]
+    is_rooted = name.startswith(("/", "\\")) or any(part[1:2] == ":" for part in parts)
+    return None if is_rooted or ".." in parts or "\0" in name else parts
+
+
+@contextlib.contextmanager
+def _explaining(path: Path) -> Iterator[None]:
     try:
-        return open(path, "rb")
-    except (FileNotFoundError, NotADirectoryError):
+        yield
+    except Tf2JaxError:
+        raise
+    except (FileNotFoundError, NotADirectoryError, ValueError):
         raise not_found(path) from None
+    except OSError as error:
+        kind = _UnreadableError if isinstance(error, PermissionError) else ModelNotFoundError
+        raise kind(f"{path} cannot be read: {error.strerror}.") from None
+
+
+def open_file(path: Path) -> io.BufferedReader:
+    with _explaining(path):
+        # A pipe or a device, perhaps behind a link, could be read for ever.
+        if not stat.S_ISREG(mode := os.stat(path).st_mode):
+            kind = "a folder" if stat.S_ISDIR(mode) else "a device or a pipe"
+            raise ModelFormatError(f"{path} is {kind}, but should be a file.")
+        return open(path, "rb")
+
+
+def read_head(path: Path) -> bytes:
+    """As much of a file as it takes to tell its format."""
+    with open_file(path) as file:
+        return file.read(foreign.HEAD_SIZE)
+
+
+def read_file(path: Path) -> bytes:
+    """A whole file, unless it is what a failed download left in its place."""
+    with open_file(path) as file:
+        data = file.read()
+    if stand_in := foreign.describe_text_stand_in(data[: foreign.HEAD_SIZE]):
+        raise ModelFormatError(f"{path} {stand_in}")
+    return data
 
 
 class MappedFile:
@@ -88,20 +138,10 @@ class MappedFile:
     def copy(self, offset: int, out: np.ndarray) -> None:
         """Fills the byte vector `out` with what starts at `offset`."""
         self.require(offset, len(out))
-        for done in range(0, len(out), _WINDOW):
-            self._copy_window(offset + done, out[done : done + _WINDOW])
-
-    def _copy_window(self, offset: int, out: np.ndarray) -> None:
-        lead = offset % mmap.ALLOCATIONGRANULARITY
-        try:
-            window = mmap.mmap(
-                self._file.fileno(), lead + len(out), access=mmap.ACCESS_READ, offset=offset - lead
-            )
-        except OSError:  # Some network file systems cannot be mapped.
-            out[:] = np.frombuffer(self.read(offset, len(out)), np.uint8)
-            return
-        with window:
-            out[:] = np.frombuffer(window, np.uint8, offset=lead)
+        self._file.seek(offset)
+        # Not through a mapping, which would crash if the file shrank meanwhile.
+        if self._file.readinto(out.data) != len(out):
+            raise self.damaged("was truncated while it was being read.")
 
 
 class OpenFiles:

@@ -31,10 +31,14 @@ _ONNX = f"is an ONNX model, which tf2jax does not read. {_USE_ORIGINAL}"
 _TFJS = f"is a TensorFlow.js model, which tf2jax does not read. {_USE_ORIGINAL}"
 _PYTORCH = "is a PyTorch file, not a TensorFlow model."
 _SAFETENSORS = "is a safetensors file, which holds weights but no graph."
-_ARCHIVE = "is an archive or a compressed file. Unpack it, and load what it holds."
+ARCHIVE = (
+    "is an archive or a compressed file. Unpack it, and load what it holds; a zip or tar file"
+    " also loads by its own path."
+)
 
 _ARCHIVE_MAGIC = (b"PK\x03\x04", b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"7z\xbc")
 _HTML = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html|head|body|\?xml|!--)", re.IGNORECASE)
+_PAGE_PROPER = re.compile(rb"<!doctype html.*</\w+>|<(title|h1|code)>[^<\n]+</", re.I | re.DOTALL)
 # ONNX starts with its IR version, 3 or more, where a SavedModel has its schema version, 1.
 _ONNX_START = re.compile(rb"\x08[\x03-\x1f][\x12\x3a]")
 
@@ -63,6 +67,12 @@ def describe_stand_in(head: bytes) -> str | None:
     return None
 
 
+def describe_text_stand_in(head: bytes) -> str | None:
+    """Likewise for a file that may hold any text, even none, or a vocabulary of HTML's tags."""
+    could_be_text = not head or (_HTML.match(head) and not _PAGE_PROPER.search(head))
+    return None if could_be_text else describe_stand_in(head)
+
+
 def describe_content(path: Path, head: bytes) -> str | None:
     """Describes a file of another format, from its first bytes."""
     if stand_in := describe_stand_in(head):
@@ -73,7 +83,7 @@ def describe_content(path: Path, head: bytes) -> str | None:
         if b"data.pkl" in head:
             return _PYTORCH
     if head.startswith(_ARCHIVE_MAGIC) or head[257:263] in (b"ustar\0", b"ustar "):
-        return _ARCHIVE
+        return ARCHIVE
     if head.startswith(b"\x89HDF"):
         return _HDF5
     if head[4:8] == b"TFL3":

@@ -8,43 +8,62 @@ import re
 from pathlib import Path
 from typing import Literal, TypeAlias
 
-from tf2jax._formats import files, foreign, protos
+from google.protobuf.message import EncodeError
+
+from tf2jax._formats import chunked, files, foreign, protos, riegeli
 from tf2jax._formats.protos import Message
-from tf2jax.errors import ModelFormatError
+from tf2jax.errors import ModelFormatError, UnsupportedError
 
 Kind: TypeAlias = Literal["saved_model", "meta_graph", "graph_def"]
+_Graphs: TypeAlias = tuple[Kind, tuple[Message, ...]]
 
 _CLASSES: dict[Kind, Message] = {
     "graph_def": protos.GraphDef,
     "saved_model": protos.SavedModel,
     "meta_graph": protos.MetaGraphDef,
 }
+_LARGEST_MESSAGE = 2**31 - 1
 _UTF16_BOMS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 # Binary graphs have such a byte early on: the tag that follows the first node's name.
 _CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 _FIRST_FIELD = re.compile(r"(?:\s|#[^\n]*+)*+(\w{1,80})\s*[:{<]")
 
 
-def read_graph_file(path: Path) -> tuple[Kind, tuple[Message, ...]]:
-    """The kind of a file and its MetaGraphDefs. A bare GraphDef is wrapped in one."""
-    with files.open_file(path) as file:
-        head = file.read(foreign.HEAD_SIZE)
-        other_format = foreign.describe_content(path, head)
-        # A binary graph starts with this byte, and its node names can look like any signature.
-        if other_format and not head.startswith(b"\n"):
-            raise ModelFormatError(f"{path} {other_format}")
-        file.seek(0)
-        data = file.read()
+def read_graph_file(path: Path) -> tuple[Kind, tuple[Message, ...], str | None]:
+    """A file's kind, its MetaGraphDefs, and the ending by which TensorFlow knows its encoding.
 
-    is_text = head.startswith(_UTF16_BOMS) or not _CONTROL_BYTE.search(head)
-    if found := _parse_text(path, data) if is_text else _parse_binary(path, data):
-        return found
+    A bare GraphDef is wrapped in a MetaGraphDef.
+    """
+    head = files.read_head(path)
+    other_format = foreign.describe_content(path, head)
+    # A binary graph starts with this byte, and its node names can look like any signature.
+    if other_format and not head.startswith(b"\n"):
+        raise ModelFormatError(f"{path} {other_format}")
+    suffix: str | None
+    if head.startswith(riegeli.MAGIC):
+        found, suffix = _parse_chunked(path), ".cpb"
+    elif head.startswith(_UTF16_BOMS) or not _CONTROL_BYTE.search(head):
+        found = _parse_text(path, files.read_file(path))
+        suffix = None if head.startswith((codecs.BOM_UTF8, *_UTF16_BOMS)) else ".pbtxt"
+    else:
+        found, suffix = _parse_binary(path, files.read_file(path)), ".pb"
+    if found:
+        return *found, suffix
     reason = other_format or foreign.describe_name(path)
     reason = reason or (
         "is not a SavedModel, MetaGraphDef or GraphDef with any nodes: "
         "it is truncated, damaged or of another format."
     )
     raise ModelFormatError(f"{path} {reason}")
+
+
+def saved_model_bytes(meta_graphs: tuple[Message, ...]) -> bytes:
+    """The content of a saved_model.pb."""
+    model = protos.SavedModel(saved_model_schema_version=1, meta_graphs=meta_graphs)
+    with contextlib.suppress(EncodeError, ValueError):
+        if len(data := model.SerializeToString()) <= _LARGEST_MESSAGE:
+            return bytes(data)
+    raise UnsupportedError("The graph takes more than the 2 GiB that a saved_model.pb can hold.")
 
 
 def decode_text(path: Path, data: bytes) -> str:
@@ -56,7 +75,12 @@ def decode_text(path: Path, data: bytes) -> str:
         ) from None
 
 
-def _parse_text(path: Path, data: bytes) -> tuple[Kind, tuple[Message, ...]] | None:
+def _parse_chunked(path: Path) -> _Graphs | None:
+    graphs = tuple(chunked.read_chunked(protos.SavedModel, path).meta_graphs)
+    return ("saved_model", graphs) if _is_plausible(graphs) else None
+
+
+def _parse_text(path: Path, data: bytes) -> _Graphs | None:
     text = decode_text(path, data)
     first = _FIRST_FIELD.match(text)
     if first is None:
@@ -71,7 +95,7 @@ def _parse_text(path: Path, data: bytes) -> tuple[Kind, tuple[Message, ...]] | N
     )
 
 
-def _parse_binary(path: Path, data: bytes) -> tuple[Kind, tuple[Message, ...]] | None:
+def _parse_binary(path: Path, data: bytes) -> _Graphs | None:
     # The name only decides what is tried first.
     likely = {"saved_model.pb": "saved_model", ".meta": "meta_graph"}
     first = likely.get(path.name) or likely.get(path.suffix)

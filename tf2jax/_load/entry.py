@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,8 @@ from tf2jax._api.fallback import with_fallback
 from tf2jax._api.function import AnnotatedFunction, LoadedFunction
 from tf2jax._api.patterns import Patterns
 from tf2jax._api.program import Program, Trace
+from tf2jax._formats.local_copy import local_copy
+from tf2jax._formats.model_files import ModelFiles, read_model
 from tf2jax._formats.tensors import decode_tensor
 from tf2jax._graph.ir import Tensor, Variable
 from tf2jax._load import functions, graphs
@@ -27,7 +29,7 @@ from tf2jax._load.model import Model
 from tf2jax._load.placement import Placement, load_params
 from tf2jax._load.session import Session
 from tf2jax._load.tables import fill_tables, table_params
-from tf2jax.errors import InputError
+from tf2jax.errors import InputError, ModelFormatError, UnsupportedError
 
 Names = str | Sequence[str] | None
 
@@ -47,7 +49,8 @@ def load(
     """Load a model as `fn(params, *inputs, rng=None) -> (outputs, params)`, without TensorFlow.
 
     Args:
-        path: A SavedModel, a `.meta` file or its checkpoint, or a frozen GraphDef.
+        path: A SavedModel, a `.meta` file or its checkpoint, or a frozen GraphDef; or a zip or tar
+            archive of one; or the address of any of these, if fsspec is installed.
         signature: The signature to run. By default "serving_default", or the only one.
         tags: Which of a SavedModel's graphs to use. By default the only one, or "serve".
         function: In place of a signature, the attribute path of a saved `tf.function`.
@@ -64,18 +67,38 @@ def load(
         The function, and the variables that it uses as a flat dict of JAX arrays.
     """
     kept = _config.options_to_keep(options)
-    session = Session(Model(path, tags, kept["convert_custom_gradient"]))
-    name, (binding, traces) = _choose(session, signature, function, inputs, outputs)
-    constants: dict[Variable, np.ndarray] = {}
-    if lift_constants:
-        traces, constants = lift(session, traces, lift_constants)
-    program = Program(name, binding, with_fallback(traces, kept), kept)
-    tables = [table for trace in traces for table in trace.closure.tables]
-    with _config.overridden(kept):
-        fill_tables(session, tables)
-    constants |= table_params(tables)
-    constants |= forest_params(c for trace in traces for c in trace.closure.captures)
-    return _annotated(program), load_params(session, program, constants, sharding)
+    with local_copy(path, kept) as copy, _naming(files := read_model(copy.path)):
+        session = Session(Model(files, tags, kept["convert_custom_gradient"]))
+        name, (binding, traces) = _choose(session, signature, function, inputs, outputs)
+        constants: dict[Variable, np.ndarray] = {}
+        if lift_constants:
+            traces, constants = lift(session, traces, lift_constants)
+        program = Program(name, binding, with_fallback(traces, kept), kept)
+        tables = [table for trace in traces for table in trace.closure.tables]
+        with _config.overridden(kept):
+            fill_tables(session, tables)
+        captures = [capture for trace in traces for capture in trace.closure.captures]
+        constants |= table_params(tables) | forest_params(captures)
+        params = load_params(session, program, constants, sharding)
+        if any(map(copy.is_temporary, _strings_among(captures))):
+            copy.keep_for(program)  # It hands on the path of an asset, for someone else to read.
+    return _annotated(program), params
+
+
+@contextlib.contextmanager
+def _naming(files: ModelFiles) -> Iterator[None]:
+    """Puts the graph's file into the errors that are about it, and name no file."""
+    try:
+        yield
+    except (ModelFormatError, UnsupportedError) as error:
+        if str(files.path.parent) not in str(error):
+            error.args = (f"Cannot load {files.path}. {error.args[0]}", *error.args[1:])
+        raise
+
+
+def _strings_among(captures: Iterable[Any]) -> Iterator[bytes]:
+    arrays = (capture for capture in captures if isinstance(capture, np.ndarray))
+    return (array.item() for array in arrays if array.dtype == object and not array.ndim)
 
 
 def _default_signature(model: Model) -> str | None:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tf2jax._formats.files import not_found
 from tf2jax._formats.protos import Message
 from tf2jax._graph.ir import StoredForest, Variable
 from tf2jax._ops.forests.rules import ForestContents
@@ -25,7 +26,9 @@ def stored_forest(name: str, loader: Message, asset: np.ndarray) -> StoredForest
     marker = Path(os.fsdecode(asset.item()))
     prefix = os.fsdecode(loader.attr["file_prefix"].s) if "file_prefix" in loader.attr else ""
     if not prefix and "" not in (found := prefixes_in(marker.parent)):
-        if len(found) != 1:
+        if not found:
+            raise not_found(marker.with_name(marker.name.removesuffix("done") + "data_spec.pb"))
+        if len(found) > 1:
             raise ModelFormatError(f"{marker.parent} holds {len(found)} forests for {name!r}.")
         prefix = found[0]
     model = read_ydf(marker.parent, prefix, by_value=False)

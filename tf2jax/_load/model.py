@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import os
-from collections.abc import Iterable
-from pathlib import PurePosixPath, PureWindowsPath
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from tf2jax._formats import protos
 from tf2jax._formats.checkpoint import Checkpoint, open_checkpoint
-from tf2jax._formats.model_files import ModelFiles, read_model
+from tf2jax._formats.files import parts_inside
+from tf2jax._formats.model_files import ModelFiles
 from tf2jax._formats.protos import Message
 from tf2jax._graph.decode import Body, Library
 from tf2jax._load.objects import Objects
@@ -43,11 +44,11 @@ def _choose_meta_graph(files: ModelFiles, tags: str | Iterable[str] | None) -> M
 class Model:
     def __init__(
         self,
-        path: str | os.PathLike[str] | ModelFiles,
+        files: ModelFiles,
         tags: str | Iterable[str] | None = None,
         with_gradients: bool = True,
     ) -> None:
-        self.files = path if isinstance(path, ModelFiles) else read_model(path)
+        self.files = files
         self.meta = _choose_meta_graph(self.files, tags)
         self.objects = Objects(self) if self.meta.object_graph_def.nodes else None
         custom_ops = {op.name: op for op in self.meta.meta_info_def.stripped_op_list.op}
@@ -104,7 +105,14 @@ class Model:
         if not 0 <= index < len(self.asset_files) or self.files.assets is None:
             raise ModelFormatError(f"{self.files.path} refers to asset {index}, which it lacks.")
         name = self.asset_files[index].filename
-        for path in (PurePosixPath(name), PureWindowsPath(name)):
-            if path.anchor or ".." in path.parts:
-                raise ModelFormatError(f"The asset {name!r} lies outside of the model's folder.")
+        if parts_inside(name) is None:
+            raise ModelFormatError(
+                f"{self.files.path} names the asset {name!r}, which lies outside of its folder."
+            )
         return np.array(os.fsencode(self.files.assets / name), object)
+
+
+def each_model(files: ModelFiles) -> Iterator[Model]:
+    """Every MetaGraph, whatever its tags, and without its custom gradients."""
+    for meta in files.meta_graphs:
+        yield Model(dataclasses.replace(files, meta_graphs=(meta,)), with_gradients=False)

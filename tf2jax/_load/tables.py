@@ -17,6 +17,7 @@ from tf2jax._ops.tables.text_files import READABLE
 from tf2jax._runtime.captures import bind_capture
 from tf2jax._runtime.evaluator import Context
 from tf2jax._runtime.resources import Resource, State
+from tf2jax._runtime.set_up import run_set_up
 from tf2jax._runtime.support import check_supported
 from tf2jax._runtime.tables import TableHandle
 from tf2jax.errors import ModelFormatError, UnsupportedError
@@ -45,7 +46,7 @@ class _SetUp:
             self.handle if capture is self.table else bind_capture(self.ctx, capture)
             for capture in closure.captures
         ]
-        return self.ctx.call(closure.function, [*args, *captures])
+        return run_set_up(self.ctx, closure.function, [*args, *captures])
 
 
 def _fill_object(set_up: _SetUp, objects: Objects) -> bool:

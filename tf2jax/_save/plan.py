@@ -16,7 +16,7 @@ from tf2jax._formats.protos import Message
 from tf2jax._formats.tensors import decode_static_shape
 from tf2jax._graph.ir import StoredForest, Variable
 from tf2jax._load.lifting import float_constants
-from tf2jax._load.model import Model, listing
+from tf2jax._load.model import Model, each_model, listing
 from tf2jax._load.session import Session
 from tf2jax._load.tables import fill_tables
 from tf2jax._load.weights import plain_entries, read_variables
@@ -44,8 +44,7 @@ class Plan:
 def _sessions(files: ModelFiles, tags: str | Iterable[str] | None) -> list[Session]:
     if tags is not None:
         return [Session(Model(files, tags, with_gradients=False))]
-    graphs = (dataclasses.replace(files, meta_graphs=(meta,)) for meta in files.meta_graphs)
-    return [Session(Model(graph, with_gradients=False)) for graph in graphs]
+    return list(map(Session, each_model(files)))
 
 
 def _add_constants(plan: Plan, session: Session, params: Mapping[str, Any]) -> None:

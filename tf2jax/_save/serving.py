@@ -2,19 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from tf2jax._formats import dtypes
+from tf2jax._formats.model_files import ModelFiles
 from tf2jax._formats.protos import Message
 from tf2jax._graph.ir import Tensor
 from tf2jax._load import graphs
+from tf2jax._load.entry import Names
+from tf2jax._load.model import each_model
 from tf2jax._load.session import Session
 
-Names = str | Sequence[str] | None
 _PREDICT = "tensorflow/serving/predict"
 
 
-def add_signature(session: Session, inputs: Names, outputs: Names) -> None:
+def make_servable(files: ModelFiles, inputs: Names, outputs: Names) -> bool:
+    """Edit the graphs where a SavedModel needs it; returns whether they changed."""
+    is_edited = files.kind != "saved_model"
+    for model in each_model(files):
+        meta = model.meta
+        if files.kind != "saved_model":
+            meta.meta_info_def.tags[:] = meta.meta_info_def.tags or ["serve"]
+            if not model.signatures or (inputs, outputs) != (None, None):
+                _add_signature(Session(model), inputs, outputs)
+        is_edited |= _upgrade_restore_ops(Session(model))
+    return is_edited
+
+
+def _add_signature(session: Session, inputs: Names, outputs: Names) -> None:
     """A default signature with the tensors, and the keys, that `load` would use."""
     meta = session.model.meta
     ends = [None if n is None else graphs.named_endpoints(n, {}) for n in (inputs, outputs)]
@@ -32,7 +45,7 @@ def add_signature(session: Session, inputs: Names, outputs: Names) -> None:
                     info.tensor_shape.dim.add(size=-1 if size is None else size)
 
 
-def upgrade_restore_ops(session: Session) -> bool:
+def _upgrade_restore_ops(session: Session) -> bool:
     """Replace the ops that read only V1 checkpoints; returns whether there were any."""
     graph = session.model.graph
     old = [proto for proto in graph.protos.values() if proto.op in ("Restore", "RestoreSlice")]

@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf2jax._check.calls import Arrays, Call, input_specs, output_specs
+from tf2jax._check.tensorflow import plain_files
 from tf2jax._check.tensorflow.runner import TensorFlowRunner
 from tf2jax._check.tensorflow.setup import to_numpy, to_tensor
 from tf2jax._convert import tf_internals
@@ -120,11 +121,14 @@ def _saved_trace(model: Model, root: Any, path: str, name: str) -> Any:
 
 @contextlib.contextmanager
 def restored(model: Model, call: Call, is_function: bool) -> Iterator[TensorFlowRunner]:
-    root = tf.saved_model.load(str(model.files.path.parent), list(model.meta.meta_info_def.tags))
-    path, name = call.program.name, call.trace.closure.function.name
-    if path in model.signatures and not is_function:
-        concrete = root.signatures[path]
-    else:
-        concrete = _saved_trace(model, root, path, name)
-    arguments = model.library.protos[name].signature.input_arg
-    yield _FunctionRunner(concrete, call, [str(Tensor(argument.name)) for argument in arguments])
+    with plain_files.saved_model_folder(model.files) as folder:
+        root = tf.saved_model.load(str(folder), list(model.meta.meta_info_def.tags))
+        path, name = call.program.name, call.trace.closure.function.name
+        if path in model.signatures and not is_function:
+            concrete = root.signatures[path]
+        else:
+            concrete = _saved_trace(model, root, path, name)
+        arguments = model.library.protos[name].signature.input_arg
+        yield _FunctionRunner(
+            concrete, call, [str(Tensor(argument.name)) for argument in arguments]
+        )

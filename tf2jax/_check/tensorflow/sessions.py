@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from tf2jax._check.calls import Arrays, Call, input_specs, output_specs
 from tf2jax._check.jax_side import trainable_keys
+from tf2jax._check.tensorflow import plain_files
 from tf2jax._check.tensorflow.runner import TensorFlowRunner
 from tf2jax._check.tolerance import is_inexact
 from tf2jax._convert.captures import numpy_dtype, plain_shape
@@ -65,7 +66,8 @@ class _SessionRunner(TensorFlowRunner):
         except Exception as error:
             self._found = error
         if saver is not None and model.files.checkpoint is not None and meta.HasField("saver_def"):
-            saver.restore(session, _restore_path(model.files.checkpoint))
+            with plain_files.checkpoint_prefix(model.files.checkpoint) as prefix:
+                saver.restore(session, _restore_path(prefix))
         session.run(v1.local_variables_initializer())
         session.run(stored.init_ops() or v1.tables_initializer(), self._assets)
         super().__init__(call)

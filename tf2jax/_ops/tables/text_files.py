@@ -15,7 +15,7 @@ from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.tables.rules import as_table, fill
 from tf2jax._runtime.evaluator import Context
 from tf2jax._runtime.registry import Forwarded, Static, op
-from tf2jax.errors import InvalidArgumentError, UnsupportedError
+from tf2jax.errors import InvalidArgumentError, ModelFormatError, UnsupportedError
 
 # In a context's scope: the paths of the model's assets, which are all that a graph may read.
 READABLE = "readable files"
@@ -24,8 +24,9 @@ _INTEGER = re.compile(rb"\s*[-+]?[0-9]+\s*")
 
 
 def _lines(path: Path, count: int) -> list[bytes]:
-    with files.open_file(path) as file:
-        lines = file.read().replace(b"\r", b"").split(b"\n")
+    if not (data := files.read_file(path)):
+        raise ModelFormatError(f"{path} is empty. Copy or download it again.")
+    lines = data.replace(b"\r", b"").split(b"\n")
     if not lines[-1]:
         lines.pop()
     expect(len(lines) >= count, f"{path} has {len(lines)} lines, and should have {count}.")

@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from tf2jax._formats import protos
-from tf2jax._formats.files import names_in, open_file
+from tf2jax._formats.allowances import Allowance
+from tf2jax._formats.files import names_in, read_file
 from tf2jax._formats.protos import Message
 from tf2jax._trees.sources.ydf_messages import message_class
 from tf2jax.errors import ModelFormatError, UnsupportedError
@@ -19,6 +20,7 @@ _HEADERS = {
     b"GRADIENT_BOOSTED_TREES": ("gradient_boosted_trees_header.pb", "BoostedTrees"),
     b"RANDOM_FOREST": ("random_forest_header.pb", "RandomForest"),
 }
+_PIECE = 1 << 14
 _BLOBS_HEADER, _LENGTH = struct.Struct("<2sHB3x"), struct.Struct("<I")
 
 
@@ -27,13 +29,20 @@ def prefixes_in(folder: Path) -> list[str]:
     return [name.removesuffix(_DATA_SPEC) for name in names_in(folder) if name.endswith(_DATA_SPEC)]
 
 
-def _read(path: Path) -> bytes:
-    with open_file(path) as file:
-        return file.read()
+def _decompressed(data: bytes, path: Path) -> bytes:
+    stream, parts = zlib.decompressobj(zlib.MAX_WBITS | 32), []
+    expansion = Allowance("max_expanded_bytes")
+    # A piece expands about a thousandfold at most.
+    for start in range(0, len(data), _PIECE):
+        parts.append(stream.decompress(data[start : start + _PIECE]))
+        expansion.spend(len(parts[-1]), "{} expands to at least {} bytes.", path)
+    if not stream.eof:
+        raise zlib.error
+    return b"".join(parts)
 
 
 def _blobs(path: Path) -> Iterator[bytes]:
-    data = _read(path)
+    data = read_file(path)
     try:
         magic, version, compression = _BLOBS_HEADER.unpack_from(data)
         if magic != b"BS":
@@ -42,7 +51,7 @@ def _blobs(path: Path) -> Iterator[bytes]:
             raise UnsupportedError(f"{path} has version {version} and compression {compression}.")
         data, position = data[_BLOBS_HEADER.size :], 0
         if compression:
-            data = zlib.decompress(data, wbits=zlib.MAX_WBITS | 32)
+            data = _decompressed(data, path)
         while position < len(data):
             start = position + _LENGTH.size
             position = start + _LENGTH.unpack_from(data, position)[0]
@@ -76,7 +85,7 @@ class YdfFiles:
 
     def _message(self, name: str, kind: str) -> Message:
         path = self.folder / f"{self.prefix}{name}"
-        return protos.parse(message_class(kind), _read(path), str(path))
+        return protos.parse(message_class(kind), read_file(path), str(path))
 
     def _shards(self) -> Iterator[Path]:
         if self.header.node_format != b"BLOB_SEQUENCE":

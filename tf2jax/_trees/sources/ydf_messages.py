@@ -5,10 +5,8 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from tf2jax._formats.message_specs import message_classes
 
-_Field = descriptor_pb2.FieldDescriptorProto
-# Each field is "number type name", with * before a repeated type and = before a default.
 _MESSAGES = {
     "Model": "1 bytes name, 2 int32 task, 3 int32 label_column, 5 *int32 input_features",
     "DataSpec": "1 *Column columns, 3 *Unstacked unstacked",
@@ -42,23 +40,9 @@ _MESSAGES = {
 
 
 @functools.cache
-def _pool() -> Any:
-    file = descriptor_pb2.FileDescriptorProto(name="ydf.proto", package="ydf")
-    for name, fields in _MESSAGES.items():
-        message = file.message_type.add(name=name)
-        for number, kind, label in map(str.split, filter(None, fields.split(","))):
-            label, _, default = label.partition("=")
-            field = message.field.add(name=label, number=int(number), default_value=default or None)
-            field.label = _Field.LABEL_REPEATED if kind[0] == "*" else _Field.LABEL_OPTIONAL
-            if (kind := kind.lstrip("*")) in _MESSAGES:
-                field.type, field.type_name = _Field.TYPE_MESSAGE, f".ydf.{kind}"
-            else:
-                field.type = getattr(_Field, f"TYPE_{kind.upper()}")
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(file)
-    return pool
+def _classes() -> dict[str, Any]:
+    return message_classes("ydf", _MESSAGES)
 
 
-@functools.cache
 def message_class(name: str) -> Any:
-    return message_factory.GetMessageClass(_pool().FindMessageTypeByName(f"ydf.{name}"))
+    return _classes()[name]

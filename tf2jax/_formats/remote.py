@@ -1,0 +1,153 @@
+"""Downloading a model through fsspec, and of its folder only what the model needs.
+
+Empty files stand for the others, so that the search for the model works as in a local folder.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import os
+import posixpath
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from tf2jax._formats import archives, files, model_search
+from tf2jax._formats.checkpoint import layout
+from tf2jax._formats.model_files import read_model
+from tf2jax._formats.scratch import Scratch
+from tf2jax.errors import MissingDependencyError, ModelNotFoundError, Tf2JaxError
+
+_URL = re.compile(r"([a-z0-9]+::)*[a-z][a-z0-9+]+://")
+
+
+def is_url(name: str) -> bool:
+    return bool(_URL.match(name))
+
+
+def download(url: str, new_scratch: Callable[[str], Scratch]) -> Path:
+    """The local twin of `url`. If that is an archive, or lies in one, it is yet to be unpacked.
+
+    `new_scratch` is called with the address of the folder that it is to mirror.
+    """
+    with _explaining(url):
+        import fsspec
+
+        system, path = fsspec.core.url_to_fs(url)
+        path = path.rstrip("/")
+        if system.isdir(path):
+            scratch = new_scratch(url.rstrip("/"))
+            _Mirror(system, path, scratch).fetch_model(scratch.root)
+            return scratch.root
+
+        file = next(filter(system.isfile, _outwards(path)), None)
+        folder = posixpath.dirname(file or path)
+        name = path.removeprefix(folder).lstrip("/")
+        scratch = new_scratch(url.rstrip("/").removesuffix(f"/{name}"))
+        mirror, given = _Mirror(system, folder, scratch), scratch.place(name) or scratch.root
+        if file is None:
+            # It may be a checkpoint's prefix. Only this call says when access is denied.
+            with contextlib.suppress(FileNotFoundError):
+                system.info(path)
+        else:
+            local = scratch.place(posixpath.basename(file)) or scratch.root
+            mirror.fetch(local, file)
+            if archives.is_archive(local):
+                return given
+        mirror.fetch_model(given)
+        return given
+
+
+def _outwards(path: str) -> Iterator[str]:
+    """The path, and those above it that look like the names of archives."""
+    yield path
+    for match in re.finditer(r"\.(zip|tgz|tar(\.\w+)?)(?=/)", path):
+        yield path[: match.end()]
+
+
+@contextlib.contextmanager
+def _explaining(url: str) -> Iterator[None]:
+    try:
+        yield
+    except Tf2JaxError:
+        raise
+    except ImportError as error:
+        raise MissingDependencyError(
+            f"{url} is not a local path. Download the model, or pip install fsspec and"
+            f" its package for this kind of address, such as gcsfs, s3fs or huggingface_hub."
+            f" ({error})"
+        ) from None
+    except Exception as error:  # Each file system has errors of its own.
+        raise ModelNotFoundError(f"Cannot read {url}. {type(error).__name__}: {error}") from error
+
+
+class _Mirror:
+    """A remote folder, whose twin is the root of `scratch`."""
+
+    def __init__(self, system: Any, folder: str, scratch: Scratch) -> None:
+        self._system, self._scratch = system, scratch
+        self._folders = {scratch.root: folder}
+        self._pending: dict[Path, tuple[str, int]] = {}
+
+    def fetch(self, local: Path, remote: str, size: int = 0) -> None:
+        self._scratch.reserve(size)
+        with self._system.open(remote, "rb") as content:
+            self._scratch.write(local, content, size)
+
+    def fetch_model(self, given: Path) -> None:
+        folder = self._scratch.root
+        try:
+            self._list(folder)
+        except OSError:
+            # A file may be readable where its folder is not.
+            if given == folder:
+                raise
+        while given == folder and (inner := model_search.inner_folder(folder)):
+            given = folder = folder / inner
+            self._list(folder)
+        if (state := folder / model_search.STATE_NAME).is_file():
+            self._fill(state)
+        self._list(folder / "variables")
+        try:
+            graph, _ = model_search.find_graph(given)
+        except ModelNotFoundError:
+            # With a look into the folders, the error can point to the models in them.
+            for name in files.names_in(folder)[: model_search.MOST_LISTED]:
+                self._list(folder / name)
+            graph, _ = model_search.find_graph(given)
+        self._fill(graph)
+        model = read_model(given)
+        for path in list(self._pending):
+            if layout.prefix_of(path) == model.checkpoint:
+                self._fill(path)
+        for path in model.companions:
+            self._fill(path)
+
+    def _list(self, folder: Path) -> None:
+        if (remote := self._folders.pop(folder, None)) is None:
+            return
+        for entry in self._system.ls(remote, detail=True):
+            path = entry["name"].rstrip("/")
+            inside = folder.relative_to(self._scratch.root) / posixpath.basename(path)
+            place = self._scratch.place(inside.as_posix())
+            # Object stores list a folder in itself.
+            if place is None or os.path.lexists(place) or path.strip("/") == remote.strip("/"):
+                continue
+            if entry["type"] == "directory":
+                self._scratch.make_folder(place)
+                self._folders[place] = path
+            else:
+                self._scratch.write(place, io.BytesIO(), 0)
+                self._pending[place] = path, entry.get("size") or 0
+
+    def _fill(self, path: Path) -> None:
+        """Gives a file, or all files under a folder, their content."""
+        if path in self._pending:
+            path.unlink()
+            self.fetch(path, *self._pending.pop(path))
+        elif path.is_dir():
+            self._list(path)
+            for name in files.names_in(path):
+                self._fill(path / name)
