@@ -1,4 +1,4 @@
-"""Seeded mutations: a parser gives the right value or one of our errors."""
+"""Seeded mutations of files that TensorFlow writes. tests/fuzzing has those of stored files."""
 
 import random
 
@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from tests.formats.support import assert_same, read_all, read_table, sample, save, write_table
+from tests.fuzzing.mutations import mutate
 from tf2jax._formats.model_files import read_model
 from tf2jax._formats.tensors import decode_tensor
 from tf2jax.errors import Tf2JaxError
@@ -13,19 +14,6 @@ from tf2jax.errors import Tf2JaxError
 tf = pytest.importorskip("tensorflow")
 
 ROUNDS = 300
-
-
-def mutate(data, rng):
-    at = rng.randrange(len(data))
-    return rng.choice(
-        [
-            data[:at] + bytes([data[at] ^ 1 << rng.randrange(8)]) + data[at + 1 :],
-            data[:at] + rng.randbytes(1) + data[at + 1 :],
-            data[:at] + b"\xff" * 8 + data[at:],
-            data[:at] + data[at + 1 :],
-            data[:at],
-        ]
-    )
 
 
 @pytest.fixture(params=[1, 2])

@@ -20,7 +20,9 @@ import numpy as np
 from tf2jax._check.files import replacing
 from tf2jax._check.nodes import Answer, Kernels
 from tf2jax._check.references import Noise, Reference
-from tf2jax._formats.dtypes import STRING, dtype_name
+from tf2jax._formats.allowances import Allowance
+from tf2jax._formats.dtypes import STRING, dtype_name, from_name
+from tf2jax._formats.tensors import split_strings
 from tf2jax._graph.ir import Node
 from tf2jax._version import __version__
 from tf2jax.errors import ModelFormatError, ModelNotFoundError
@@ -28,6 +30,42 @@ from tf2jax.errors import ModelFormatError, ModelNotFoundError
 _FORMAT, _VERSION, _INDEX = "tf2jax recording", 1, "recording.json"
 # Larger arrays are mostly weights' gradients, which do not compress.
 _MOST_COMPRESSED = 1 << 16
+
+# What the index holds. A list stands for any number of its item, a dict with the key `str` for
+# any number of its value, and a tuple for its first item or None.
+_ARRAY = {"id": int, "dtype": str, "shape": [int]}
+_LAYOUT = {
+    "origin": {
+        "fingerprint": str,
+        "selection": dict,
+        "trace": int,
+        "with_gradients": bool,
+        "input_notes": {str: str},
+        "function": (str,),
+    },
+    "reference": str,
+    "notes": [str],
+    "has_state": bool,
+    "targets": [str],
+    "inputs": {str: _ARRAY},
+    "results": [{"kind": str, "name": str, "value": _ARRAY, "noise": (_ARRAY,)}],
+    "nodes": {str: {"values": [(_ARRAY,)], "gradients": [(_ARRAY,)], "noise": [(_ARRAY,)]}},
+}
+
+
+def _check_layout(value: Any, layout: Any, where: str) -> None:
+    kind: type[Any] = layout if isinstance(layout, type) else type(layout)
+    if isinstance(layout, tuple):
+        if value is not None:
+            _check_layout(value, layout[0], where)
+    elif not isinstance(value, kind):
+        raise ValueError(f"{where} has the wrong type")
+    elif isinstance(layout, list):
+        for item in value:
+            _check_layout(item, layout[0], where)
+    elif isinstance(layout, dict):
+        for key in value if str in layout else layout:
+            _check_layout(value[key], layout.get(key, layout.get(str)), repr(key))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -107,8 +145,9 @@ def writing(path: str | os.PathLike[str]) -> Iterator[Writer]:
 class Recording:
     def __init__(self, path: str | os.PathLike[str], archive: zipfile.ZipFile) -> None:
         self.path, self._archive = os.fspath(path), archive
+        self._expansion, self._expanded = Allowance("max_expanded_bytes"), set[str]()
         with _refusing_damage(path):
-            self._index = index = json.loads(archive.read(_INDEX))
+            self._index = index = json.loads(self._member(_INDEX))
             if index["format"] != _FORMAT:
                 raise ValueError("it is of another format")
             if index["version"] > _VERSION:
@@ -116,19 +155,30 @@ class Recording:
                     f"{self.path} is a recording of version {index['version']}, written by"
                     f" {index['written_by']}. Upgrade tf2jax to read it."
                 )
+            _check_layout(index, _LAYOUT, "the index")
+            outputs = {item["name"] for item in index["results"] if item["kind"] == "output"}
+            if not outputs.issuperset(index["targets"]):
+                raise ValueError("it has gradients of an output that it lacks")
             fields = [field.name for field in dataclasses.fields(Origin)]
             self.origin = Origin(*(index["origin"][name] for name in fields))
-            self.origin.selection.keys()
+
+    def _member(self, name: str) -> bytes:
+        info = self._archive.getinfo(name)
+        if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise ValueError(f"{name} has an unknown compression")
+        if info.compress_type == zipfile.ZIP_DEFLATED and name not in self._expanded:
+            self._expanded.add(name)
+            self._expansion.spend(info.file_size, "{} expands to at least {} bytes.", self.path)
+        with self._archive.open(info) as member:
+            return member.read(info.file_size + 1)
 
     def _get(self, entry: Any) -> Any:
         if entry is None:
             return None
-        data = self._archive.read(f"arrays/{entry['id']}")
+        data = self._member(f"arrays/{entry['id']}")
         if entry["dtype"] != "string":
-            return np.frombuffer(data, np.dtype(entry["dtype"])).reshape(entry["shape"]).copy()
-        ends = np.cumsum([0, *entry["lengths"]])
-        texts = [data[ends[i] : ends[i + 1]] for i in range(len(ends) - 1)]
-        return np.array(texts, object).reshape(entry["shape"])
+            return np.frombuffer(data, from_name(entry["dtype"])).reshape(entry["shape"]).copy()
+        return split_strings(data, 0, entry["lengths"]).reshape(entry["shape"])
 
     def answer(self, place: str, node: Node, inputs: Sequence[Any]) -> Answer | None:
         with _refusing_damage(self.path):
@@ -159,7 +209,7 @@ class Recording:
 
 @contextlib.contextmanager
 def _refusing_damage(path: str | os.PathLike[str]) -> Iterator[None]:
-    damage = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError)
+    damage = (zipfile.BadZipFile, zlib.error, EOFError, OSError, OverflowError, RuntimeError)
     try:
         yield
     except ModelFormatError:

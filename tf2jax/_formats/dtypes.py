@@ -73,6 +73,11 @@ def to_enum(dtype: np.dtype) -> int:
     return next(e for e, other in _DTYPES.items() if other == dtype and e not in _QUANTIZED)
 
 
+def from_name(name: str) -> np.dtype:
+    """The dtype of numbers that `dtype_name` calls so. Any other name raises KeyError."""
+    return {dtype.name: dtype for dtype in _DTYPES.values() if dtype not in _NAMES}[name]
+
+
 def dtype_name(dtype: np.dtype) -> str:
     """TensorFlow's name for a dtype, such as "float32" or "string"."""
     dtype = np.dtype(dtype)

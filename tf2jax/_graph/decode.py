@@ -14,7 +14,7 @@ from tf2jax._formats.protos import Message
 from tf2jax._graph import extent, nodes
 from tf2jax._graph.custom_gradients import FindGradient, with_stored_gradients
 from tf2jax._graph.definitions import Definition, read_definition
-from tf2jax._graph.ir import Function, Node, OpReference, Tensor
+from tf2jax._graph.ir import INTERNAL_PREFIX, Function, Node, OpReference, Tensor
 from tf2jax._graph.locate import locate
 from tf2jax._graph.order import in_running_order, reachable
 from tf2jax._graph.stack import room_for
@@ -43,6 +43,8 @@ class Library:
 
     def definition(self, op: str) -> Definition | None:
         if op not in self._definitions:
+            if op.startswith(INTERNAL_PREFIX):
+                raise ModelFormatError(f"No model can have the op {op!r}.")
             own = self.protos[op].signature if op in self.protos else None
             proto = own or op_defs.op_def(op) or self._custom_ops(op)
             self._definitions[op] = proto and read_definition(proto)

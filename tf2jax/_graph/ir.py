@@ -28,7 +28,7 @@ class Tensor(NamedTuple):
     def parse(name: str) -> Tensor:
         """From `"node:1"` or `"node"`, as a GraphDef spells its tensors."""
         node, colon, port = name.rpartition(":")
-        is_port = colon and port.isascii() and port.isdigit()
+        is_port = colon and port.isascii() and port.isdigit() and len(port) < 20
         return Tensor(node, int(port)) if is_port else Tensor(name)
 
     def __str__(self) -> str:

@@ -44,7 +44,7 @@ class _Guards:
         for node in nodes:
             guards = list(map(self.of_tensor, node.inputs))
             if kind(node) == "Merge":
-                self.of_node[node.name] = frozenset.intersection(*guards)
+                self.of_node[node.name] = frozenset.intersection(*guards or [_ALWAYS])
             elif node.op != "ControlTrigger":
                 self.of_node[node.name] = _ALWAYS.union(
                     *guards, *(self.of_node.get(c, ()) for c in node.controls)

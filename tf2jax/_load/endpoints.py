@@ -91,7 +91,7 @@ def default_value(graph: Body, tensor: Tensor) -> np.ndarray | None:
     if proto.op != "PlaceholderWithDefault":
         return None
     source = graph.node(tensor.node).inputs[0].node
-    return graph.node(source).attrs["value"] if graph.op_of(source) == "Const" else None
+    return graph.node(source).attrs.get("value") if graph.op_of(source) == "Const" else None
 
 
 def _unread(graph: Body) -> list[Message]:

@@ -19,10 +19,11 @@ def _python_trace(objects: Objects, name: str, binding: PythonBinding) -> tuple[
     """The trace, and the keywords of its call."""
     concrete = objects.concrete(name)
     arguments = decode_structure(concrete.canonicalized_input_signature)
-    if not (isinstance(arguments, tuple) and len(arguments) == 2):
-        raise ModelFormatError(f"The saved arguments of {name!r} are damaged.")
     outputs = decode_structure(concrete.output_signature)
-    return Trace.of_call(objects.closure(name), binding, *arguments, outputs), set(arguments[1])
+    match arguments:
+        case [list() | tuple() as args, dict() as kwargs]:
+            return Trace.of_call(objects.closure(name), binding, args, kwargs, outputs), set(kwargs)
+    raise ModelFormatError(f"The saved arguments of {name!r} are damaged.")
 
 
 def _declared_order(wrapper: Function, keywords: list[str]) -> tuple[str, ...]:

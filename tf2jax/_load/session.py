@@ -36,11 +36,14 @@ class Session:
         return self._decoded[name]
 
     def variable_defs(self, collection: str) -> list[Message]:
+        items = self.model.collection(collection)
+        if not all(isinstance(item, str | bytes) for item in items):
+            raise ModelFormatError(f"The collection {collection!r} does not hold variables.")
         return [
             protos.VariableDef(variable_name=item)
             if isinstance(item, str)
             else protos.parse(protos.VariableDef, item, f"The collection {collection!r}")
-            for item in self.model.collection(collection)
+            for item in items
         ]
 
     @functools.cached_property

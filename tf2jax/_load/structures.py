@@ -68,8 +68,11 @@ def gradient_layout(results: Message) -> tuple[int, ...]:
     if kind in ("list_value", "tuple_value"):
         return tuple(n for item in getattr(results, kind).values for n in gradient_layout(item))
     if kind == "type_spec_value":
-        has_dense_shape = decode_structure(results.type_spec_value.type_state)[3] is not None
-        return (2 + has_dense_shape,)
+        state = decode_structure(results.type_spec_value.type_state)
+        if not (isinstance(state, tuple) and len(state) > 3):
+            raise ModelFormatError("The saved spec of an IndexedSlices is damaged.")
+        dense_shape_dtype = state[3]
+        return (2 + (dense_shape_dtype is not None),)
     return (int(kind == "tensor_spec_value"),)
 
 

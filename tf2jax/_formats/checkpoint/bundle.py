@@ -78,7 +78,8 @@ class Bundle:
                 )
                 for stored in entry.slices
             ]
-        if 0 in shape and entry.size > 4:  # An empty tensor of strings holds a checksum.
+        # An empty tensor of strings holds a checksum.
+        if 0 in shape and entry.size > (4 if dtype == dtypes.STRING else 0):
             raise ModelFormatError(f"{self._index} gives data to a tensor of shape {shape}.")
         piece = slices.Piece(slices.whole(shape), functools.partial(read, key, shape))
         return [self._viewable(piece, key, dtype)]

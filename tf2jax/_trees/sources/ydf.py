@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tf2jax._formats.allowances import Allowance
 from tf2jax._formats.protos import Message
 from tf2jax._trees.features import Feature
 from tf2jax._trees.forest import NEVER, Categories, Forest, Head, Projection, Reading, Tree
@@ -18,6 +19,7 @@ from tf2jax.errors import ModelFormatError, Tf2JaxError, UnsupportedError
 _KINDS: dict[int, Any] = {1: "number", 4: "category", 5: "set", 7: "boolean", 9: "number"}
 _OTHER_KINDS = {2: "NUMERICAL_SET", 3: "NUMERICAL_LIST", 6: "CATEGORICAL_LIST", 8: "STRING"}
 _OTHER_KINDS |= {10: "HASH", 11: "NUMERICAL_VECTOR_SEQUENCE"}
+_BYTES_PER_CATEGORY = 64  # As an item of a Python set.
 _INTEGER_DTYPES = range(1, 9)
 _OTHER_TASKS = {6: "ANOMALY_DETECTION", 7: "SURVIVAL_ANALYSIS"}
 _LINKS = {1: "sigmoid", 3: "softmax", 6: "sigmoid", 7: "bounded_exp"}
@@ -38,6 +40,8 @@ class YdfModel:
 
 def _vocabulary(column: Message) -> dict[bytes, int] | None:
     spec = column.categorical
+    if spec.size < 0:
+        raise ValueError(f"a column has {spec.size} categories")
     return None if spec.is_integerized else {item.key: item.value.index for item in spec.items}
 
 
@@ -48,6 +52,7 @@ class _Reader:
         # For categories that the matrix holds by value: the value of each number but 0.
         self.values: dict[int, dict[int, int]] = {}
         self.width = 0
+        self.expansion = Allowance("max_expanded_bytes")
         parts = {
             group.first_column + index: (group.name.decode(errors="replace"), index)
             for group in files.spec.unstacked
@@ -68,6 +73,12 @@ class _Reader:
             self.features[index] = feature
             self.width += feature.width
 
+    def _every_category(self, count: int) -> range:
+        """A column can declare any number of categories without storing them."""
+        claim = "The forest in {} declares categories that would take {} bytes."
+        self.expansion.spend(count * _BYTES_PER_CATEGORY, claim, self.files.folder)
+        return range(count)
+
     def _membership(self, split: Message, elements: Sequence[int]) -> _Test:
         feature = self.features[split.column]
         inside = {element for element in elements if 0 <= element < feature.size}
@@ -78,7 +89,7 @@ class _Reader:
             return feature.start, 0.5, Projection(columns, weights, [0.0] * len(columns))
         # Unknown categories go where number 0 does, so those that go the other way are listed.
         listed_go_right = 0 not in inside
-        listed = inside if listed_go_right else set(range(feature.size)) - inside
+        listed = inside if listed_go_right else set(self._every_category(feature.size)) - inside
         if split.column in self.values:
             listed = {self.values[split.column][number] for number in listed}
         elif split.missing_is_positive == listed_go_right:
@@ -120,7 +131,9 @@ class _Reader:
             return ()
         label = self.columns[self.files.model.label_column]
         names = {number: key for key, number in (_vocabulary(label) or {}).items()}
-        return tuple(names.get(i, b"%d" % i) for i in range(1, label.categorical.size))
+        return tuple(
+            names.get(i, b"%d" % i) for i in self._every_category(label.categorical.size)[1:]
+        )
 
     def _leaf(self, node: Message, classes: int) -> Sequence[float]:
         if self.files.has_numeric_leaves:
