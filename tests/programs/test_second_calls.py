@@ -1,5 +1,7 @@
 """What a second call with the same shapes need not do again."""
 
+import pickle
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -40,6 +42,8 @@ def test_jit_may_be_applied_anew_for_each_call(part):
     with recorded_events() as events:
         jax.jit(part(fn))(params, x)
     assert events == []
+    copied = pickle.loads(pickle.dumps(part(fn)))
+    jax.tree.map(assert_close, copied(params, x), jax.jit(part(fn))(params, x))
 
 
 def test_a_plain_call_compiles_its_scan_once_and_uses_each_calls_numbers():

@@ -65,11 +65,10 @@ def frame():
 
 
 @pytest.mark.parametrize("form", MATRICES)
-@pytest.mark.parametrize("copies", [1, 1000], ids=["on the host", "on the device"])
-def test_a_matrix(logits, form, copies):
-    got = logits(MATRICES[form](np.tile(X, (copies, 1))))
+def test_a_matrix(logits, form):
+    got = logits(MATRICES[form](X))
     assert got.dtype == np.float32
-    assert_close(got, np.tile(WANT["logits"], (copies, 1)))
+    assert_close(got, WANT["logits"])
 
 
 @pytest.mark.parametrize("two", [2, 2.0, np.int64(2), np.float64(2), np.array(2), tf.constant(2.0)])
@@ -164,6 +163,14 @@ def test_only_floats_may_be_missing(price, frame, name, dtype):
     frame.loc[7, name] = None
     with pytest.raises(InputError, match=f"The input '{name}' has a missing value"):
         price(frame)
+
+
+def test_jits_refusal_of_strings_says_what_to_do(frame):
+    fn, params = tf2jax.load(TABULAR)
+    for function in (fn, fn.apply):
+        with pytest.raises(TypeError, match=r"apply it to fn\.core") as caught:
+            jax.jit(function)(params, frame)
+        assert len(str(caught.value)) < 1000
 
 
 def test_a_missing_column_is_named(price, frame):

@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from tf2jax._api.arrays import is_frame
 from tf2jax.errors import InputTypeError, MissingInputError
 
 Parameter = inspect.Parameter
@@ -83,8 +84,10 @@ class NamedBinding:
             )
         return spelled[0]
 
-    def columns_of(self, frame: Any) -> dict[str, Any]:
-        """The columns of a data frame that are named after inputs."""
+    def columns(self, args: tuple[Any, ...]) -> dict[str, Any]:
+        """If the only argument is a data frame: its columns that are named after inputs."""
+        if len(args) != 1 or not is_frame(frame := args[0]):
+            return {}
         keywords = set(map(self._keyword, self.names))
         return {key: frame[key] for key in frame.columns if self._keyword(str(key)) in keywords}
 

@@ -14,7 +14,6 @@ import tf2jax._api.options  # extends the key of JAX's caches before anything of
 import tf2jax._ops  # noqa: F401 - registers the rules
 from tf2jax import _config
 from tf2jax._api import inputs, running, structure
-from tf2jax._api.arrays import is_frame
 from tf2jax._api.binding import Binding, NamedBinding, PythonBinding
 from tf2jax._api.inputs import Leeway
 from tf2jax._api.params import used_params
@@ -137,8 +136,7 @@ class Program:
             return self._choose(self.binding.bind(args, kwargs))
         except InputError as error:
             # A data frame that does not fit as a matrix may be the dict of inputs.
-            is_table = isinstance(self.binding, NamedBinding) and len(args) == 1 and is_frame(*args)
-            if is_table and (columns := self.binding.columns_of(*args)):
+            if isinstance(self.binding, NamedBinding) and (columns := self.binding.columns(args)):
                 return self.choose((columns,), kwargs)
             modes = (trace.inputs.get("training", False) for trace in self.traces)
             if kwargs.get("training") is not True or any(modes):
