@@ -1,36 +1,133 @@
-"""The convolutions that are written differently for a CPU."""
+"""The ops that are written differently for a CPU, against JAX's own."""
+
+import functools
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import tf2jax
 from tests.stored import CLASSIFIER, assert_close, recorded
+from tf2jax._ops.linalg.products import batch_mat_mul
 from tf2jax._ops.nn.convolution import convolve
+from tf2jax._ops.nn.pooling import avg_pool, max_pool
 
 RANDOM = np.random.default_rng(0)
-KERNELS = {"depthwise": (3, 2, 1, 4), "pointwise": (1, 1, 4, 5), "small image": (3, 3, 4, 5)}
 
 
-@pytest.mark.parametrize("name", KERNELS)
-def test_only_a_cpu_gets_them_and_the_option_turns_them_off(name):
-    x, kernel = (RANDOM.standard_normal(s, np.float32) for s in ((2, 7, 4, 4), KERNELS[name]))
+def whole(*shape):
+    """Whole numbers tie often, and their sums are exact in any order."""
+    return RANDOM.integers(-3, 4, shape).astype(np.float32)
 
-    def compiled():
-        def loss(x, kernel):
-            return (convolve(x, kernel, (1, 2, 1, 1), "SAME", dilations=(1, 1, 2, 1)) ** 2).mean()
 
-        return jax.jit(jax.value_and_grad(loss, (0, 1)))
+def convolution(strides=(1, 1), rates=(1, 1), pads=None):
+    padding = ("EXPLICIT", (0, 0, *pads, 0, 0)) if pads else ("SAME", ())
+    return lambda x, k: convolve(x, k, (1, *strides, 1), *padding, dilations=(1, *rates, 1))
 
-    def has_convolution(platform):
-        lowered = compiled().trace(x, kernel).lower(lowering_platforms=(platform,))
-        return "stablehlo.convolution" in lowered.as_text()
 
-    assert [has_convolution(platform) for platform in ("cpu", "cuda", "tpu")] == [False, True, True]
-    got = compiled()(x, kernel)
+SMALL, LARGE = (2, 7, 4, 4), (2, 17, 14, 4)
+CONVOLUTIONS = {
+    "depthwise": (convolution((2, 1), (1, 2)), SMALL, (3, 2, 1, 4)),
+    "strided depthwise": (convolution((2, 3), pads=(1, 2, 3, 0)), SMALL, (3, 2, 1, 4)),
+    "depth multiplier": (convolution(), SMALL, (2, 2, 1, 8)),
+    "groups": (convolution((1, 2)), SMALL, (2, 3, 2, 6)),
+    "pointwise": (convolution((2, 1)), LARGE, (1, 1, 4, 5)),
+    "small image": (convolution((2, 1), (1, 2)), SMALL, (3, 3, 4, 5)),
+    "tiles": (convolution((2, 3), pads=(0, 0, 1, 1)), LARGE, (2, 3, 4, 5)),
+    "strided": (convolution((2, 2)), LARGE, (3, 4, 4, 5)),
+    "one axis": (lambda x, k: convolve(x, k, (1, 3, 1), "VALID", (), "NWC"), (2, 9, 4), (2, 1, 4)),
+}
+
+
+def with_gradients(function, *args):
+    y, pull_back = jax.vjp(function, *args)
+    return y, pull_back((jnp.arange(y.size, dtype=y.dtype) % 7 - 2).reshape(y.shape))
+
+
+def lowered(function, args, platform):
+    return jax.jit(function).trace(*args).lower(lowering_platforms=(platform,)).as_text()
+
+
+def check_against_plain(function, *args):
+    """Other platforms get the ops that they get without the option, and a CPU the same numbers."""
+
+    def elsewhere():
+        texts = [lowered(function, args, platform) for platform in ("cuda", "tpu")]
+        ops = ("convolution", "reduce_window", "slice", "optimization_barrier")
+        return [text.count(f"stablehlo.{op}") for text in texts for op in ops]
+
+    native, text, got = elsewhere(), lowered(function, args, "cpu"), jax.jit(function)(*args)
     with tf2jax.override_config("optimize", False):
-        assert has_convolution("cpu")
-        jax.tree.map(assert_close, got, compiled()(x, kernel))
+        assert elsewhere() == native
+        assert lowered(function, args, "cpu") != text
+        jax.tree.map(assert_close, got, jax.jit(function)(*args))
+
+
+@pytest.mark.parametrize("name", CONVOLUTIONS)
+def test_convolutions_and_their_gradients(name):
+    function, *shapes = CONVOLUTIONS[name]
+    check_against_plain(functools.partial(with_gradients, function), *(whole(*s) for s in shapes))
+
+
+@pytest.mark.parametrize(
+    "transform",
+    [
+        lambda f: lambda x, k: jax.vmap(f, (1, None))(jnp.stack([x, -x], 1), k),
+        lambda f: lambda x, k: jax.vmap(f, (None, 0))(x, jnp.stack([k, 2 * k])),
+        lambda f: lambda x, k: jax.vmap(lambda x: with_gradients(f, x[None], k))(x),
+        lambda f: lambda x, k: jax.jvp(functools.partial(with_gradients, f), (x, k), (x + 1, -k)),
+        lambda f: functools.partial(with_gradients, lambda x, k: with_gradients(f, x, k)[1][1]),
+    ],
+    ids=["mapped input", "mapped kernel", "per example", "forward", "second order"],
+)
+def test_a_convolution_under_transformations(transform):
+    function, arguments = transform(convolution((1, 2))), (whole(*SMALL), whole(1, 2, 1, 4))
+    got = jax.jit(function)(*arguments)
+    with tf2jax.override_config("optimize", False):
+        jax.tree.map(assert_close, got, jax.jit(function)(*arguments))
+
+
+def test_a_convolution_exports_for_any_batch_and_several_platforms():
+    function, kernel = functools.partial(with_gradients, convolution((1, 2))), whole(1, 3, 1, 4)
+    x = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n, 7, 4, 4"), np.float32)
+    exported = jax.export.export(jax.jit(function), platforms=("cpu", "cuda"))(x, kernel)
+    x = whole(*SMALL)
+    with tf2jax.override_config("optimize", False):
+        jax.tree.map(assert_close, exported.call(x, kernel), jax.jit(function)(x, kernel))
+
+
+def test_a_convolution_keeps_the_precision_that_held_when_it_was_called():
+    def precise(x, kernel):
+        with jax.default_matmul_precision("float32"):
+            return convolution()(x, kernel)
+
+    with jax.default_matmul_precision("bfloat16"):
+        text = lowered(
+            functools.partial(with_gradients, precise), (whole(*SMALL), whole(1, 1, 4, 4)), "cuda"
+        )
+    assert text.count("precision HIGHEST") == 6
+
+
+@pytest.mark.parametrize(
+    ("pool", "window", "strides", "padding"),
+    [
+        (max_pool, (2, 2), (2, 2), "VALID"),
+        (max_pool, (3, 2), (2, 3), "SAME"),
+        (avg_pool, (3, 2), (1, 3), "SAME"),
+    ],
+)
+def test_pooling_with_ties(pool, window, strides, padding):
+    attrs = {"ksize": (1, *window, 1), "strides": (1, *strides, 1), "padding": padding}
+    function = functools.partial(pool, **attrs, data_format="NHWC")
+    check_against_plain(functools.partial(with_gradients, function), whole(*LARGE))
+
+
+def test_a_few_rows_times_a_large_transposed_matrix():
+    function = functools.partial(batch_mat_mul, adj_x=False, adj_y=True)
+    check_against_plain(
+        functools.partial(with_gradients, function), whole(3, 2, 64), whole(1, 1 << 14, 64)
+    )
 
 
 def test_apply_returns_only_the_outputs():

@@ -11,7 +11,7 @@ import numpy as np
 
 from tf2jax._formats.dtypes import STRING, dtype_name
 from tf2jax._graph.ir import Node
-from tf2jax._runtime import bfloat16, folding, mixed_precision, values
+from tf2jax._runtime import bfloat16, folding, values
 from tf2jax._runtime.precision import HOW_TO_ENABLE_X64, canonical, is_narrowed, kind_of
 from tf2jax._runtime.registry import Kind, Rule
 from tf2jax._runtime.values import Symbolic, Wide
@@ -146,12 +146,7 @@ class RuleCall:
             return None
         if not folding.is_foldable(self.operands):
             return None
-        details = [
-            *self.node.attrs.items(),
-            self.arguments,
-            bfloat16.in_force(),
-            mixed_precision.is_on(),
-        ]
+        details = [*self.node.attrs.items(), self.arguments]
         key = (self.rule, self.node.op, _hashable(details))
         folded = folding.fold(key, self._compute, self.operands)
         if folded is None or self.node.dtypes is None or all(map(values.is_host, self.operands)):

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import functools
+import math
+
+import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.linalg.matrices import adjoint_of
-from tf2jax._runtime import mixed_precision
+from tf2jax._runtime import mixed_precision, rewrites
 from tf2jax._runtime.registry import Array, op
+
+_FEW_ROWS, _MANY_WEIGHTS = 32, 1 << 20
 
 
 def _check_inner_sizes(a: Array, b: Array, a_axis: int, b_axis: int) -> None:
@@ -18,13 +24,30 @@ def _check_inner_sizes(a: Array, b: Array, a_axis: int, b_axis: int) -> None:
     )
 
 
+def _contract(a: Array, matrix: Array, a_axis: int, matrix_axis: int) -> Array:
+    """The matrix is read as it lies: in a loop, XLA would copy its transpose at every step."""
+    axes = (((a_axis,), (matrix_axis,)), ((), ()))
+    rows = math.prod(size for axis, size in enumerate(a.shape) if axis != a_axis)
+    is_thin = isinstance(rows, int) and 1 < rows <= _FEW_ROWS
+    is_large = isinstance(matrix.size, int) and matrix.size >= _MANY_WEIGHTS
+    if matrix_axis == 1 and is_thin and is_large and rewrites.apply_to(a, matrix):
+
+        def swapped(a: Array, matrix: Array) -> Array:
+            # XLA repacks the right factor at each call, so that should be the small one.
+            product = lax.dot_general(matrix, a, (((1,), (a_axis,)), ((), ())))
+            return jnp.moveaxis(lax.optimization_barrier(product), 0, -1)
+
+        plain = functools.partial(lax.dot_general, dimension_numbers=axes)
+        return lax.platform_dependent(a, matrix, cpu=swapped, default=plain)
+    return mixed_precision.product(lambda a, b: lax.dot_general(a, b, axes), a, matrix)
+
+
 @op("MatMul", ignore=["grad_a", "grad_b"], may_overflow=True)
 def mat_mul(a: Array, b: Array, *, transpose_a: bool, transpose_b: bool) -> Array:
     expect(a.ndim == b.ndim == 2, f"Two matrices are needed, not shapes {a.shape} and {b.shape}.")
     a_axis, b_axis = int(not transpose_a), int(transpose_b)
     _check_inner_sizes(a, b, a_axis, b_axis)
-    axes = (((a_axis,), (b_axis,)), ((), ()))
-    return mixed_precision.product(lambda a, b: lax.dot_general(a, b, axes), a, b)
+    return _contract(a, b, a_axis, b_axis)
 
 
 @op("SparseMatMul", ignore=["a_is_sparse", "b_is_sparse"])
@@ -37,7 +60,11 @@ def sparse_mat_mul(a: Array, b: Array, *, transpose_a: bool, transpose_b: bool) 
 def batch_mat_mul(x: Array, y: Array, *, adj_x: bool, adj_y: bool) -> Array:
     expect(min(x.ndim, y.ndim) >= 2, f"Matrices are needed, not shapes {x.shape} and {y.shape}.")
     _check_inner_sizes(x, y, -2 if adj_x else -1, -1 if adj_y else -2)
-    return mixed_precision.matmul(adjoint_of(x) if adj_x else x, adjoint_of(y) if adj_y else y)
+    x = adjoint_of(x) if adj_x else x
+    if x.dtype == y.dtype and all(size == 1 for size in y.shape[:-2]):
+        x, matrix = lax.broadcast_to_rank(x, max(x.ndim, y.ndim)), y.squeeze(range(y.ndim - 2))
+        return _contract(x, matrix.conj() if adj_y else matrix, x.ndim - 1, int(adj_y))
+    return mixed_precision.matmul(x, adjoint_of(y) if adj_y else y)
 
 
 @op("BatchMatMul", ignore=["grad_x", "grad_y"], may_overflow=True)

@@ -17,12 +17,19 @@ _SELU_SCALE = 1.0507009873554805
 _SELU_SCALE_ALPHA = 1.7580993408473768
 
 
-def _with_slope(chain: Callable[[Array, Array], Array]) -> Callable[..., Callable[..., Array]]:
-    """Give a function the derivative `chain(tangent, x)`."""
+def _with_slope(
+    chain: Callable[[Array, Array], Array], *, from_result: bool = False
+) -> Callable[..., Callable[..., Array]]:
+    """Give a function the derivative `chain(tangent, x)`.
+
+    With `from_result`, `chain` gets the result instead, so that a gradient need not keep `x`.
+    """
 
     def decorate(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
         wrapped = jax.custom_jvp(function)
-        wrapped.defjvps(lambda tangent, _, x: chain(tangent, x).astype(x.dtype))
+        wrapped.defjvps(
+            lambda tangent, y, x: chain(tangent, y if from_result else x).astype(x.dtype)
+        )
         return functools.wraps(function)(
             lambda x: (wrapped if jnp.issubdtype(x.dtype, jnp.floating) else function)(x)
         )
@@ -41,7 +48,7 @@ def relu_grad(gradients: Array, features: Array) -> Array:
 
 
 @op("Relu")
-@_with_slope(relu_grad)
+@_with_slope(relu_grad, from_result=True)
 def relu(x: Array) -> Array:
     return jnp.maximum(x, 0)
 
@@ -52,7 +59,7 @@ def relu6_grad(gradients: Array, features: Array) -> Array:
 
 
 @op("Relu6")
-@_with_slope(relu6_grad)
+@_with_slope(relu6_grad, from_result=True)
 def relu6(x: Array) -> Array:
     return jnp.clip(x, 0, 6)
 

@@ -14,9 +14,9 @@ from jax import lax
 
 from tf2jax._ops.nn import windows
 from tf2jax._ops.nn.common import check, check_rank, check_shape, is_fixed, transposed
-from tf2jax._ops.nn.cpu_convolution import Geometry, faster_way
+from tf2jax._ops.nn.cpu_convolution import Convolution
 from tf2jax._ops.nn.windows import Ints
-from tf2jax._runtime import mixed_precision
+from tf2jax._runtime import bilinear, mixed_precision, rewrites
 from tf2jax._runtime.registry import Array, Static, op
 
 
@@ -24,16 +24,15 @@ def lower_convolution(
     x: Array, kernel: Array, axes: Ints, strides: Ints, pads: windows.Pads, rates: Ints, groups: int
 ) -> Array:
     """The one place where a convolution becomes JAX. The kernel is [*window, in, out]."""
-    rank = x.ndim
-    layout = (0, 1 if axes[0] == 2 else rank - 1, *axes)
-    numbers = lax.ConvDimensionNumbers(layout, (rank - 1, rank - 2, *range(rank - 2)), layout)
     if not is_fixed(*(width for pad in pads for width in pad)):
         # JAX's convolution takes no symbolic padding.
         x, pads = windows.padded(x, axes, pads), [(0, 0)] * len(axes)
-    if axes[0] == 1 and not mixed_precision.is_on():
-        geometry = Geometry(tuple(strides), tuple((a, b) for a, b in pads), tuple(rates), groups)
-        if way := faster_way(geometry, x, kernel):
-            return way(x, kernel)
+    if axes[0] == 1 and is_fixed(*x.shape[1:], *kernel.shape) and rewrites.apply_to(x, kernel):
+        widths = tuple((int(before), int(after)) for before, after in pads)
+        conv = Convolution(x.shape[1:-1], x.shape[-1], kernel.shape, strides, widths, rates)
+        if conv.is_worth_rewriting:
+            return bilinear.compute(conv, bilinear.OUTPUT, x, kernel)
+    numbers = windows.dimension_numbers(axes)
     # XLA sums bfloat16 products in float32 by itself, but on a CPU not those of float16.
     dtype = np.float32 if x.dtype == np.float16 else x.dtype
     return mixed_precision.product(

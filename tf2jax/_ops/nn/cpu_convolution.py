@@ -1,101 +1,236 @@
-"""Other ways to write a convolution, for the cases in which XLA's own is slow on a CPU."""
+"""Other ways to write a convolution and its gradients, where XLA's own are slow on a CPU."""
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import itertools
 import math
 import operator
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from tf2jax._config import get_config
-from tf2jax._ops.nn.common import is_fixed
+from tf2jax._ops.nn import windows
+from tf2jax._ops.nn.windows import Ints
+from tf2jax._runtime.bilinear import INPUT, OUTPUT, WEIGHTS
 from tf2jax._runtime.registry import Array
 
-# Each tap is one more op to compile.
+# Each tap, or place in the window, is one more op to compile.
 _MAX_TAPS = 49
 # On an image with more positions than this, copying its patches costs more than it saves.
-_MAX_POSITIONS_FOR_PATCHES = 16
+_MAX_POSITIONS_FOR_PATCHES = {OUTPUT: 16, INPUT: 36, WEIGHTS: 36}
+
+Way = Callable[["Convolution", Array, Array], Array]
 
 
-class Geometry(NamedTuple):
-    """For an input that has its channels last."""
+@dataclasses.dataclass(frozen=True)
+class Convolution:
+    """A `bilinear.Product` of an input that has its channels last, and a kernel."""
 
-    strides: tuple[int, ...]
+    sizes: Ints
+    depth: int
+    kernel_shape: Ints
+    strides: Ints
     pads: tuple[tuple[int, int], ...]
-    rates: tuple[int, ...]
-    groups: int
+    rates: Ints
 
-    def sizes(self, x: Array, kernel: Array) -> list[int]:
-        axes = zip(x.shape[1:], kernel.shape, self.pads, self.rates, self.strides, strict=False)
-        return [(n + sum(pad) - (k - 1) * rate - 1) // step + 1 for n, k, pad, rate, step in axes]
+    @property
+    def window(self) -> Ints:
+        return self.kernel_shape[:-2]
+
+    @property
+    def groups(self) -> int:
+        return self.depth // self.kernel_shape[-2]
+
+    @property
+    def axes(self) -> Ints:
+        return tuple(range(1, len(self.sizes) + 1))
+
+    @functools.cached_property
+    def counts(self) -> Ints:
+        """The output's sizes."""
+        padded = [size + sum(pad) for size, pad in zip(self.sizes, self.pads, strict=True)]
+        extent = windows.dilated(self.window, self.rates)
+        return tuple(map(int, windows.window_counts(padded, extent, self.strides)))
+
+    @property
+    def is_tiling(self) -> bool:
+        """Whether the windows lie side by side."""
+        return self.window == self.strides and max(self.rates) == 1
+
+    @property
+    def is_worth_rewriting(self) -> bool:
+        is_empty = 0 in (*self.sizes, *self.counts, *self.kernel_shape)
+        return not is_empty and any(_faster_way(self, part) for part in range(3))
+
+    def shape(self, part: int, a: Any, b: Any) -> tuple[Any, ...]:
+        if part == INPUT:
+            return (b.shape[0], *self.sizes, self.depth)
+        if part == OUTPUT:
+            return (a.shape[0], *self.counts, self.kernel_shape[-1])
+        return self.kernel_shape
+
+    def anywhere(self, part: int, a: Array, b: Array) -> Array:
+        return _part_of(_native, part, self, a, b)
+
+    def on_cpu(self, part: int, a: Array, b: Array) -> Array:
+        way = _faster_way(self, part)
+        return way(self, a, b) if way else self.anywhere(part, a, b)
 
 
-def _native(geometry: Geometry, x: Array, kernel: Array) -> Array:
-    rank = x.ndim
-    layout = (0, rank - 1, *range(1, rank - 1))
-    numbers = lax.ConvDimensionNumbers(layout, (rank - 1, rank - 2, *range(rank - 2)), layout)
-    strides, pads, rates, groups = geometry
-    return lax.conv_general_dilated(x, kernel, strides, pads, None, rates, numbers, groups)
+def _faster_way(conv: Convolution, part: int) -> Way | None:
+    taps, is_dense = math.prod(conv.window), conv.groups == 1
+    is_depthwise = 1 < conv.groups == conv.depth == conv.kernel_shape[-1]
+    if is_dense and conv.is_tiling and (part != OUTPUT or taps == 1):
+        return functools.partial(_part_of, _product_of_patches, part)
+    if 1 < conv.groups == conv.depth < conv.kernel_shape[-1] <= conv.depth * _MAX_TAPS:
+        return functools.partial(_with_repeated_channels, part)
+    if part == WEIGHTS and not is_dense:
+        return _grouped_kernel
+    if taps > _MAX_TAPS:
+        return None
+    if is_dense and (taps == 1 or math.prod(conv.counts) <= _MAX_POSITIONS_FOR_PATCHES[part]):
+        return functools.partial(_part_of, _product_of_patches, part)
+    if part == INPUT and (is_dense or is_depthwise) and max(conv.strides) > 1 == max(conv.rates):
+        return _input_by_phases
+    if is_depthwise:
+        return _depthwise_input if part == INPUT else _sum_of_shifts
+    return None
 
 
-def _taps(geometry: Geometry, x: Array, kernel: Array) -> list[Array]:
-    """For each place in the window, the part of the input that it meets."""
-    spans = [
-        (n - 1) * s + 1 for n, s in zip(geometry.sizes(x, kernel), geometry.strides, strict=True)
-    ]
-    if any(map(any, geometry.pads)):
-        widths = [(0, 0, 0), *((*pad, 0) for pad in geometry.pads), (0, 0, 0)]
-        x = lax.pad(x, np.zeros((), x.dtype), widths)
-    taps = []
-    for place in itertools.product(*map(range, kernel.shape[:-2])):
-        starts = list(map(operator.mul, place, geometry.rates))
-        limits = (x.shape[0], *map(operator.add, starts, spans), x.shape[-1])
-        taps.append(lax.slice(x, (0, *starts, 0), limits, (1, *geometry.strides, 1)))
-    return taps
+def _part_of(forward: Way, part: int, conv: Convolution, a: Array, b: Array) -> Array:
+    """Any part, from a way to compute the output."""
+    if part == OUTPUT:
+        return forward(conv, a, b)
+    like = jax.ShapeDtypeStruct(conv.shape(part, a, b), a.dtype)
+    if part == INPUT:
+        return jax.linear_transpose(lambda x: forward(conv, x, a), like)(b)[0]
+    return jax.linear_transpose(lambda kernel: forward(conv, a, kernel), like)(b)[0]
 
 
-def _sum_of_shifts(geometry: Geometry, x: Array, kernel: Array) -> Array:
-    # Without the barrier, XLA computes whatever made the input again for each tap.
-    taps = _taps(geometry, lax.optimization_barrier(x), kernel)
-    weights = lax.split(kernel.reshape(1, -1), [kernel.shape[-1]] * len(taps), 1)
-    terms = (tap * weight[0] for tap, weight in zip(taps, weights, strict=True))
-    return functools.reduce(operator.add, terms)
-
-
-def _product_of_patches(geometry: Geometry, x: Array, kernel: Array) -> Array:
-    patches = jnp.concatenate(_taps(geometry, x, kernel), -1)
-    rows = patches.reshape(math.prod(patches.shape[:-1]), patches.shape[-1])
-    return (rows @ kernel.reshape(-1, kernel.shape[-1])).reshape(
-        *patches.shape[:-1], kernel.shape[-1]
+def _native(conv: Convolution, x: Array, kernel: Array) -> Array:
+    numbers = windows.dimension_numbers(conv.axes)
+    return lax.conv_general_dilated(
+        x, kernel, conv.strides, conv.pads, None, conv.rates, numbers, conv.groups
     )
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def _by_platform(
-    on_cpu: Callable[..., Array], geometry: Geometry, x: Array, kernel: Array
-) -> Array:
-    cpu, default = (functools.partial(way, geometry) for way in (on_cpu, _native))
-    return lax.platform_dependent(x, kernel, cpu=cpu, default=default)
+def _padded(conv: Convolution, x: Array) -> Array:
+    return windows.padded(x, conv.axes, list(conv.pads)) if any(map(any, conv.pads)) else x
 
 
-def faster_way(geometry: Geometry, x: Array, kernel: Array) -> Callable[..., Any] | None:
-    """A function of the input and the kernel, if there is one that beats XLA's on a CPU."""
-    if not (
-        get_config("optimize") and x.dtype == np.float32 and is_fixed(*x.shape[1:], *kernel.shape)
-    ):
-        return None
-    taps, sizes = math.prod(kernel.shape[:-2]), geometry.sizes(x, kernel)
-    if min(sizes) < 1 or 0 in (*x.shape, *kernel.shape) or taps > _MAX_TAPS:
-        return None
-    if 1 < geometry.groups == x.shape[-1] == kernel.shape[-1]:
-        return functools.partial(_by_platform, _sum_of_shifts, geometry)
-    if geometry.groups == 1 and (taps == 1 or math.prod(sizes) <= _MAX_POSITIONS_FOR_PATCHES):
-        return functools.partial(_by_platform, _product_of_patches, geometry)
-    return None
+def _tap_starts(conv: Convolution) -> list[Ints]:
+    places = itertools.product(*map(range, conv.window))
+    return [tuple(map(operator.mul, place, conv.rates)) for place in places]
+
+
+def _tap_spans(conv: Convolution) -> list[int]:
+    return windows.dilated(conv.counts, conv.strides)
+
+
+def _tap(conv: Convolution, padded: Array, starts: Ints) -> Array:
+    """The part of the input that one place in the window meets."""
+    limits = (padded.shape[0], *map(operator.add, starts, _tap_spans(conv)), conv.depth)
+    return lax.slice(padded, (0, *starts, 0), limits, (1, *conv.strides, 1))
+
+
+def _product_of_patches(conv: Convolution, x: Array, kernel: Array) -> Array:
+    x = _padded(conv, x)
+    if conv.is_tiling:
+        patches = windows.tiles(x, conv.axes, conv.window)
+        last = patches.ndim - 1
+        patches = patches.transpose(0, *range(1, last, 2), *range(2, last, 2), last)
+    else:
+        # Axis by axis, since XLA compiles a kernel for each part of a longer concatenation.
+        patches = x
+        lines = zip(conv.axes, conv.window, conv.rates, conv.strides, _tap_spans(conv), strict=True)
+        for axis, taps, rate, stride, span in reversed(list(lines)):
+            starts = range(0, taps * rate, rate)
+            parts = [lax.slice_in_dim(patches, at, at + span, stride, axis) for at in starts]
+            patches = jnp.concatenate(parts, -1)
+    matrix = lax.collapse(kernel, 0, -1)
+    rows = patches.reshape(x.shape[0] * math.prod(conv.counts), len(matrix))
+    return lax.dot(rows, matrix).reshape(conv.shape(OUTPUT, x, kernel))
+
+
+def _sum_of_shifts(conv: Convolution, x: Array, kernel: Array) -> Array:
+    x, places = _padded(conv, x), itertools.product(*map(range, conv.window))
+    weights = (
+        lax.slice(kernel, (*at, 0, 0), (*(i + 1 for i in at), 1, conv.depth)) for at in places
+    )
+    taps = (_tap(conv, x, starts) for starts in _tap_starts(conv))
+    return functools.reduce(lax.add, map(lax.mul, taps, weights))
+
+
+def _with_repeated_channels(part: int, conv: Convolution, a: Array, b: Array) -> Array:
+    """A depth multiplier, as a plain depthwise convolution of more channels."""
+    wide = dataclasses.replace(conv, depth=conv.kernel_shape[-1])
+    if part != INPUT:
+        return wide.on_cpu(part, jnp.repeat(a, wide.depth // conv.depth, -1), b)
+    x = wide.on_cpu(INPUT, a, b)
+    copies = x.reshape(*x.shape[:-1], conv.depth, wide.depth // conv.depth)
+    return functools.reduce(lax.add, jnp.unstack(copies, axis=-1))
+
+
+def _depthwise_input(conv: Convolution, kernel: Array, y: Array) -> Array:
+    """The output, spread out again and convolved with the mirrored kernel."""
+    extent, spans = windows.dilated(conv.window, conv.rates), _tap_spans(conv)
+    if max(conv.strides) > 1:
+        gaps = [(0, 0, stride - 1) for stride in (1, *conv.strides, 1)]
+        y = lax.pad(y, np.zeros((), y.dtype), gaps)
+    axes = zip(conv.sizes, extent, spans, conv.pads, strict=True)
+    pads = tuple((width - 1 - pad[0], size + pad[0] - span) for size, width, span, pad in axes)
+    mirrored = dataclasses.replace(conv, sizes=tuple(spans), strides=(1,) * len(spans), pads=pads)
+    return _sum_of_shifts(mirrored, y, lax.rev(kernel, range(len(spans))))
+
+
+def _grouped_kernel(conv: Convolution, x: Array, y: Array) -> Array:
+    """A loop, so that only one tap is in memory at a time."""
+    x, origin = _padded(conv, x), (0,) * len(conv.sizes)
+    shape, zero = (x.shape[0], *_tap_spans(conv), conv.depth), np.int32(0)
+
+    def at_tap(starts: Array) -> Array:
+        shifted = lax.dynamic_slice(x, (zero, *starts, zero), shape, allow_negative_indices=False)
+        tap, rows = _tap(conv, shifted, origin), y.size // y.shape[-1]
+        if conv.groups == y.shape[-1] == conv.depth:
+            # XLA sums columns twice as fast if that is written as a matrix product.
+            return lax.dot(jnp.ones(rows, y.dtype), (tap * y).reshape(rows, conv.depth))
+        grouped = (v.reshape(rows, conv.groups, v.shape[-1] // conv.groups) for v in (tap, y))
+        return jnp.einsum("rgi,rgo->igo", *grouped)
+
+    return lax.map(at_tap, np.array(_tap_starts(conv), np.int32)).reshape(conv.kernel_shape)
+
+
+def _input_by_phases(conv: Convolution, kernel: Array, y: Array) -> Array:
+    """Each `stride`-th line of the input meets only each `stride`-th tap.
+
+    XLA instead spreads the output out, and multiplies by all the zeros in between.
+    """
+    axis = next(axis for axis, stride in enumerate(conv.strides) if stride > 1)
+    stride, size, count = conv.strides[axis], conv.sizes[axis], conv.counts[axis]
+    lines = -(-size // stride)
+
+    def changed(values: tuple[Any, ...], value: Any) -> tuple[Any, ...]:
+        return (*values[:axis], value, *values[axis + 1 :])
+
+    def phase(line: int) -> Array:
+        before, first_tap = divmod(line + conv.pads[axis][0], stride)
+        taps = len(range(first_tap, conv.window[axis], stride))
+        unstrided = dataclasses.replace(
+            conv,
+            sizes=changed(conv.sizes, lines),
+            kernel_shape=changed(conv.kernel_shape, taps),
+            strides=changed(conv.strides, 1),
+            pads=changed(conv.pads, (before, count + taps - 1 - lines - before)),
+        )
+        if not taps or before >= count + taps - 1:
+            return jnp.zeros(unstrided.shape(INPUT, kernel, y), y.dtype)
+        return unstrided.on_cpu(INPUT, lax.slice_in_dim(kernel, first_tap, None, stride, axis), y)
+
+    woven = jnp.stack(list(map(phase, range(stride))), axis + 2)
+    return lax.slice_in_dim(lax.collapse(woven, axis + 1, axis + 3), 0, size, axis=axis + 1)

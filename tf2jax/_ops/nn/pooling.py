@@ -14,6 +14,7 @@ from jax import lax
 
 from tf2jax._ops.nn import windows
 from tf2jax._ops.nn.common import check, check_shape, lowest, transposed, widened
+from tf2jax._ops.nn.cpu_pooling import reduce_windows
 from tf2jax._ops.nn.patches import split_axis
 from tf2jax._ops.nn.windows import Ints
 from tf2jax._runtime.checks import require
@@ -33,6 +34,9 @@ class _Pool:
 
     def reduce(self, x: Any, initial: Any, combine: Callable[..., Any]) -> Any:
         return lax.reduce_window(x, initial, combine, self.window, self.strides, self.pads)
+
+    def combined(self, x: Array, combine: Callable[..., Any]) -> Array:
+        return reduce_windows(x, combine, self.window, self.strides, self.pads)
 
 
 def _pool(
@@ -77,7 +81,7 @@ def avg_pool(x: Array, *, ksize: Ints, strides: Ints, padding: str, data_format:
     pool = _pool(x.shape, ksize, strides, padding, data_format)
     check(ksize[data_format.index("C")] == 1, "An average cannot be taken across the channels.")
     x = widened(x)
-    sums = pool.reduce(x, np.zeros((), x.dtype), lax.add)
+    sums = pool.combined(x, lax.add)
     counts: Any = 1
     for axis, (extent, stride, pad) in enumerate(zip(ksize, strides, pool.pads, strict=True)):
         if pad == (0, 0):
@@ -108,7 +112,7 @@ def _maxima(x: Array, pool: _Pool) -> Array:
     if jnp.issubdtype(x.dtype, jnp.floating):
         # TensorFlow's search starts from the lowest finite number, which no NaN replaces.
         x = jnp.where(jnp.isnan(x), jnp.finfo(x.dtype).min, x)
-    return pool.reduce(x, lowest(x.dtype), lax.max)
+    return pool.combined(x, lax.max)
 
 
 @op("MaxPool", limits="A NaN gets no gradient; in TensorFlow it does if it leads its window.")

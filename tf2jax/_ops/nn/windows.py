@@ -76,6 +76,22 @@ def padded(x: Array, axes: Sequence[int], pads: Pads) -> Array:
     return lax.pad(x, np.zeros((), x.dtype), config)
 
 
+def tiles(x: Array, axes: Sequence[int], window: Sequence[int]) -> Array:
+    """Replace each axis with two: the windows that fit side by side, and the places in one."""
+    for axis, size in reversed(list(zip(axes, window, strict=True))):
+        count = x.shape[axis] // size
+        x = lax.slice_in_dim(x, 0, count * size, axis=axis)
+        x = x.reshape(*x.shape[:axis], count, size, *x.shape[axis + 1 :])
+    return x
+
+
+def dimension_numbers(axes: Ints) -> lax.ConvDimensionNumbers:
+    """For an input and an output with these spatial axes, and a kernel of [*window, in, out]."""
+    rank = len(axes) + 2
+    layout = (0, 1 if axes[0] == 2 else rank - 1, *axes)
+    return lax.ConvDimensionNumbers(layout, (rank - 1, rank - 2, *range(rank - 2)), layout)
+
+
 def window_pads(
     shape: Sequence[Any],
     axes: Sequence[int],

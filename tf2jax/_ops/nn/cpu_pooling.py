@@ -1,0 +1,81 @@
+"""Pooling axis by axis. On a CPU, XLA's windows are slow, and so above all are their gradients."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from tf2jax._ops.nn import windows
+from tf2jax._ops.nn.common import is_fixed, lowest
+from tf2jax._ops.nn.windows import Ints
+from tf2jax._runtime import rewrites
+from tf2jax._runtime.registry import Array
+
+# Each place along a window is one more op to compile.
+_MAX_WIDTH = 4
+
+
+def reduce_windows(
+    x: Array, combine: Callable[..., Any], window: Ints, strides: Ints, pads: windows.Pads
+) -> Array:
+    """The `lax.max` or the `lax.add` of each window. There must be no NaN for a maximum."""
+    lines = [(size, *pad) for size, pad in zip(x.shape[1:], pads[1:], strict=True)]
+    fits = all(
+        is_fixed(*line) and line[0] and width <= min(sum(line), _MAX_WIDTH)
+        for line, width in zip(lines, window[1:], strict=True)
+    )
+    # XLA is quick to sum windows that lie side by side.
+    gains = combine is lax.max or window != strides
+    if fits and gains and rewrites.apply_to(x):
+        return _by_platform(x, combine, window, strides, tuple(pads))
+    return _by_windows(x, combine, window, strides, pads)
+
+
+def _identity(combine: Callable[..., Any], dtype: Any) -> np.ndarray:
+    return lowest(dtype) if combine is lax.max else np.zeros((), dtype)
+
+
+def _by_windows(
+    x: Array, combine: Callable[..., Any], window: Ints, strides: Ints, pads: Sequence[Any]
+) -> Array:
+    return lax.reduce_window(x, _identity(combine, x.dtype), combine, window, strides, pads)
+
+
+def _places(x: Array, axis: int, width: int, stride: int) -> Sequence[Array]:
+    """For each place along the window, the lines that it meets."""
+    count = (x.shape[axis] - width) // stride + 1
+    # The gradient of a strided slice is slow, so the lines are first dealt out into phases.
+    rounds = count + (width - 1) // stride
+    x = windows.padded(x, [axis], [(0, rounds * stride - x.shape[axis])])
+    phases = jnp.unstack(windows.tiles(x, [axis], [stride]), axis=axis + 1)
+    starts = (divmod(place, stride) for place in range(width))
+    return [lax.slice_in_dim(phases[phase], at, at + count, axis=axis) for at, phase in starts]
+
+
+def _first_maximum(best: Array, other: Array) -> Array:
+    return lax.select(other > best, other, best)
+
+
+def _by_axes(
+    x: Array, combine: Callable[..., Any], window: Ints, strides: Ints, pads: Sequence[Any]
+) -> Array:
+    x = lax.pad(x, _identity(combine, x.dtype), [(*pad, 0) for pad in pads])
+    # The last axis goes first, so that of equal elements the first one wins, as in TensorFlow.
+    for axis in reversed(range(x.ndim)):
+        if (window[axis], strides[axis]) != (1, 1):
+            parts = _places(x, axis, window[axis], strides[axis])
+            x = functools.reduce(_first_maximum if combine is lax.max else combine, parts)
+    return x
+
+
+@functools.partial(jax.jit, static_argnums=(1, 2, 3, 4))
+def _by_platform(x: Array, *how: Any) -> Array:
+    return lax.platform_dependent(
+        x, cpu=lambda x: _by_axes(x, *how), default=lambda x: _by_windows(x, *how)
+    )
