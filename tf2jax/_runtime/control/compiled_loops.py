@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Sequence
 from typing import Any
@@ -25,6 +26,7 @@ from tf2jax._runtime.host_jaxprs import HostValue
 from tf2jax._runtime.jax_internals import as_function
 from tf2jax._runtime.lists import ListForm
 from tf2jax._runtime.padded import PaddedForm, PaddedTensor
+from tf2jax._runtime.reuse import compiled_once
 from tf2jax._runtime.values import host_tensor, is_host, known
 from tf2jax.errors import DynamicShapeError, GradientError
 
@@ -120,10 +122,11 @@ class CompiledLoop:
         count = len(jaxpr.constvars)
 
         def run(*args: jax.Array) -> Arrays:
-            consts, first = args[:count], list(args[count:])
-            return lax.while_loop(
-                lambda xs: xs[0], lambda xs: list(map(jnp.asarray, step(*consts, *xs))), first
-            )
+            def body(leaves: Arrays) -> Arrays:
+                return list(map(jnp.asarray, step(*args[:count], *leaves)))
+
+            loop = functools.partial(lax.while_loop, lambda leaves: leaves[0], body)
+            return compiled_once(loop, list(args[count:]))
 
         return run
 

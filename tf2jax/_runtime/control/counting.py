@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tf2jax._config import get_config
 from tf2jax._runtime import elements, host_jaxprs
 from tf2jax._runtime.elements import Linear, Step, Switching
 from tf2jax._runtime.host_jaxprs import MAX_PARTIAL_SIZE, Environment, HostValue, fits
@@ -96,7 +97,9 @@ class Counting:
     def history(self) -> Iterator[list[HostValue]]:
         """The leaves before the first step and after each one."""
         leaves = self._first
-        for _ in range(MAX_SIMULATED_STEPS):
+        limit = get_config("max_simulated_ops")
+        affordable = MAX_SIMULATED_STEPS if limit is None else limit // max(len(self._equations), 1)
+        for _ in range(min(MAX_SIMULATED_STEPS, 2 + affordable)):
             yield leaves
             leaves = [
                 leaf if host_jaxprs.is_complete(leaf) else None for leaf in self._next(leaves)
