@@ -59,9 +59,9 @@ def test_a_plain_call_compiles_its_scan_once_and_uses_each_calls_numbers():
 
 def test_a_plain_call_compiles_its_while_loop_once():
     fn, params = tf2jax.load(RECURRENT, function="halve")
-    assert fn.apply(params, 3 * 2.0**40) == 0.75
+    assert fn.apply(params, jax.device_put(np.float32(3 * 2.0**40))) == 0.75
     with recorded_events() as events:
-        assert fn.apply(params, 5 * 2.0**50) == 0.625
+        assert fn.apply(params, jax.device_put(np.float32(5 * 2.0**50))) == 0.625
     assert COMPILATION not in events
 
 
