@@ -17,8 +17,10 @@ import jax
 import numpy as np
 
 import tf2jax
+from tests.built import Model
 from tests.formats.support import assert_same, read_all, read_table, write_table
 from tests.fuzzing.mutations import mutate, mutate_field, mutate_json
+from tests.stablehlo.support import load_module
 from tests.stored import CLASSIFIER, DATA, RECURRENT, SESSION
 from tests.trees.stored import MODEL as FORESTS
 from tf2jax import trees
@@ -149,6 +151,39 @@ def graph(rng, folder):
     jax.eval_shape(lambda arrays, key: call(params | arrays, key), arrays, jax.random.key(0))
 
 
+def _tf1_loop_with_a_branch(nodes, x):
+    floats = nodes.floats
+    start, limit = (
+        floats("Enter", value, frame_name=b"loop", is_constant=value != x)
+        for value in (x, nodes.const(9))
+    )
+    merged = floats("Merge", start, "next", N=2)
+    switch = floats("Switch", merged, nodes.add("LoopCond", floats("Less", merged, limit)))
+    inside = floats("Identity", f"{switch}:1")
+    branch = floats("Switch", inside, floats("Greater", inside, floats("Sin", inside)))
+    sides = floats("Neg", branch), floats("AddV2", f"{branch}:1", f"{branch}:1")
+    floats("NextIteration", floats("Merge", *sides, N=2), name="next")
+    return floats("Exit", switch)
+
+
+def tf1_control_flow(rng, folder):
+    path = Model().frozen(folder, _tf1_loop_with_a_branch)
+    proto = protos.GraphDef.FromString(path.read_bytes())
+    for node in rng.sample(list(proto.node[1:]), rng.choice([1, 1, 2, 3])):
+        other = rng.choice(proto.node)
+        if rng.random() < 0.3:
+            node.input.append(f"^{other.name}")
+        elif node.input and rng.random() < 0.8:
+            node.input[rng.randrange(len(node.input))] = f"{other.name}:{rng.random() < 0.2:d}"
+        else:
+            node.op = other.op
+            node.ClearField("attr")
+            node.MergeFrom(protos.NodeDef(attr=other.attr))
+    path.write_bytes(proto.SerializeToString())
+    fn, params = tf2jax.load(path, inputs="x", outputs="y")
+    jax.eval_shape(fn, params, np.float32(1))
+
+
 def _is_literal(value):
     return isinstance(value, bool) or getattr(value, "dtype", None) == dtypes.STRING
 
@@ -247,14 +282,21 @@ def _modules():
 
 
 def stablehlo(rng, folder):
-    parse(mutate(rng.choice(_modules()), rng))
+    module = parse(data := mutate(rng.choice(_modules()), rng))
+    if rng.random() < 0.2:
+        specs = [
+            jax.ShapeDtypeStruct([size or 2 for size in type_.shape or ()], type_.dtype)
+            for type_ in module.arg_types
+        ]
+        results = [type_.dtype for type_ in module.result_types]
+        jax.eval_shape(load_module(data, [spec.dtype for spec in specs], results), *specs)
 
 
 TARGETS = {
     target.__name__: target
     for target in (
-        *(checkpoint, checkpoint_with_valid_checksums, tensor, graph, ydf_forest, boosted_forest),
-        *(recording, recording_with_valid_checksums, stablehlo),
+        *(checkpoint, checkpoint_with_valid_checksums, tensor, graph, tf1_control_flow),
+        *(ydf_forest, boosted_forest, recording, recording_with_valid_checksums, stablehlo),
     )
 }
 

@@ -14,6 +14,7 @@ ROUNDS = {
     "checkpoint_with_valid_checksums": 150,
     "tensor": 200,
     "graph": 100,
+    "tf1_control_flow": 60,
     "ydf_forest": 25,
     "recording": 25,
     "recording_with_valid_checksums": 8,

@@ -1,6 +1,7 @@
 """Below the limits, no model overflows the stack. Cycles and recursion are named."""
 
 import concurrent.futures
+import pickle
 import sys
 
 import jax
@@ -47,12 +48,13 @@ def test_nested_functions_run_compile_and_differentiate(deep):
     assert (value, slope) == pytest.approx((np.sin(1) + DEPTH, np.cos(1)))
 
 
-def test_nested_functions_are_cut_and_lifted(deep):
-    fn, params = tf2jax.load(deep, outputs="y", lift_constants=True)
-    assert len(params) == DEPTH
+def test_nested_functions_are_lifted_pickled_and_cut(deep):
     fn, params = tf2jax.load(deep, lift_constants=True)
     zeros = {key: np.zeros(1, FLOAT) for key in params}
-    assert fn.apply(zeros, 1.0)["y"] == pytest.approx(np.sin(1))
+    assert pickle.loads(pickle.dumps(fn)).apply(zeros, 1.0)["y"] == pytest.approx(np.sin(1))
+    innermost = "/".join(["n0"] * (DEPTH + 1))
+    fn, params = tf2jax.load(deep, outputs=innermost)
+    assert fn.apply(params, 1.0)[innermost] == pytest.approx(np.sin(1))
 
 
 def test_nested_branches_in_threads(tmp_path):

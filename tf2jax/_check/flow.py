@@ -9,6 +9,7 @@ from typing import Any
 from tf2jax._formats import op_defs
 from tf2jax._formats.dtypes import RESOURCE
 from tf2jax._graph.ir import Closure, Function, Node, Tensor, Variable
+from tf2jax._graph.stack import room_for
 
 Labels = frozenset[Hashable]
 # From a node and the labels of each of its inputs to the labels of its outputs.
@@ -45,7 +46,9 @@ class Flow:
             frozenset([_Handle(capture)]) if isinstance(capture, Variable) else NONE
             for capture in closure.captures
         ]
-        self.results = list(map(self._read, self._call(closure.function, [*inputs, *captured])))
+        with room_for(closure.function.depth):
+            results = self._call(closure.function, [*inputs, *captured])
+        self.results = list(map(self._read, results))
 
     def of_variable(self, variable: Variable) -> Labels:
         return self._stored[_Handle(variable)]

@@ -101,6 +101,10 @@ class Function:
         object.__setattr__(self, "depth", max((f.depth + 1 for f in callees), default=0))
         object.__setattr__(self, "size", sum(node.size for node in self.nodes))
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self.__post_init__()
+
     def callees_first(self) -> list[Function]:
         """Each function that this one leads to, before any that calls it, and then this one."""
         found, seen = [self], {self}
@@ -246,6 +250,10 @@ class Closure:
     function: Function
     captures: tuple[Capture, ...] = ()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Once its callees are written, `pickle` need not recurse into those of a function.
+        return _closure_of_last, (self.function.callees_first(), self.captures)
+
     def pruned(self) -> Closure:
         """Without the captures that the function does not use."""
         function, first = self.function, len(self.function.args) - len(self.captures)
@@ -273,3 +281,7 @@ class Closure:
             n.attrs["variable"] for _, n in self.function.walk() if n.op == LIFTED_CONSTANT
         )
         return tuple(dict.fromkeys(item for item in captures if isinstance(item, Variable)))
+
+
+def _closure_of_last(functions: list[Function], captures: tuple[Capture, ...]) -> Closure:
+    return Closure(functions[-1], captures)

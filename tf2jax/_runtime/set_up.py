@@ -16,7 +16,7 @@ from tf2jax._runtime.dispatch import apply_rule
 from tf2jax._runtime.evaluator import Context, watched_by
 from tf2jax._runtime.folding import largest_array_bytes
 from tf2jax._runtime.registry import RULES
-from tf2jax.errors import DynamicShapeError
+from tf2jax.errors import LimitError
 
 _TOO_LARGE = "Setting up the model's variables and tables would compute at least {} bytes."
 
@@ -33,7 +33,9 @@ def _planned_bytes(ctx: Context, inputs: Sequence[Any]) -> int:
 
     try:
         return largest_array_bytes(jax.make_jaxpr(rehearse)())
-    except (DynamicShapeError, jax.errors.JAXTypeError):
+    except LimitError:
+        raise
+    except Exception:  # If it is not due to tracing, the real run raises it again.
         return 0
 
 

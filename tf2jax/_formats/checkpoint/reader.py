@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import difflib
-import math
 import os
 from collections.abc import Iterator, KeysView
 from pathlib import Path
@@ -12,7 +11,6 @@ from pathlib import Path
 import numpy as np
 
 from tf2jax._formats import dtypes, files, protos, tensors
-from tf2jax._formats.allowances import enforce
 from tf2jax._formats.checkpoint import layout, slices
 from tf2jax._formats.checkpoint.bundle import Bundle
 from tf2jax._formats.checkpoint.v1 import SliceTables
@@ -80,8 +78,6 @@ class Checkpoint:
         with self._reading(name):
             _, dtype = self._store.spec(name)
             tensors.require_data_dtype(dtype)
-            size = math.prod(slices.box_shape(box)) * dtype.itemsize
-            enforce("max_tensor_bytes", size, "It is declared to have {} bytes.")
             return slices.assemble(box, dtype, self._store.pieces(name), verify)
 
     def verify(self, name: str, box: slices.Box) -> None:

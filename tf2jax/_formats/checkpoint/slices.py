@@ -12,6 +12,7 @@ from typing import TypeAlias
 import numpy as np
 
 from tf2jax._formats import dtypes
+from tf2jax._formats.allowances import enforce
 from tf2jax._formats.protos import Message
 from tf2jax.errors import ModelFormatError
 
@@ -103,6 +104,7 @@ def assemble(
     """
     met = [(piece, part) for piece in pieces if _volume(part := _intersect(piece.box, wanted))]
     _check_cover(wanted, [part for _, part in met])
+    enforce("max_tensor_bytes", _volume(wanted) * dtype.itemsize, "It would take {} bytes.")
     if len(met) == 1 and met[0][0].box == wanted:
         return met[0][0].read()
     out = None

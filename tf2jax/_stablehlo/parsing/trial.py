@@ -64,7 +64,8 @@ class _Worker:
     def refusal(self, data: bytes, seconds: int) -> str:
         request = b"%d %d\n" % (len(data), seconds), data
         with self._lock:
-            answer = self._ask(*request) if self._process else b""
+            is_running = self._process is not None and self._process.poll() is None
+            answer = self._ask(*request) if is_running else b""
             # An old worker may have ended for being idle, so only a new one's end counts.
             if not answer and self._can_start:
                 self.stop()

@@ -54,7 +54,11 @@ def _refusal(data: bytes) -> str:
             module = _jax.mlir.deserialize_portable_artifact(data, context)
         except (RuntimeError, ValueError, MemoryError):
             return next(filter(str.strip, diagnostics), "It cannot be read.")
-        module.operation.get_asm(binary=True, large_elements_limit=64, print_generic_op_form=True)
+        # Printing touches each type and attribute, as the caller will.
+        with contextlib.suppress(RuntimeError, ValueError):
+            module.operation.get_asm(
+                binary=True, large_elements_limit=64, print_generic_op_form=True
+            )
     return ""
 
 
