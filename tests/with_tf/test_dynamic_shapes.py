@@ -326,3 +326,27 @@ def test_a_traced_end_beyond_32_bits_does_not_wrap_around():
     with jax.enable_x64(True):
         fn = tf2jax.convert_functional(lambda x, end: x[:end], X, np.int64(0))
         assert tf2jax.trim(jax.jit(fn)(X, np.int64(2**40))).shape == X.shape
+
+
+def test_the_sum_behind_a_mean_of_integers_does_not_overflow():
+    x = np.int32([2_000_000_000, -5, 2_000_000_001, 1_999_999_999])
+
+    def function(x):
+        return tf.reduce_mean(tf.boolean_mask(x, x > 0))
+
+    assert jax.jit(tf2jax.convert_functional(function, x))(x) == function(x).numpy()
+
+
+def test_traced_segment_ids_keep_infinities_and_the_range_of_halves():
+    x, halves, rows = (
+        np.float32([np.inf, np.inf, 1]),
+        np.float16([6e4, 6e4, 1]),
+        np.int32([0, 0, 2]),
+    )
+
+    def function(x, halves, rows):
+        mean = tf.sparse.segment_mean(halves, [0, 1, 2], rows)
+        return tf.math.segment_max(-x, rows), tf.math.segment_min(x, rows), mean
+
+    got = jax.jit(tf2jax.convert_functional(function, x, halves, rows))(x, halves, rows)
+    np.testing.assert_array_equal(tf2jax.trim(got), function(x, halves, rows))

@@ -28,6 +28,7 @@ from tf2jax._runtime.registry import RULES
 from tf2jax._runtime.resources import ChosenResource, Resource, State
 from tf2jax._runtime.support import check_supported
 from tf2jax._runtime.values import Unavailable, to_device
+from tf2jax._runtime.wide import as_array
 from tf2jax.errors import (
     DynamicShapeError,
     InvalidArgumentError,
@@ -109,7 +110,7 @@ class Context:
         return self.dereference(self.state.read(_as_resource(resource)))
 
     def read_array(self, resource: Resource | ChosenResource) -> jax.Array:
-        return to_device(self.read(resource))
+        return as_array(self.read(resource))
 
     def write(self, resource: Resource | ChosenResource, value: Any) -> None:
         if not isinstance(resource, ChosenResource):

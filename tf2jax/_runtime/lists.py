@@ -14,10 +14,19 @@ from jax.core import max_dim
 from tf2jax._graph.ir import Shape
 from tf2jax._runtime import elements, forms, variants
 from tf2jax._runtime.checks import require
-from tf2jax._runtime.forms import Dense, Fixed, Form, Spec
+from tf2jax._runtime.forms import Dense, Fixed, Form, Spec, Words
 from tf2jax._runtime.list_storage import Stacked, form_of_items
 from tf2jax._runtime.precision import canonical
-from tf2jax._runtime.values import ABSENT, UNSET, Marker, host_tensor, is_tensor, to_indices
+from tf2jax._runtime.values import (
+    ABSENT,
+    UNSET,
+    Marker,
+    Wide,
+    host_tensor,
+    is_tensor,
+    to_device,
+    to_indices,
+)
 from tf2jax.errors import DynamicShapeError, InvalidArgumentError
 
 # Longer lists are stacked where they can be, since each change copies the tuple of items.
@@ -81,10 +90,15 @@ class TensorList(variants.Variant):
     def with_items(self, items: tuple[Any, ...]) -> TensorList:
         return self.replace(length=len(items), storage=items)
 
-    def with_rows(self, rows: jax.Array) -> TensorList:
-        merge_shapes(self.element_shape, rows.shape[1:])
-        storage = Stacked(Dense(rows.shape[1:], rows.dtype), rows.shape[0], (rows,))
-        return self.replace(length=rows.shape[0], storage=storage)
+    def with_rows(self, rows: Any) -> TensorList:
+        length, shape = rows.shape[0], rows.shape[1:]
+        merge_shapes(self.element_shape, shape)
+        if isinstance(rows, Wide):
+            storage = Stacked(Words(shape, rows.dtype), length, (rows.words,))
+        else:
+            rows = to_device(rows)
+            storage = Stacked(Dense(shape, rows.dtype), length, (rows,))
+        return self.replace(length=length, storage=storage)
 
     def stacked(self) -> Stacked:
         return self.storage if isinstance(self.storage, Stacked) else Stacked.of(self.storage)

@@ -21,7 +21,7 @@ from tf2jax._runtime.jax_internals import stop_if
 from tf2jax._runtime.padded import PaddedTensor
 from tf2jax._runtime.registry import RULES
 from tf2jax._runtime.rule_calls import RuleCall
-from tf2jax._runtime.values import known, to_device
+from tf2jax._runtime.values import Wide, known, to_device
 from tf2jax.errors import DynamicShapeError
 
 if TYPE_CHECKING:
@@ -63,6 +63,14 @@ def is_padded(value: Any) -> bool:
 class PaddedCall:
     ctx: Context
     inputs: list[Any]
+
+    def __post_init__(self) -> None:
+        self._warn_of_wide(self.inputs)
+
+    def _warn_of_wide(self, values: Sequence[Any]) -> None:
+        """A padded tensor has no room for high bits."""
+        if any(isinstance(value, Wide) for value in values):
+            self.ctx.warn_of_overflow()
 
     @property
     def node(self) -> Node:
@@ -108,10 +116,9 @@ class PaddedCall:
     def run(self, *inputs: Any, **changes: Any) -> list[Any]:
         """The node's ordinary rule. `changes` are fields of the node, to make it another op."""
         ctx = self.ctx.at_node(self.node.replace(**changes))
-        return RuleCall(RULES[ctx.node.op], ctx, inputs).results()
-
-    def run_other(self, op: str, *inputs: Any, **attrs: Any) -> list[Any]:
-        return self.run(*inputs, op=op, attrs=attrs, groups=None, dtypes=None)
+        results = RuleCall(RULES[ctx.node.op], ctx, inputs).results()
+        self._warn_of_wide(results)
+        return results
 
     def fixed(self, value: Any, size: Any) -> jax.Array:
         """A padded tensor as a plain one, where TensorFlow needs it to have this size."""
@@ -162,6 +169,10 @@ class PaddedCall:
         if is_number(size):
             return results
         self.expect(STRING not in (self.node.dtypes or ()))
+        # A result has the padded axis, so if only one axis has its size there is no doubt.
+        bound = next(inputs[i].shape[axis] for i, axis in axes.items() if is_padded(self.inputs[i]))
+        if all(result.shape.count(bound) == 1 for result in results):
+            return [padded.make(x, x.shape.index(bound), size, self.origin) for x in results]
         grown = {
             i: jax.ShapeDtypeStruct(
                 tuple(n + (a == axis) for a, n in enumerate(inputs[i].shape)), inputs[i].dtype

@@ -17,10 +17,11 @@ from tf2jax._runtime.evaluator import Context
 from tf2jax._runtime.precision import canonical, is_narrowed, kind_of
 from tf2jax._runtime.resources import State
 from tf2jax._runtime.values import Wide, from_words, to_words
+from tf2jax._runtime.wide import as_array
 from tf2jax._stablehlo import records
 from tf2jax._stablehlo.records import Type
 from tf2jax._stablehlo.rewriting.sharing import share
-from tf2jax._stablehlo.rules.regions import TF_FUNCTIONS, as_array
+from tf2jax._stablehlo.rules.regions import TF_FUNCTIONS
 from tf2jax.errors import InvalidArgumentError
 
 # A module states the dtype of each value, and gets no other.
@@ -31,10 +32,10 @@ def _is_in_words(type_: Type) -> bool:
     return type_.dtype == np.uint64 and is_narrowed(np.uint64)
 
 
-def _packed(ctx: Context, value: Any, type_: Type) -> jax.Array:
+def _packed(value: Any, type_: Type) -> jax.Array:
     if _is_in_words(type_):
         return to_words(value)
-    return as_array(ctx, value).astype(canonical(type_.dtype))
+    return as_array(value).astype(canonical(type_.dtype))
 
 
 def _unpacked(array: jax.Array, type_: Type) -> jax.Array | Wide:
@@ -95,7 +96,7 @@ class Program:
         ]
         ctx = Context(State(), keys[0] if keys else None, warned, {TF_FUNCTIONS: self.tf_functions})
         results = ctx.call(self.main, args)
-        return [_packed(ctx, results[port], type_) for port, type_ in self._outputs.items()]
+        return [_packed(results[port], type_) for port, type_ in self._outputs.items()]
 
     def _function(self, warned: set[str], options: dict[str, Any]) -> Callable[..., Any]:
         def run(*arrays: Any) -> list[jax.Array]:
@@ -112,6 +113,6 @@ class Program:
         options = _config.current_options() | _OWN_DTYPES
         if (key := tuple(options.values())) not in self._functions:
             self._functions[key] = self._function(ctx.warned, options)
-        arrays = [_packed(ctx, x, type_) for x, type_ in zip(args, self._inputs, strict=True)]
+        arrays = [_packed(x, type_) for x, type_ in zip(args, self._inputs, strict=True)]
         results = self._functions[key](*arrays, *([] if ctx.rng is None else [ctx.key()]))
         return list(map(_unpacked, results, self._outputs.values()))

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from operator import itemgetter
 from typing import Any
 
 import jax
@@ -14,10 +15,11 @@ from tf2jax._graph.ir import Shape
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._runtime import elements
 from tf2jax._runtime.checks import require
-from tf2jax._runtime.forms import Dense
+from tf2jax._runtime.forms import Dense, Words
 from tf2jax._runtime.host_jaxprs import MAX_HOST_SIZE
 from tf2jax._runtime.lists import TensorList, merge_shapes
-from tf2jax._runtime.values import Marker, elements_of, host_tensor, known, to_device
+from tf2jax._runtime.values import Marker, Wide, elements_of, host_tensor, known, to_device
+from tf2jax._runtime.wide import rearranged
 
 
 def partial_shape(tensor: Any) -> Shape:
@@ -37,10 +39,14 @@ def _stays_on_host(value: Any) -> bool:
     return is_small or (isinstance(value, np.ndarray) and value.dtype == object)
 
 
+def _moved(move: Callable[[Any], Any], tensor: Any) -> Any:
+    return move(tensor) if _stays_on_host(tensor) else rearranged(move, tensor)
+
+
 def _joined(parts: Sequence[Any], how: str) -> Any:
     if all(map(_stays_on_host, parts)):
         return getattr(np, how)(parts)
-    return getattr(jnp, how)(list(map(to_device, parts)))
+    return rearranged(lambda *arrays: getattr(jnp, how)(arrays), *parts)
 
 
 def filled(empty: TensorList, tensor: Any) -> TensorList:
@@ -52,16 +58,18 @@ def filled(empty: TensorList, tensor: Any) -> TensorList:
     return (
         empty.replace(element_shape=merge_shapes(empty.element_shape, tensor.shape[1:]))
         if tensor.dtype == object
-        else empty.with_rows(to_device(tensor))
+        else empty.with_rows(tensor)
     )
 
 
-def _rows(source: TensorList, shape: Shape) -> jax.Array:
-    """All of the list's storage as one array."""
+def _rows(source: TensorList, shape: Shape) -> jax.Array | Wide:
+    """All of the list's storage as one tensor."""
     storage = source.stacked()
-    if isinstance(storage.element, Dense):
-        merge_shapes(shape, storage.element.shape)
-        return storage.buffers[0]
+    if isinstance(form := storage.element, Dense | Words):
+        merge_shapes(shape, form.shape)
+        (buffer,) = storage.buffers
+        return Wide(buffer, form.dtype) if isinstance(form, Words) else buffer
+    # Any other tensor is the same in every row.
     element = storage.get(0)
     element = to_device(source.zero_element(shape) if isinstance(element, Marker) else element)
     return jax.lax.broadcast(element, (storage.capacity,))
@@ -81,7 +89,7 @@ def stack(source: TensorList, shape: Shape) -> Any:
     length = source.static_length()
     if isinstance(source.storage, tuple) or source.dtype == object:
         return _stack_items(source, range(length), shape)
-    return _rows(source, shape)[:length]
+    return rearranged(lambda rows: rows[:length], _rows(source, shape))
 
 
 def _is_identity(indices: np.ndarray | None, length: Any) -> bool:
@@ -100,7 +108,7 @@ def gather(source: TensorList, indices: Any, shape: Shape) -> Any:
         return _stack_items(source, listed.tolist(), shape)
     indices = to_device(indices)
     require((indices >= 0) & (indices < source.length), "An index is outside of the list.")
-    return jnp.take(_rows(source, shape), indices, axis=0, mode="clip")
+    return rearranged(lambda rows: rows.take(indices, 0, mode="clip"), _rows(source, shape))
 
 
 def scatter(target: TensorList, indices: Any, tensor: Any, *, may_grow: bool) -> TensorList:
@@ -117,7 +125,7 @@ def scatter(target: TensorList, indices: Any, tensor: Any, *, may_grow: bool) ->
         for index, item in zip(listed.tolist(), filled(target, tensor).items(), strict=True):
             target = target.set(index, item)
         return target
-    indices, tensor = to_device(indices), to_device(tensor)
+    indices = to_device(indices)
     require((indices >= 0) & (indices < target.length), "An index is outside of the list.")
     # Of rows with the same index, the last one stays.
     positions = jnp.arange(tensor.shape[0])
@@ -130,7 +138,11 @@ def scatter(target: TensorList, indices: Any, tensor: Any, *, may_grow: bool) ->
     indices = (
         jnp.where(last[indices] == positions, indices, rows.shape[0]) if rows.shape[0] else indices
     )
-    written = rows.at[indices].set(tensor, mode="drop", wrap_negative_indices=False)
+    written = rearranged(
+        lambda old, new: old.at[indices].set(new, mode="drop", wrap_negative_indices=False),
+        rows,
+        tensor,
+    )
     return target.with_rows(written).replace(length=target.length)
 
 
@@ -170,13 +182,12 @@ def split(empty: TensorList, tensor: Any, lengths: np.ndarray) -> TensorList:
         and all(n >= 0 for n in sizes),
         f"A tensor of shape {tensor.shape} cannot be split into the lengths {sizes}.",
     )
-    tensor = tensor if _stays_on_host(tensor) else to_device(tensor)
     if len(set(sizes)) == 1:
-        return filled(empty, tensor.reshape(len(sizes), sizes[0], *tensor.shape[1:]))
-    ends = itertools.accumulate(sizes)
-    return empty.with_items(
-        tuple(tensor[end - size : end] for end, size in zip(ends, sizes, strict=True))
-    )
+        return filled(
+            empty, _moved(lambda x: x.reshape(len(sizes), sizes[0], *x.shape[1:]), tensor)
+        )
+    spans = itertools.pairwise(itertools.accumulate(sizes, initial=0))
+    return empty.with_items(tuple(_moved(itemgetter(slice(*span)), tensor) for span in spans))
 
 
 def summed_by_index(like: TensorList, indices: Any, tensor: Any) -> TensorList:

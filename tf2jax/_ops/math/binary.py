@@ -28,9 +28,9 @@ from tf2jax._runtime.values import (
     host_tensor,
     is_host,
     is_tensor,
-    to_device,
     to_static,
 )
+from tf2jax._runtime.wide import as_array
 
 
 def _extreme(function: Function, first_wins: Function) -> Function:
@@ -145,7 +145,7 @@ def add_n(terms: list[Value]) -> Any:
     shapes = [term.shape for term in terms]
     expect(all(shape == shapes[0] for shape in shapes), f"The shapes {shapes} must be equal.")
     if not all(map(is_host, terms)):
-        return functools.reduce(jnp.add, map(to_device, terms))
+        return functools.reduce(jnp.add, map(as_array, terms))
     with np.errstate(all="ignore"):
         total = functools.reduce(np.add, (to_static(term, "inputs") for term in terms))
     is_symbolic = any(isinstance(term, Symbolic) for term in terms)

@@ -17,7 +17,8 @@ from tf2jax._runtime.checks import require
 from tf2jax._runtime.evaluator import Context
 from tf2jax._runtime.precision import HOW_TO_ENABLE_X64, is_narrowed
 from tf2jax._runtime.registry import Array, Static, Value, op
-from tf2jax._runtime.values import known, to_device
+from tf2jax._runtime.values import known
+from tf2jax._runtime.wide import as_array
 
 # Up to this many edges, comparing with all of them beats a binary search.
 _FEW_EDGES = 32
@@ -110,11 +111,11 @@ def histogram_fixed_width(ctx: Context, values: Value, value_range: Value, nbins
     expect(value_range.shape == (2,), f"value_range must be a pair, not {value_range.shape}.")
     expect(nbins.ndim == 0 and nbins.item() > 0, f"nbins must be a positive scalar, not {nbins}.")
     count, ends = nbins.item(), known(value_range)
-    low, high = lax.stop_gradient(to_device(value_range))
+    low, high = lax.stop_gradient(as_array(value_range))
     require(low < high if ends is None else ends[0] < ends[1], "value_range must be increasing.")
     if isinstance(values, np.ndarray) and isinstance(value_range, np.ndarray):
         return _histogram_on_host(values, float(value_range[0]), float(value_range[1]), count)
-    values = to_device(values).ravel()
+    values = as_array(values).ravel()
     if is_inexact(values):
         require(~jnp.isnan(values), "The values must not hold NaN.")
     if ends is not None and is_narrowed(np.float64):

@@ -11,7 +11,8 @@ from jax import lax
 from tf2jax._formats.dtypes import STRING
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._runtime.registry import Array, TfDType, Value, elementwise, op
-from tf2jax._runtime.values import Wide, is_host, to_device, to_static
+from tf2jax._runtime.values import Wide, is_host, to_static
+from tf2jax._runtime.wide import as_array
 
 elementwise(
     Less=jnp.less,
@@ -63,7 +64,7 @@ def to_bool(x: Value) -> Any:
         return all(size != 0 for size in x.shape)
     if is_host(x):
         return bool(to_static(x, "input").item() != (b"" if x.dtype == STRING else 0))
-    return to_device(x) != 0
+    return as_array(x) != 0
 
 
 def _distance(y: Array, dtype: np.dtype) -> Array:

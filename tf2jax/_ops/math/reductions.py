@@ -74,7 +74,7 @@ def min_(x: Array, axes: Axes) -> Array:
     return _filled(x, axes, limits(x.dtype)[1]) if is_empty(x.shape) else lax.reduce_min(x, axes)
 
 
-def _integer_mean(x: Array, axes: Axes, count: Any) -> Array:
+def integer_mean(x: Array, axes: Axes, count: Any) -> Array:
     """The sum, which TensorFlow keeps in 64 bits, divided by `count` toward zero."""
     is_signed = x.dtype.kind == "i"
     if not is_narrowed(np.int64):
@@ -99,7 +99,7 @@ def mean(x: Array, axes: Axes) -> Array:
     if is_empty(x.shape):
         return _filled(x, axes, np.nan if jnp.issubdtype(x.dtype, jnp.floating) else 0)
     if is_integer(x):
-        return _integer_mean(x, axes, math.prod(x.shape[axis] for axis in axes))
+        return integer_mean(x, axes, math.prod(x.shape[axis] for axis in axes))
     return jnp.mean(widened(x), axes)
 
 

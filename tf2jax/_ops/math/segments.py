@@ -49,10 +49,10 @@ def segment_sizes(ids: Array, count: Any, rank: int) -> Array:
     return lax.expand_dims(sizes, range(1, rank))
 
 
-def segment_mean(data: Array, ids: Array, count: Any) -> Array:
+def _divided_sum(divisor: Function, data: Array, ids: Array, count: Any) -> Array:
     total = segment_sum(widened(data), ids, count)
     sizes = jnp.maximum(segment_sizes(ids, count, total.ndim), 1).astype(total.dtype)
-    return lax.div(total, jnp.broadcast_to(sizes, total.shape)).astype(data.dtype)
+    return lax.div(total, jnp.broadcast_to(divisor(sizes), total.shape)).astype(data.dtype)
 
 
 def _with_row_tangents(reduce: Function, term: Function) -> Function:
@@ -100,6 +100,16 @@ def _zero_if_empty(reduce: Function, data: Array, ids: Array, count: Any) -> Arr
     return jnp.where(segment_sizes(ids, count, data.ndim) == 0, 0, reduce(data, ids, count))
 
 
+SORTED_REDUCTIONS: dict[str, Function] = {
+    "Sum": segment_sum,
+    "Prod": segment_prod,
+    "Mean": functools.partial(_divided_sum, lambda sizes: sizes),
+    "SqrtN": functools.partial(_divided_sum, jnp.sqrt),
+    "Max": functools.partial(_zero_if_empty, _extreme("max", limits)),
+    "Min": functools.partial(_zero_if_empty, _extreme("min", limits)),
+}
+
+
 def as_count(number: np.ndarray) -> Any:
     expect(number.size == 1 and not is_negative(number.item()), f"{number} is not a count.")
     return number.item()
@@ -143,9 +153,7 @@ op("UnsortedSegmentMax", "SegmentMaxV2")(_counted(_extreme("max", finite_limits)
 op("UnsortedSegmentMin", "SegmentMinV2")(_counted(_extreme("min", finite_limits)))
 
 
-op("SegmentSum", limits=PADDED_UNDER_JIT)(_sorted(segment_sum))
-op("SegmentMean", limits=PADDED_UNDER_JIT)(_sorted(segment_mean))
-op("SegmentProd", limits=PADDED_UNDER_JIT, may_overflow=True)(_sorted(segment_prod))
-for _name, _kind in (("SegmentMax", "max"), ("SegmentMin", "min")):
-    _reduce = functools.partial(_zero_if_empty, _extreme(_kind, limits))
-    op(_name, limits=PADDED_UNDER_JIT)(_sorted(_reduce))
+for _kind in ("Sum", "Prod", "Mean", "Max", "Min"):
+    op(f"Segment{_kind}", limits=PADDED_UNDER_JIT, may_overflow=_kind == "Prod")(
+        _sorted(SORTED_REDUCTIONS[_kind])
+    )

@@ -10,6 +10,7 @@ import numpy as np
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.math.common import Function, widened
 from tf2jax._ops.math.segments import (
+    SORTED_REDUCTIONS,
     as_count,
     count_of_sorted,
     rows_of,
@@ -32,6 +33,7 @@ def _check_indices(data: Array, indices: Array, rows: Any, ids: Array, count: An
 
 def _register(name: str, divisor: Function | None) -> None:
     """Register the ops that divide each segment's sum by `divisor(its size)`."""
+    combine = SORTED_REDUCTIONS[name.removeprefix("SparseSegment")]
 
     def normalized(x: Array, ids: Array) -> Array:
         if divisor is None:
@@ -41,8 +43,7 @@ def _register(name: str, divisor: Function | None) -> None:
 
     def reduce(data: Array, indices: Array, ids: Array, count: Any) -> Array:
         _check_indices(data, indices, data.shape[0], ids, count)
-        total = segment_sum(widened(rows_of(data, indices)), ids, count)
-        return normalized(total, ids).astype(data.dtype)
+        return combine(rows_of(data, indices), ids, count)
 
     def spread(grad: Array, indices: Array, ids: Array, rows: Any) -> Array:
         _check_indices(grad, indices, rows, ids, grad.shape[0])

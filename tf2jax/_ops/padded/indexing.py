@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tf2jax._ops.padded.shapes import array_of, bounded_shape, dims_of
+from tf2jax._ops.padded.common import array_of, bounded_shape, dims_of, paired, real_places
 from tf2jax._runtime import padded, sizes
 from tf2jax._runtime.checks import require
 from tf2jax._runtime.padded_calls import PaddedCall, is_padded, takes_padded
@@ -19,13 +19,10 @@ from tf2jax._runtime.values import host_tensor, to_device
 def _within(indices: Any, length: Any, coordinate: int | None = None) -> Any:
     """Indices into a padded axis, checked and then clamped, as XLA does for any axis."""
     array = indices.filled(-1) if is_padded(indices) else to_device(indices)
-    is_real = (
-        indices.like(jnp.ones(array.shape, bool)).filled(False) if is_padded(indices) else True
-    )
     is_chosen = True if coordinate is None else jnp.arange(array.shape[-1]) == coordinate
-    require(~(jnp.asarray(is_real) & is_chosen & (array >= length)), "An index is out of range.")
+    require(~(real_places(indices) & is_chosen & (array >= length)), "An index is out of range.")
     array = jnp.where(is_chosen, jnp.minimum(array, jnp.maximum(length - 1, 0)), array)
-    array = array.astype(to_device(array_of(indices)).dtype)
+    array = array.astype(array_of(indices).dtype)
     return indices.like(array) if is_padded(indices) else array
 
 
@@ -65,13 +62,8 @@ def gather_nd(call: PaddedCall) -> Any:
 
 def _scattered(call: PaddedCall, target: Any, positions: tuple[int, int]) -> tuple[Any, Any]:
     """Indices and updates whose padding goes to one more row after the last of `target`."""
-    given = PaddedCall(call.ctx, [call.inputs[position] for position in positions])
-    indices, updates = given.inputs
-    if any(map(is_padded, given.inputs)):
-        axis = given.first.axis
-        call.expect(axis < len(indices.shape) - 1)
-        (indices, updates), size = given.aligned({0: axis, 1: axis})
-        indices = padded.make(indices, axis, size, call.origin)
+    indices, updates = (call.inputs[position] for position in positions)
+    updates, indices = paired(call, updates, indices, len(indices.shape) - 1)
     array = array_of(indices)
     call.expect(array.shape[-1] > 0)
     real = indices.filled(-1) if is_padded(indices) else array
@@ -113,13 +105,10 @@ def scatter_nd(call: PaddedCall) -> Any:
 def stitch(call: PaddedCall) -> Any:
     count, places, rows = len(call.inputs) // 2, [], []
     for indices, data in zip(call.inputs[:count], call.inputs[count:], strict=True):
-        pair = PaddedCall(call.ctx, [indices, data])
-        if any(map(is_padded, pair.inputs)):
-            (indices, data), size = pair.aligned({0: 0, 1: 0})
-            indices = padded.make(indices, 0, size, call.origin)
+        data, indices = paired(call, data, indices, min(len(indices.shape), 1))
         require(array_of(indices) >= 0, "An index is negative.")
         places.append((indices.filled(-1) if is_padded(indices) else to_device(indices)).ravel())
-        rows.append(to_device(data).reshape(len(places[-1]), *data.shape[len(indices.shape) :]))
+        rows.append(data.reshape(len(places[-1]), *data.shape[len(indices.shape) :]))
     place, data = jnp.concatenate(places), jnp.concatenate(rows)
     wanted = sizes.ranged(place.max(initial=-1) + 1, 0, np.inf)
     size, bound = call.bounded(wanted, guess=len(place))

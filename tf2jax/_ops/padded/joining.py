@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from tf2jax._ops.padded.shapes import array_of, dims_of
+from tf2jax._ops.padded.common import array_of, dims_of, rows_at
 from tf2jax._runtime import elements, padded, sizes
 from tf2jax._runtime.checks import require
 from tf2jax._runtime.elements import UNKNOWN, is_number
@@ -51,12 +50,6 @@ def _dynamic_axis(call: PaddedCall, per_axis: list[list[Any]]) -> int:
     return axes.pop()
 
 
-def _rows(array: jax.Array, axis: int, positions: jax.Array) -> jax.Array:
-    if array.shape[axis] == 0:
-        return padded.resized(array, axis, len(positions))
-    return array.take(positions, axis, mode="clip")
-
-
 @takes_padded("Tile", also_makes=True)
 def tile(call: PaddedCall) -> Any:
     x, multiples = call.inputs[0], sizes.sizes_in(call.inputs[1])
@@ -68,7 +61,7 @@ def tile(call: PaddedCall) -> Any:
     if (size := elements.multiply(own, times)) is UNKNOWN:
         size = sizes.ranged(sizes.value_of(own) * sizes.value_of(times), 0, bound)
     if times != 1:
-        array = _rows(array, axis, jnp.arange(bound) % jnp.maximum(sizes.value_of(own), 1))
+        array = rows_at(array, axis, jnp.arange(bound) % jnp.maximum(sizes.value_of(own), 1))
     return padded.make(call.spoiled_if_cut(array, wanted, most), axis, size, call.origin)
 
 
@@ -87,7 +80,7 @@ def pad(call: PaddedCall) -> Any:
     is_own = (positions >= 0) & (positions < sizes.value_of(own))
     is_own = is_own.reshape(-1, *[1] * (array.ndim - axis - 1))
     filler = to_device(rest[0]) if rest else jnp.zeros((), array.dtype)
-    result = jnp.where(is_own, _rows(array, axis, positions), filler)
+    result = jnp.where(is_own, rows_at(array, axis, positions), filler)
     return padded.make(call.spoiled_if_cut(result, wanted, bound), axis, size, call.origin)
 
 
@@ -97,5 +90,5 @@ def reverse(call: PaddedCall) -> Any:
     x = call.first
     array = to_device(*call.run(x.harmless(), call.inputs[1]))
     if x.axis in call.axes(1, len(x.shape)):
-        array = _rows(array, x.axis, jnp.arange(x.bound) + (x.bound - x.length))
+        array = rows_at(array, x.axis, jnp.arange(x.bound) + (x.bound - x.length))
     return x.like(array)

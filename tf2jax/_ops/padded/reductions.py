@@ -5,34 +5,34 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._ops.math.common import is_integer, limits, widened
+from tf2jax._ops.math.reductions import integer_mean
 from tf2jax._runtime import padded, sizes
 from tf2jax._runtime.checks import require
 from tf2jax._runtime.elements import is_number
 from tf2jax._runtime.padded_calls import PaddedCall, is_padded, takes_padded
-from tf2jax._runtime.precision import kind_of
 from tf2jax._runtime.values import to_device
-
-
-def lowest(dtype: Any) -> Any:
-    kind = kind_of(dtype)
-    return jnp.iinfo(dtype).min if kind == "i" else False if kind == "b" else -np.inf
-
-
-def _highest(dtype: Any) -> Any:
-    kind = kind_of(dtype)
-    return jnp.iinfo(dtype).max if kind == "i" else True if kind == "b" else np.inf
-
 
 _NEUTRAL = {
     **dict.fromkeys(("Sum", "Any", "EuclideanNorm", "Cumsum"), lambda _: 0),
     **dict.fromkeys(("Prod", "All", "Cumprod"), lambda _: 1),
-    **dict.fromkeys(("Max", "ArgMax", "CumulativeLogsumexp"), lowest),
-    **dict.fromkeys(("Min", "ArgMin"), _highest),
+    **dict.fromkeys(("Max", "ArgMax", "CumulativeLogsumexp"), lambda dtype: limits(dtype)[0]),
+    **dict.fromkeys(("Min", "ArgMin"), lambda dtype: limits(dtype)[1]),
 }
+
+
+def _mean(x: padded.PaddedTensor, axes: tuple[int, ...]) -> jax.Array:
+    """A mean of nothing is NaN, or 0 for integers, and passes no gradient on."""
+    count = x.length * math.prod(x.shape[axis] for axis in axes if axis != x.axis)
+    if is_integer(x):
+        return integer_mean(x.filled(0), axes, jnp.maximum(count, 1))
+    total = widened(x.filled(0)).sum(axes)
+    return jnp.where(count > 0, lax.div(total, jnp.maximum(count, 1).astype(total.dtype)), np.nan)
 
 
 @takes_padded(" ".join([*_NEUTRAL, "Mean"]))
@@ -43,14 +43,9 @@ def reduction(call: PaddedCall) -> Any:
     if x.axis not in axes:
         return call.row_by_row({0: x.axis})
     if op == "Mean":
-        wide: Any = np.float32 if x.dtype.itemsize == 2 and kind_of(x.dtype) == "f" else x.dtype
-        wide = np.int32 if kind_of(x.dtype) == "i" and x.dtype.itemsize < 4 else wide
-        keep_dims = call.node.attrs["keep_dims"]
-        total = x.filled(0).astype(wide).sum(tuple(set(axes)), wide, keepdims=keep_dims)
-        count = x.length * math.prod(x.shape[axis] for axis in set(axes) - {x.axis})
-        # A mean of nothing is NaN, or 0 for integers, and passes no gradient on.
-        mean = lax.div(total, jnp.maximum(count, 1).astype(wide))
-        return jnp.where(count > 0, mean, 0 if kind_of(wide) == "i" else np.nan).astype(x.dtype)
+        reduced = tuple(sorted(set(axes)))
+        mean = _mean(x, reduced).astype(x.dtype)
+        return lax.expand_dims(mean, reduced) if call.node.attrs["keep_dims"] else mean
     if op.startswith("Arg"):
         require(x.length > 0, "The axis to search is empty.")
     (result,) = call.run(x.filled(_NEUTRAL[op](x.dtype)), call.inputs[1])
@@ -78,7 +73,7 @@ def top_k(call: PaddedCall) -> list[Any]:
     if is_padded(x) and x.axis != last:
         call.expect(is_number(k))
         return call.row_by_row({0: x.axis})
-    array = x.filled(lowest(x.dtype)) if is_padded(x) else to_device(x)
+    array = x.filled(limits(x.dtype)[0]) if is_padded(x) else to_device(x)
     length, count = x.length if is_padded(x) else x.shape[last], sizes.value_of(k)
     require((count >= 0) & (count <= length), "k is negative, or more than the input has.")
     if is_number(k):

@@ -7,12 +7,14 @@ import re
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
+from tf2jax._ops.math.segments import SORTED_REDUCTIONS
+from tf2jax._ops.padded.common import paired
 from tf2jax._runtime import padded, sizes
 from tf2jax._runtime.checks import require
 from tf2jax._runtime.padded_calls import CONSUMERS, PaddedCall, is_padded, takes_padded
+from tf2jax._runtime.precision import is_narrowed
 from tf2jax._runtime.values import host_tensor, to_device
 
 _KINDS = ("Sum", "Prod", "Max", "Min")
@@ -20,19 +22,8 @@ _KINDS = ("Sum", "Prod", "Max", "Min")
 
 def _rows_and_ids(call: PaddedCall, data: Any, ids: Any, ignored: Any = -1) -> list[jax.Array]:
     """Both as arrays, with `ignored` as the id of each row of padding."""
-    pair = PaddedCall(call.ctx, [data, ids])
-    if not any(map(is_padded, pair.inputs)):
-        return [to_device(data), to_device(ids)]
-    axis = pair.first.axis
-    call.expect(axis < len(ids.shape))
-    (data, ids), size = pair.aligned({0: axis, 1: axis})
-    ids = padded.make(ids, axis, size, call.origin)
-    return [to_device(data), ids.filled(ignored) if is_padded(ids) else ids]
-
-
-def _combined(call: PaddedCall, kind: str, data: jax.Array, ids: jax.Array, count: Any) -> Any:
-    arguments = (data, ids, host_tensor(count, np.int32))
-    return to_device(*call.run_other(f"UnsortedSegment{kind}", *arguments))
+    data, ids = paired(call, data, ids, len(ids.shape))
+    return [data, ids.filled(ignored) if is_padded(ids) else to_device(ids)]
 
 
 @takes_padded(" ".join(f"UnsortedSegment{k} Segment{k}V2" for k in _KINDS), also_makes=True)
@@ -41,9 +32,8 @@ def with_a_count(call: PaddedCall) -> Any:
     (wanted,) = sizes.sizes_in(call.inputs[2])
     size, bound = call.bounded(wanted, guess=ids.size)
     require(ids < sizes.value_of(size), "A segment id is out of range.")
-    kind = next(kind for kind in _KINDS if kind in call.node.op)
-    result = call.spoiled_if_cut(_combined(call, kind, data, ids, bound), wanted, bound)
-    return padded.make(result, 0, size, call.origin)
+    result = to_device(*call.run(data, ids, host_tensor(bound, np.int32)))
+    return padded.make(call.spoiled_if_cut(result, wanted, bound), 0, size, call.origin)
 
 
 @takes_padded(
@@ -68,15 +58,9 @@ def with_sorted_ids(call: PaddedCall) -> Any:
     size, bound = call.bounded(wanted, guess=ids.size)
 
     kind = re.sub(".*Segment(?!s)|WithNumSegments", "", call.node.op)
-    result = _combined(call, kind if kind in _KINDS else "Sum", data, ids, bound)
-    counts = _combined(call, "Sum", jnp.ones_like(ids), ids, bound)
-    counts = counts.reshape(bound, *[1] * (result.ndim - 1))
-    if kind in ("Max", "Min"):
-        result = jnp.where(counts > 0, result, jnp.zeros((), result.dtype))
-    elif kind in ("Mean", "SqrtN"):
-        divisor = jnp.maximum(counts, 1).astype(result.dtype)
-        divisor = jnp.sqrt(divisor) if kind == "SqrtN" else divisor
-        result = jax.lax.div(result, jnp.broadcast_to(divisor, result.shape))
+    if kind == "Prod" and call.node.dtypes == (np.int64,) and is_narrowed(np.int64):
+        call.ctx.warn_of_overflow()
+    result = SORTED_REDUCTIONS[kind](data, ids, bound)
     return padded.make(call.spoiled_if_cut(result, wanted, bound), 0, size, call.origin)
 
 

@@ -10,17 +10,12 @@ import numpy as np
 from jax import lax
 
 from tf2jax._ops.image import suppression
-from tf2jax._ops.padded.shapes import array_of
+from tf2jax._ops.padded.common import array_of, paired, real_places
 from tf2jax._runtime import padded, sizes
 from tf2jax._runtime.checks import require
 from tf2jax._runtime.padded_calls import PaddedCall, is_padded, takes_padded
 from tf2jax._runtime.precision import canonical
-from tf2jax._runtime.values import host_tensor, to_device
-
-
-def _is_real(x: Any) -> jax.Array:
-    everywhere = jnp.ones(x.shape, bool)
-    return x.like(everywhere).filled(False) if is_padded(x) else everywhere
+from tf2jax._runtime.values import host_tensor
 
 
 def _chosen(mask: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -38,7 +33,7 @@ def _declared(call: PaddedCall, port: int, array: jax.Array) -> jax.Array:
 @takes_padded("Where", also_makes=True)
 def where(call: PaddedCall) -> Any:
     (x,) = call.inputs
-    positions, count = _chosen(((array_of(x) != 0) & _is_real(x)).ravel())
+    positions, count = _chosen(((array_of(x) != 0) & real_places(x)).ravel())
     coordinates = jnp.zeros((len(positions), len(x.shape)), np.int32)
     if coordinates.size:
         coordinates = jnp.stack(jnp.unravel_index(positions, x.shape), 1)
@@ -48,16 +43,12 @@ def where(call: PaddedCall) -> Any:
 @takes_padded("DynamicPartition", also_makes=True)
 def partition(call: PaddedCall) -> list[Any]:
     data, ids = call.inputs
-    if is_padded(data) or is_padded(ids):
-        axis = call.first.axis
-        call.expect(axis < len(ids.shape))
-        (data, ids), size = call.aligned({0: axis, 1: axis})
-        ids = padded.make(ids, axis, size, call.origin)
+    data, ids = paired(call, data, ids, len(ids.shape))
     count, flat = call.node.attrs["num_partitions"], array_of(ids).ravel()
     require(data.shape[: len(ids.shape)] == ids.shape, "The shapes of the inputs do not fit.")
     require((flat >= 0) & (flat < count), "A partition is out of range.")
-    rows = to_device(data).reshape(len(flat), *data.shape[len(ids.shape) :])
-    parts = (_chosen((flat == index) & _is_real(ids).ravel()) for index in range(count))
+    rows = data.reshape(len(flat), *data.shape[len(ids.shape) :])
+    parts = (_chosen((flat == index) & real_places(ids).ravel()) for index in range(count))
     return [padded.counted(rows[positions], 0, n, str(call.node)) for positions, n in parts]
 
 
@@ -65,7 +56,7 @@ def partition(call: PaddedCall) -> list[Any]:
 def unique(call: PaddedCall) -> list[Any]:
     x = call.inputs[0]
     call.expect(len(x.shape) == 1 and x.dtype.kind != "c")
-    values, is_real, places = array_of(x), _is_real(x), lax.iota(np.int32, x.shape[0])
+    values, is_real, places = array_of(x), real_places(x), lax.iota(np.int32, x.shape[0])
     keys = (~is_real, lax.stop_gradient(values), places)
     _, ordered, order = lax.sort(keys, num_keys=2, is_stable=True)
     starts = jnp.ones(x.shape, bool).at[1:].set(ordered[1:] != ordered[:-1])
@@ -84,8 +75,8 @@ def unique(call: PaddedCall) -> list[Any]:
 def list_diff(call: PaddedCall) -> list[Any]:
     x, y = call.inputs
     call.expect(len(x.shape) == len(y.shape) == 1)
-    is_listed = ((array_of(x)[:, None] == array_of(y)) & _is_real(y)).any(1)
-    positions, count = _chosen(~is_listed & _is_real(x))
+    is_listed = ((array_of(x)[:, None] == array_of(y)) & real_places(y)).any(1)
+    positions, count = _chosen(~is_listed & real_places(x))
     size, results = sizes.ranged(count, 0, x.shape[0]), (array_of(x)[positions], positions)
     return [
         padded.make(_declared(call, *pair), 0, size, str(call.node)) for pair in enumerate(results)

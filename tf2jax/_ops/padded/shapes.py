@@ -10,30 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._ops.padded.common import bounded_shape, dims_of
 from tf2jax._runtime import elements, padded, sizes
 from tf2jax._runtime.checks import require
 from tf2jax._runtime.elements import Linear, is_number
 from tf2jax._runtime.padded_calls import PaddedCall, is_padded, makes_padded, takes_padded
 from tf2jax._runtime.precision import canonical, kind_of
 from tf2jax._runtime.values import host_tensor, to_device
-
-
-def dims_of(x: Any) -> list[Any]:
-    return [x.size if is_padded(x) and axis == x.axis else n for axis, n in enumerate(x.shape)]
-
-
-def array_of(x: Any) -> jax.Array:
-    return x.harmless() if is_padded(x) else to_device(x)
-
-
-def bounded_shape(call: PaddedCall, dims: list[Any]) -> tuple[np.ndarray, int, Any]:
-    """A shape with one traced size: the shape at its bound, that axis, and its size."""
-    axes = [axis for axis, size in enumerate(dims) if not is_number(size)]
-    call.expect(len(axes) <= 1 and dims)
-    axis = axes[0] if axes else 0
-    size, bound = call.bounded(dims[axis])
-    shape: Any = host_tensor([*dims[:axis], bound, *dims[axis + 1 :]], np.int32)
-    return shape, axis, size
 
 
 @takes_padded("Shape ShapeN")

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from tf2jax._ops.padded.shapes import array_of, dims_of
+from tf2jax._ops.padded.common import array_of, dims_of, rows_at
 from tf2jax._runtime import elements, padded, sizes
 from tf2jax._runtime.checks import require
 from tf2jax._runtime.elements import is_number
@@ -16,10 +16,7 @@ from tf2jax._runtime.values import to_device
 
 
 def _window(x: Any, axis: int, start: Any, stride: int, bound: Any) -> jax.Array:
-    array = array_of(x)
-    if array.shape[axis] == 0:
-        return padded.resized(array, axis, bound)
-    return array.take(start + jnp.arange(bound) * stride, axis, mode="clip")
+    return rows_at(array_of(x), axis, start + jnp.arange(bound) * stride)
 
 
 def _tensor(given: list[Any], like: Any) -> Any:

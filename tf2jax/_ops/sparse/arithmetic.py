@@ -16,7 +16,8 @@ from tf2jax._ops.sparse.moving import KNOWN_STRUCTURE, check_sparse, in_order
 from tf2jax._ops.strings.common import scalar
 from tf2jax._runtime.checks import require
 from tf2jax._runtime.registry import Array, Static, Value, op
-from tf2jax._runtime.values import known, to_device
+from tf2jax._runtime.values import known
+from tf2jax._runtime.wide import as_array
 from tf2jax.errors import DynamicShapeError
 
 
@@ -94,7 +95,7 @@ def add(
     for indices in (a_indices, b_indices):
         expect(np.array_equal(_groups(indices)[0], indices), "The indices are not in order.")
     places, groups = _groups(np.concatenate([a_indices, b_indices]))
-    sums = jax.ops.segment_sum(jnp.concatenate([to_device(a), to_device(b)]), groups, len(places))
+    sums = jax.ops.segment_sum(jnp.concatenate([as_array(a), as_array(b)]), groups, len(places))
     if scalar(threshold, "thresh") <= 0:
         return [places, sums, a_shape]
     if (elements := known(sums)) is None:
@@ -112,8 +113,8 @@ def _counts(
     require(values >= 0, "A value is negative.")
     empty = jnp.zeros((count, bins), weights.dtype).at[rows, values]
     if is_binary:
-        return empty.set(1, mode="drop")
-    return empty.add(weights if weights.size else 1, mode="drop")
+        return empty.set(1, mode="drop", wrap_negative_indices=False)
+    return empty.add(weights if weights.size else 1, mode="drop", wrap_negative_indices=False)
 
 
 @op("SparseBincount")

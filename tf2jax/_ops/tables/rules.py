@@ -18,7 +18,8 @@ from tf2jax._runtime.padded_calls import PaddedCall, takes_padded
 from tf2jax._runtime.registry import Forwarded, Static, TfDType, Value, op
 from tf2jax._runtime.resources import Resource
 from tf2jax._runtime.tables import TableHandle, frozen
-from tf2jax._runtime.values import known, to_device, to_static
+from tf2jax._runtime.values import known, to_static
+from tf2jax._runtime.wide import as_array
 from tf2jax.errors import InvalidArgumentError, UnsupportedError
 
 _SHARING = ["container", "shared_name", "use_node_name_sharing"]
@@ -92,7 +93,7 @@ def _check_keys(table: TableHandle, keys: Any) -> None:
     )
     elements = known(keys)
     for key in table.reserved if not isinstance(keys, host.Pending) else ():
-        is_free = (to_device(keys) if elements is None else elements) != np.array(key, keys.dtype)
+        is_free = (as_array(keys) if elements is None else elements) != np.array(key, keys.dtype)
         require(is_free, "The empty and the deleted key cannot be used.")
 
 
@@ -180,12 +181,12 @@ def find(ctx: Context, handle: Forwarded, wanted: Value, default: Value) -> Any:
     is_traced = any(known(x) is None for x in (keys, values, wanted, default))
     if is_traced and STRING not in (keys.dtype, values.dtype):
         rows = search.rows_on_device(
-            keys if isinstance(keys, np.ndarray) else to_device(keys), to_device(wanted)
+            keys if isinstance(keys, np.ndarray) else as_array(keys), as_array(wanted)
         )
         if not values.shape[0]:
-            return jnp.broadcast_to(to_device(default), shapes[1])
+            return jnp.broadcast_to(as_array(default), shapes[1])
         is_found = (rows >= 0).reshape(*rows.shape, *[1] * len(shapes[0]))
-        return jnp.where(is_found, to_device(values)[rows], to_device(default))
+        return jnp.where(is_found, as_array(values)[rows], as_array(default))
     inputs = [keys, values, wanted, default]
     return host.now_or_later(lambda arrays: [_found_on_host(*arrays)], inputs)
 

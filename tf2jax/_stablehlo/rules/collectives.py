@@ -16,9 +16,10 @@ from tf2jax._graph.ir import Function
 from tf2jax._runtime.evaluator import Context
 from tf2jax._runtime.registry import Array, Value, op
 from tf2jax._runtime.values import is_host
+from tf2jax._runtime.wide import as_array
 from tf2jax._stablehlo.records import Type
 from tf2jax._stablehlo.rewriting.shardings import CONSTRAIN, PER_DEVICE
-from tf2jax._stablehlo.rules.regions import as_array, computation, promoted
+from tf2jax._stablehlo.rules.regions import computation, promoted
 from tf2jax._stablehlo.semantics import terms
 from tf2jax._stablehlo.semantics.terms import Computation
 from tf2jax._stablehlo.sharding import tilings
@@ -66,9 +67,9 @@ def shard_map(
     def run(devices: Devices, shards: Sequence[Array]) -> list[Array]:
         inner = dataclasses.replace(ctx, scope=ctx.scope | {Devices: devices}, checks_passed=None)
         args = dict(enumerate(operands)) | dict(zip(split, shards, strict=True))
-        return [as_array(ctx, x) for x in inner.layered().call(body, [*args.values(), *captured])]
+        return [as_array(x) for x in inner.layered().call(body, [*args.values(), *captured])]
 
-    arrays = [as_array(ctx, operands[position]) for position in split]
+    arrays = [as_array(operands[position]) for position in split]
     return per_device(run, arrays, [*split.values()], outputs, members, ctx.scope.get(Devices))
 
 
@@ -101,7 +102,7 @@ def all_reduce(
     result_types: tuple[Type, ...],
 ) -> list[Array]:
     groups, combine = Groups.of(_devices(ctx), replica_groups), computation(ctx, *regions, captured)
-    return [_all_reduce(x, groups, combine) for x in promoted(ctx, operands, result_types)]
+    return [_all_reduce(x, groups, combine) for x in promoted(operands, result_types)]
 
 
 @op("stablehlo.cross-replica-sum")
@@ -126,7 +127,7 @@ def reduce_scatter(
     result_types: tuple[Type, ...],
 ) -> Array:
     groups, combine = Groups.of(_devices(ctx), replica_groups), computation(ctx, *regions, captured)
-    (x,) = promoted(ctx, operands, result_types)
+    (x,) = promoted(operands, result_types)
     if (names := groups.mesh_axes()) and terms.monoid(combine, x.dtype) is lax.add:
         return lax.psum_scatter(x, names, scatter_dimension=scatter_dimension, tiled=True)
     return _own_part(_all_reduce(x, groups, combine), scatter_dimension, groups)

@@ -111,9 +111,9 @@ def scatter(
 ) -> list[Array]:
     count = len(result_types)
     return indexing.scatter(
-        promoted(ctx, operands[:count], result_types),
+        promoted(operands[:count], result_types),
         to_device(operands[count]),
-        promoted(ctx, operands[count + 1 :], result_types),
+        promoted(operands[count + 1 :], result_types),
         computation(ctx, regions[0], captured),
         scatter_dimension_numbers,
         indices_are_sorted,

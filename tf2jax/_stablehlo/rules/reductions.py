@@ -15,8 +15,9 @@ from tf2jax._runtime.evaluator import Context
 from tf2jax._runtime.precision import is_narrowed
 from tf2jax._runtime.registry import Array, Value, op
 from tf2jax._runtime.values import to_static
+from tf2jax._runtime.wide import as_array
 from tf2jax._stablehlo.records import Type
-from tf2jax._stablehlo.rules.regions import as_array, computation, on_scalars, promoted
+from tf2jax._stablehlo.rules.regions import computation, on_scalars, promoted
 from tf2jax._stablehlo.semantics import indexing, reductions, word_pairs
 from tf2jax._stablehlo.semantics.reductions import Window
 
@@ -41,10 +42,10 @@ def _reduced(
         words = reduction(*map(word_pairs.split, operands), on_words, extent)
         return [word_pairs.joined(words, types[0].dtype)]
     initials = [
-        x.astype(type_.dtype) if isinstance(x, np.ndarray) else promoted(ctx, [x], [type_])[0]
+        x.astype(type_.dtype) if isinstance(x, np.ndarray) else promoted([x], [type_])[0]
         for x, type_ in zip(operands[len(types) :], types, strict=True)
     ]
-    arrays = promoted(ctx, operands[: len(types)], types)
+    arrays = promoted(operands[: len(types)], types)
     return reduction(arrays, initials, computation(ctx, region, captured), extent)
 
 
@@ -104,7 +105,7 @@ def select_and_scatter(
     window_strides: Dims = (),
     padding: np.ndarray | None = None,
 ) -> Array:
-    x, source, initial = as_array(ctx, operands[0]), as_array(ctx, operands[1]), operands[2]
+    x, source, initial = as_array(operands[0]), as_array(operands[1]), operands[2]
     select, combine = (computation(ctx, region, captured) for region in regions)
     window = Window.of(window_dimensions or [1] * x.ndim, window_strides, padding)
     return indexing.select_and_scatter(x, source, initial, select, combine, window)

@@ -20,7 +20,8 @@ from tf2jax._runtime.control.steps import Loop
 from tf2jax._runtime.evaluator import Context
 from tf2jax._runtime.precision import canonical
 from tf2jax._runtime.registry import Array, Value, op
-from tf2jax._runtime.values import Symbolic, Wide, host_tensor, is_host, known, to_device
+from tf2jax._runtime.values import Symbolic, host_tensor, is_host, known, to_device
+from tf2jax._runtime.wide import as_array
 from tf2jax._stablehlo import records
 from tf2jax._stablehlo.records import Type
 from tf2jax._stablehlo.rewriting.idioms import DIVISION
@@ -48,15 +49,9 @@ def computation(ctx: Context, region: Function, captured: Sequence[Any] = ()) ->
     return lambda *scalars: list(map(to_device, on_scalars(ctx, region, captured, *scalars)))
 
 
-def as_array(ctx: Context, value: Any) -> jax.Array:
-    if isinstance(value, Wide):
-        ctx.warn_of_overflow()
-    return to_device(value)
-
-
-def promoted(ctx: Context, values: Sequence[Any], types: Sequence[Type]) -> list[jax.Array]:
+def promoted(values: Sequence[Any], types: Sequence[Type]) -> list[jax.Array]:
     """A region may work in wider types than its op's operands have."""
-    return [as_array(ctx, x).astype(canonical(t.dtype)) for x, t in zip(values, types, strict=True)]
+    return [as_array(x).astype(canonical(t.dtype)) for x, t in zip(values, types, strict=True)]
 
 
 @op("func.call")
