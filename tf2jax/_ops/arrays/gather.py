@@ -11,7 +11,7 @@ from tf2jax._runtime.checks import require
 from tf2jax._runtime.registry import Array, Static, op
 
 
-def widened(indices: Array) -> Array:
+def as_indices(indices: Array) -> Array:
     """Indices in a dtype that can also hold the size of any axis."""
     return indices if indices.dtype.itemsize >= 4 else indices.astype(np.int32)
 
@@ -57,7 +57,7 @@ def gather(x: Array, indices: Array, axis: Static | None = None, *, batch_dims: 
         f"batch_dims={batch_dims} does not fit axis {position} of {x.shape} and"
         f" indices of shape {indices.shape}.",
     )
-    vectors = widened(indices)[..., None]
+    vectors = as_indices(indices)[..., None]
     result = take_slices(x, vectors, position, batch)
     # TensorFlow does not look at the indices of an empty result.
     if 0 not in result.shape:
@@ -73,7 +73,7 @@ def gather_nd(x: Array, indices: Array, *, bad_indices_policy: str = "") -> Arra
     )
     if indices.shape[-1] == 0:
         return lax.broadcast(x, indices.shape[:-1])
-    indices = widened(indices)
+    indices = as_indices(indices)
     is_inside = check_indices(indices, x.shape[: indices.shape[-1]], bad_indices_policy)
     result = take_slices(x, indices)
     if bad_indices_policy != "IGNORE":

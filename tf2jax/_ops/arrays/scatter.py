@@ -12,7 +12,7 @@ import numpy as np
 from jax import lax
 
 from tf2jax._ops.arrays.arguments import as_shape, expect
-from tf2jax._ops.arrays.gather import check_indices, take_slices, widened
+from tf2jax._ops.arrays.gather import as_indices, check_indices, take_slices
 from tf2jax._runtime.checks import require
 from tf2jax._runtime.registry import Array, Static, op
 
@@ -106,7 +106,7 @@ def scatter_nd(
         f"Updates of shape {updates.shape} at indices of shape {indices.shape} do not fit"
         f" a tensor of shape {x.shape}.",
     )
-    vectors = widened(indices).reshape(-1, depth)
+    vectors = as_indices(indices).reshape(-1, depth)
     check_indices(vectors, x.shape[:depth], bad_indices_policy)
     return scatter(x, vectors, updates.reshape(vectors.shape[0], *x.shape[depth:]))
 

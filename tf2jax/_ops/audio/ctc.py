@@ -9,8 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.nn.arithmetic import with_derivative_of
-from tf2jax._ops.nn.common import check, check_rank, check_shape
+from tf2jax._ops.nn.common import check_rank, check_shape
 from tf2jax._runtime import varying
 from tf2jax._runtime.checks import require
 from tf2jax._runtime.registry import Array, Static, op
@@ -81,7 +82,7 @@ def _ctc_loss(
     check_rank(logits, 3, "inputs")
     check_rank(labels, 1, "labels_values")
     steps, batch, classes = logits.shape
-    check(0 not in logits.shape, f"inputs must not be empty, but has shape {logits.shape}.")
+    expect(0 not in logits.shape, f"inputs must not be empty, but has shape {logits.shape}.")
     check_shape(indices, (labels.shape[0], 2), "labels_indices")
     check_shape(lengths, [batch], "sequence_length")
     require((lengths >= 0) & (lengths <= steps), "A sequence length exceeds the inputs' length.")
@@ -120,8 +121,8 @@ def greedy_decoder(
     check_rank(logits, 3, "inputs")
     steps, batch, classes = logits.shape
     check_shape(lengths, [batch], "sequence_length")
-    check(steps > 0 and (lengths <= steps).all(), "A sequence length exceeds the inputs' length.")
-    check(-classes <= blank_index < classes, f"blank_index {blank_index} is not a class.")
+    expect(steps > 0 and (lengths <= steps).all(), "A sequence length exceeds the inputs' length.")
+    expect(-classes <= blank_index < classes, f"blank_index {blank_index} is not a class.")
     # TensorFlow starts from the first class, and no comparison with a NaN holds.
     ranked = np.where(np.isnan(logits) & (np.arange(classes) > 0), -np.inf, logits)
     best, active = ranked.argmax(2).T, np.arange(steps) < lengths[:, None]

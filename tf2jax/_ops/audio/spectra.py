@@ -8,8 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.nn.arithmetic import quotient, safe_sqrt
-from tf2jax._ops.nn.common import check, check_rank
+from tf2jax._ops.nn.common import check_rank
 from tf2jax._ops.nn.windows import window_counts
 from tf2jax._runtime.checks import require
 from tf2jax._runtime.precision import canonical
@@ -28,7 +29,7 @@ def audio_spectrogram(
     audio: Array, *, window_size: int, stride: int, magnitude_squared: bool
 ) -> Array:
     check_rank(audio, 2, "input")
-    check(window_size > 1 and stride > 0, "window_size must be above 1, and stride above 0.")
+    expect(window_size > 1 and stride > 0, "window_size must be above 1, and stride above 0.")
     (count,) = window_counts(audio.shape[:1], [window_size], [stride])
     places = np.arange(window_size, dtype=np.int32)
     starts = jnp.arange(count, dtype=np.int32)[:, None] * stride
@@ -63,9 +64,9 @@ def mfcc(
     check_rank(spectrogram, 3, "spectrogram")
     check_rank(sample_rate, 0, "sample_rate")
     bins = spectrogram.shape[2]
-    check(bins >= 2, "The spectrogram needs at least two frequencies.")
-    check(0 <= low < high, f"The frequency limits {low} and {high} must rise from 0 or more.")
-    check(0 < dct_coefficient_count <= count, f"dct_coefficient_count must be from 1 to {count}.")
+    expect(bins >= 2, "The spectrogram needs at least two frequencies.")
+    expect(0 <= low < high, f"The frequency limits {low} and {high} must rise from 0 or more.")
+    expect(0 < dct_coefficient_count <= count, f"dct_coefficient_count must be from 1 to {count}.")
     # A known rate gives the filters in double precision, as TensorFlow has them.
     given = known(sample_rate)
     rate = to_device(sample_rate).astype(np.float32) if given is None else given.astype(np.float64)

@@ -6,13 +6,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._ops.arrays.arguments import expect
+from tf2jax._ops.math.common import widened
 from tf2jax._ops.nn.arithmetic import rounded
-from tf2jax._ops.nn.common import check, check_rank, widened
+from tf2jax._ops.nn.common import check_rank
 from tf2jax._runtime.registry import Array, op
 
 
 def _channels(images: Array, least_rank: int) -> tuple[Array, ...]:
-    check(
+    expect(
         images.ndim >= least_rank and images.shape[-1] == 3,
         f"Images need 3 channels and rank {least_rank} or more, not shape {images.shape}.",
     )
@@ -81,7 +83,7 @@ def adjust_saturation(images: Array, scale: Array) -> Array:
 
 @op("AdjustContrastv2")
 def adjust_contrast(images: Array, factor: Array) -> Array:
-    check(images.ndim >= 3, f"Images need rank 3 or more, not shape {images.shape}.")
+    expect(images.ndim >= 3, f"Images need rank 3 or more, not shape {images.shape}.")
     check_rank(factor, 0, "contrast_factor")
     images = widened(images)
     mean = images.mean((-3, -2), keepdims=True)

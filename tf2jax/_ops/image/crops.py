@@ -10,9 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.image.taps import output_size, take_pixels
 from tf2jax._ops.nn.arithmetic import quotient, round_half_away, rounded, with_derivative_of
-from tf2jax._ops.nn.common import check, check_rank, check_shape, is_fixed
+from tf2jax._ops.nn.common import check_rank, check_shape, is_fixed
 from tf2jax._runtime.checks import require
 from tf2jax._runtime.evaluator import Context
 from tf2jax._runtime.registry import Array, Static, op
@@ -112,7 +113,7 @@ def crop_and_resize_grad_image(
 def crop_and_resize_grad_boxes(
     grad: Array, images: Array, boxes: Array, owners: Array, *, method: str
 ) -> Array:
-    check(method == "bilinear", f"The method must be 'bilinear', not {method!r}.")
+    expect(method == "bilinear", f"The method must be 'bilinear', not {method!r}.")
     check_rank(grad, 4, "grads")
     check_rank(images, 4, "image")
     boxes, owners = _checked_boxes(boxes, owners, images.shape[0])
@@ -143,8 +144,8 @@ def extract_glimpse(
     check_rank(images, 4, "input")
     check_shape(size, [2], "size")
     check_shape(offsets, (images.shape[0], 2), "offsets")
-    check(noise in ("", "uniform", "gaussian", "zero"), f"The noise {noise!r} is unknown.")
-    check(not uniform_noise or noise in ("", "uniform"), f"uniform_noise rules out {noise!r}.")
+    expect(noise in ("", "uniform", "gaussian", "zero"), f"The noise {noise!r} is unknown.")
+    expect(not uniform_noise or noise in ("", "uniform"), f"uniform_noise rules out {noise!r}.")
     noise = noise or ("uniform" if uniform_noise else "gaussian")
     is_v1 = ctx.node.op == "ExtractGlimpse"
 

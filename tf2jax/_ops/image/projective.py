@@ -11,9 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.image.taps import output_size, take_pixels
 from tf2jax._ops.nn.arithmetic import quotient, round_half_away, rounded
-from tf2jax._ops.nn.common import check, check_rank
+from tf2jax._ops.nn.common import check_rank
 from tf2jax._runtime.registry import Array, Static, op
 
 
@@ -110,11 +111,11 @@ def projective_transform(
     fill_mode: str,
 ) -> Array:
     new = tuple(output_size(images, size))
-    check(interpolation in ("NEAREST", "BILINEAR"), f"Unknown interpolation {interpolation!r}.")
-    check(
+    expect(interpolation in ("NEAREST", "BILINEAR"), f"Unknown interpolation {interpolation!r}.")
+    expect(
         fill_mode in ("CONSTANT", "REFLECT", "WRAP", "NEAREST"), f"Unknown fill_mode {fill_mode!r}."
     )
-    check(
+    expect(
         transforms.shape in ((1, 8), (images.shape[0], 8)),
         f"There must be 8 numbers for one transform, or for each image's: {transforms.shape}.",
     )

@@ -11,9 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.image.taps import output_size, weighted_lines
 from tf2jax._ops.nn.arithmetic import quotient, rounded
-from tf2jax._ops.nn.common import check, check_rank, check_shape, is_fixed, transposed
+from tf2jax._ops.nn.common import check_rank, check_shape, is_fixed, transposed
 from tf2jax._runtime.checks import require
 from tf2jax._runtime.registry import Array, Static, Value, op
 from tf2jax._runtime.values import known, to_device
@@ -73,7 +74,7 @@ def _resampler(
     size: Sequence[Any], scale: Value, translation: Value, kernel_type: str, antialias: bool
 ) -> Callable[[Array], Array]:
     kernel = kernel_type.lower()
-    check(kernel in _KERNELS, f"kernel_type must be one of {list(_KERNELS)}, not {kernel_type!r}.")
+    expect(kernel in _KERNELS, f"kernel_type must be one of {list(_KERNELS)}, not {kernel_type!r}.")
     check_shape(scale, [2], "scale")
     check_shape(translation, [2], "translation")
     scales, shifts = (

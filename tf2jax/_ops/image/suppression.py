@@ -12,8 +12,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._ops.arrays.arguments import expect
+from tf2jax._ops.math.common import finite_limits, widened
 from tf2jax._ops.nn.arithmetic import quotient, rounded
-from tf2jax._ops.nn.common import check, check_rank, check_shape, widened
+from tf2jax._ops.nn.common import check_rank, check_shape
 from tf2jax._runtime import varying
 from tf2jax._runtime.checks import require
 from tf2jax._runtime.registry import PADDED_UNDER_JIT, Array, Static, Value, op
@@ -103,13 +105,13 @@ def _suppress(
     limits: list[Value],
     padded: bool,
 ) -> tuple[Any, Any, Any]:
-    check(len(scores.shape) == 1, f"scores must be a vector, not of shape {scores.shape}.")
+    expect(len(scores.shape) == 1, f"scores must be a vector, not of shape {scores.shape}.")
     count, has_boxes = scores.shape[0], similarity is _overlap_of_boxes
     check_shape(boxes, (count, 4 if has_boxes else count), "boxes" if has_boxes else "overlaps")
     for scalar in (most, *limits):
         check_shape(scalar, (), "Each threshold, and max_output_size,")
     size = most.item()
-    check(size >= 0, f"max_output_size must not be negative, but is {size}.")
+    expect(size >= 0, f"max_output_size must not be negative, but is {size}.")
     inputs = [boxes, scores, *limits]
     if not padded:
         inputs, size = [known(x) for x in inputs], jax.core.min_dim(size, count)
@@ -138,7 +140,7 @@ def suppress_to_fixed_size(
     boxes: Value, scores: Value, most: Any, limits: list[Value], *, has_overlaps: bool
 ) -> tuple[Any, Any, Any]:
     """`limits` begins with the threshold of the overlap; that of the score and sigma may follow."""
-    defaults = [None, np.array(jnp.finfo(scores.dtype).min), _NO_SIGMA]
+    defaults = [None, finite_limits(scores.dtype)[0], _NO_SIGMA]
     similarity = _given_overlap if has_overlaps else _overlap_of_boxes
     return _suppress(
         similarity, boxes, scores, np.asarray(known(most)), limits + defaults[len(limits) :], True
@@ -154,7 +156,7 @@ def suppress_v1(boxes: Value, scores: Value, most: Static, *, iou_threshold: flo
 def suppress_v3(
     boxes: Value, scores: Value, most: Static, most_overlap: Value, least_score: Value = None
 ) -> Any:
-    least_score = np.array(jnp.finfo(scores.dtype).min) if least_score is None else least_score
+    least_score = finite_limits(scores.dtype)[0] if least_score is None else least_score
     return suppress_v4(
         boxes, scores, most, most_overlap, least_score, pad_to_max_output_size=False
     )[0]
@@ -198,12 +200,12 @@ def suppress_by_class(
 ) -> list[Array]:
     check_rank(scores, 3, "scores")
     batch, count, classes = scores.shape
-    check(
+    expect(
         boxes.shape in ((batch, count, 1, 4), (batch, count, classes, 4)),
         f"Boxes of shape {boxes.shape} do not fit scores of shape {scores.shape}.",
     )
     per_class, total = most_per_class.item(), most.item()
-    check(per_class > 0 and total > 0, "The largest numbers of boxes must be positive.")
+    expect(per_class > 0 and total > 0, "The largest numbers of boxes must be positive.")
     require((most_overlap >= 0) & (most_overlap <= 1), "iou_threshold must be in [0, 1].")
     total = min(total, per_class * classes) if pad_per_class else total
     size, limits = jax.core.min_dim(per_class, count), (most_overlap, least_score, _NO_SIGMA)

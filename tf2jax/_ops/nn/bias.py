@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import jax.numpy as jnp
 
-from tf2jax._ops.nn.common import check, check_shape, widened
+from tf2jax._ops.arrays.arguments import expect
+from tf2jax._ops.math.common import widened
+from tf2jax._ops.nn.common import check_shape
 from tf2jax._runtime.registry import Array, op
 
 
 def channel_axis(x: Array, data_format: str) -> int:
-    check(x.ndim >= 2, f"The input must have at least rank 2, not shape {x.shape}.")
+    expect(x.ndim >= 2, f"The input must have at least rank 2, not shape {x.shape}.")
     return 1 if data_format.startswith("NC") else x.ndim - 1
 
 

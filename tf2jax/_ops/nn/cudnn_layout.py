@@ -9,7 +9,8 @@ import math
 import jax.numpy as jnp
 import numpy as np
 
-from tf2jax._ops.nn.common import check, check_shape
+from tf2jax._ops.arrays.arguments import expect
+from tf2jax._ops.nn.common import check_shape
 from tf2jax._runtime.registry import Array, Static, op
 from tf2jax.errors import UnsupportedError
 
@@ -104,7 +105,7 @@ def canonical_to_params(
         layers.item(), units.item(), inputs.item(), rnn_mode, input_mode, direction, num_proj
     )
     parts, shapes = [part.ravel() for part in (*weights, *biases)], layout.shapes(layout.units)
-    check(
+    expect(
         [part.size for part in parts] == list(map(math.prod, shapes)),
         f"The weights and biases must have the shapes {shapes}.",
     )

@@ -10,8 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._ops.arrays.arguments import expect
+from tf2jax._ops.math.common import widened
 from tf2jax._ops.nn.activations import relu
-from tf2jax._ops.nn.common import check, check_rank, check_shape, widened
+from tf2jax._ops.nn.common import check_rank, check_shape
 from tf2jax._ops.nn.cudnn_layout import LIMITS, Layout
 from tf2jax._runtime import mixed_precision, varying
 from tf2jax._runtime.checks import require
@@ -67,7 +69,7 @@ def _prepare(
     steps, batch = x.shape[:2] if time_major else x.shape[1::-1]
     states, examples = h.shape[:2] if time_major else h.shape[1::-1]
     layers, odd = divmod(states, 2 if "bidirectional" in modes else 1)
-    check(examples == batch and not odd, f"input_h {h.shape} does not fit the input {x.shape}.")
+    expect(examples == batch and not odd, f"input_h {h.shape} does not fit the input {x.shape}.")
     layout = Layout(layers, h.shape[2], x.shape[2], *modes)
     if lengths is None:
         return layout, jnp.ones((steps, 1, 1), bool)

@@ -6,12 +6,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from tf2jax._ops.nn.common import check
+from tf2jax._ops.arrays.arguments import expect
 from tf2jax._runtime.registry import Array, op
 
 
 def _check_formats(source: str, target: str) -> None:
-    check(
+    expect(
         len(source) in (4, 5) and sorted(source) == sorted(target) == sorted(set(source)),
         f"The formats {source!r} and {target!r} must order the same 4 or 5 axes.",
     )
@@ -29,9 +29,9 @@ def dim_map(x: Array, *, src_format: str, dst_format: str) -> Array:
 @op("DataFormatVecPermute", moves_data=True)
 def vec_permute(x: Array, *, src_format: str, dst_format: str) -> Array:
     _check_formats(src_format, dst_format)
-    check(x.ndim >= 1 and x.shape[1:] in ((), (2,)), f"x must be a vector or pairs: {x.shape}.")
+    expect(x.ndim >= 1 and x.shape[1:] in ((), (2,)), f"x must be a vector or pairs: {x.shape}.")
     source, target = list(src_format), list(dst_format)
     if len(x) == len(source) - 2:
         source, target = ([name for name in names if name in "DHW"] for names in (source, target))
-    check(len(x) == len(source), f"x of shape {x.shape} does not fit the format {src_format!r}.")
+    expect(len(x) == len(source), f"x of shape {x.shape} does not fit the format {src_format!r}.")
     return lax.concatenate([lax.index_in_dim(x, source.index(name)) for name in target], 0)

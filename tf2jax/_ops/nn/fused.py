@@ -9,11 +9,13 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.arrays.padding import mirror_pad
 from tf2jax._ops.image.resize import interpolate
+from tf2jax._ops.math.common import widened
 from tf2jax._ops.nn import activations, windows
 from tf2jax._ops.nn.bias import bias_add, channel_axis
-from tf2jax._ops.nn.common import check, check_rank, widened
+from tf2jax._ops.nn.common import check_rank
 from tf2jax._ops.nn.convolution import convolve, convolve_depthwise
 from tf2jax._ops.nn.normalization import normalize
 from tf2jax._ops.nn.windows import Ints
@@ -47,7 +49,7 @@ def _apply_fused(
     if unknown := [name for name in names if name not in steps]:
         raise UnsupportedError(f"The fused ops {unknown} are not supported.")
     needed = sum(steps[name][0] for name in names)
-    check(len(args) == needed, f"The fused ops {names} take {needed} arguments, not {len(args)}.")
+    expect(len(args) == needed, f"The fused ops {names} take {needed} arguments, not {len(args)}.")
     y, rest = widened(y), map(widened, args)
     for count, step in (steps[name] for name in names):
         y = step(y, *(next(rest) for _ in range(count)))
@@ -125,7 +127,7 @@ def pad_conv(
 ) -> Array:
     check_rank(x, 4, "input")
     padded = mirror_pad(x, paddings, mode=mode)
-    check(not paddings[[0, 3]].any(), "Only the height and the width can be padded.")
+    expect(not paddings[[0, 3]].any(), "Only the height and the width can be padded.")
     check_rank(kernel, 4, "filter")
     steps, window = windows.spatial_part(strides, (1, 2), "strides"), kernel.shape[:2]
     # Unlike Conv2D, this kernel centers its windows where they do not reach the far border.

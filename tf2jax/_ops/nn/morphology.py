@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._ops.arrays.arguments import expect
+from tf2jax._ops.math.common import finite_limits
 from tf2jax._ops.nn import windows
 from tf2jax._ops.nn.arithmetic import with_derivative_of
-from tf2jax._ops.nn.common import check, check_rank, check_shape
+from tf2jax._ops.nn.common import check_rank, check_shape
 from tf2jax._ops.nn.windows import Ints
 from tf2jax._runtime import varying
 from tf2jax._runtime.registry import Array, op
@@ -24,15 +26,10 @@ class _Winners(NamedTuple):
     found: Array
 
 
-def _least(dtype: Any) -> np.ndarray:
-    limits = jnp.finfo(dtype) if jnp.issubdtype(dtype, jnp.floating) else jnp.iinfo(dtype)
-    return np.array(limits.min, dtype)
-
-
 def _winners(x: Array, kernel: Array, strides: Ints, rates: Ints, padding: str) -> _Winners:
     check_rank(x, 4, "input")
     check_rank(kernel, 3, "filter")
-    check(x.shape[3] == kernel.shape[2], f"A filter {kernel.shape} does not fit {x.shape}.")
+    expect(x.shape[3] == kernel.shape[2], f"A filter {kernel.shape} does not fit {x.shape}.")
     x, kernel = lax.stop_gradient((x, kernel))
     steps = windows.spatial_part(strides, (1, 2), "strides")
     rates = windows.spatial_part(rates, (1, 2), "rates")
@@ -54,7 +51,7 @@ def _winners(x: Array, kernel: Array, strides: Ints, rates: Ints, padding: str) 
         wins = inside[..., None] & (sums > best[0])
         return (jnp.where(wins, sums, best[0]), jnp.where(wins, tap, best[1])), None
 
-    start = jnp.full(shape, _least(x.dtype)), jnp.full(shape, -1, np.int32)
+    start = jnp.full(shape, finite_limits(x.dtype)[0]), jnp.full(shape, -1, np.int32)
     taps = jnp.arange(kernel.shape[0] * kernel.shape[1], dtype=np.int32)
     tap = varying.scan(visit, start, taps)[0][1]
     down, across = jnp.divmod(jnp.maximum(tap, 0), kernel.shape[1])
@@ -68,7 +65,7 @@ def _winners(x: Array, kernel: Array, strides: Ints, rates: Ints, padding: str) 
 def dilation(x: Array, kernel: Array, *, strides: Ints, rates: Ints, padding: str) -> Array:
     winners = _winners(x, kernel, strides, rates, padding)
     sums = x.at[winners.pixels].get(mode="fill", fill_value=0) + kernel[winners.taps]
-    y = jnp.where(winners.found, sums, _least(x.dtype))
+    y = jnp.where(winners.found, sums, finite_limits(x.dtype)[0])
     # Where nothing wins, TensorFlow still sends the gradient to the window's first corner.
     return with_derivative_of(y, sums) if jnp.issubdtype(x.dtype, jnp.floating) else y
 

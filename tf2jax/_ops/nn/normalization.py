@@ -8,9 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._ops.arrays.arguments import expect
+from tf2jax._ops.math.common import widened
 from tf2jax._ops.nn.activations import relu
 from tf2jax._ops.nn.bias import channel_axis, other_axes, per_channel
-from tf2jax._ops.nn.common import check, check_rank, check_shape, widened
+from tf2jax._ops.nn.common import check_rank, check_shape
 from tf2jax._runtime.registry import Array, op
 from tf2jax.errors import UnsupportedError
 
@@ -42,7 +44,7 @@ def fused_batch_norm(
     data_format: str,
     is_training: bool,
 ) -> list[Array]:
-    check(x.ndim in (4, 5), f"x must have rank 4 or 5, not shape {x.shape}.")
+    expect(x.ndim in (4, 5), f"x must have rank 4 or 5, not shape {x.shape}.")
     x, axis = widened(x), channel_axis(x, data_format)
     # Only y has a gradient in TensorFlow, and none flows to the running statistics.
     mean, variance = lax.stop_gradient((mean, variance))
@@ -173,7 +175,7 @@ def global_batch_norm_grad(
 
 def _sum_of_neighbors(x: Array, radius: int) -> Array:
     check_rank(x, 4, "The input")
-    check(radius >= 0, f"depth_radius must not be negative, but is {radius}.")
+    expect(radius >= 0, f"depth_radius must not be negative, but is {radius}.")
     pads = [(0, 0)] * 3 + [(radius, radius)]
     window = (1, 1, 1, 2 * radius + 1)
     return lax.reduce_window(x, np.zeros((), x.dtype), lax.add, window, (1,) * 4, pads)

@@ -7,13 +7,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from tf2jax._ops.nn.common import check, check_rank, check_shape, widened
+from tf2jax._ops.arrays.arguments import expect
+from tf2jax._ops.math.common import widened
+from tf2jax._ops.nn.common import check_rank, check_shape
 from tf2jax._runtime.checks import require
 from tf2jax._runtime.registry import Array, op
 
 
 def _shifted(logits: Array) -> Array:
-    check(logits.ndim >= 1, "logits must have at least one dimension.")
+    expect(logits.ndim >= 1, "logits must have at least one dimension.")
     logits = widened(logits)
     return logits - lax.stop_gradient(logits).max(-1, keepdims=True, initial=-np.inf)
 
@@ -61,7 +63,7 @@ def cross_entropy(logits: Array, labels: Array) -> tuple[Array, Array]:
 def sparse_cross_entropy(logits: Array, labels: Array) -> tuple[Array, Array]:
     check_rank(logits, 2, "logits")
     check_shape(labels, logits.shape[:1], "labels")
-    check(logits.shape[1] != 0, "There must be at least one class.")
+    expect(logits.shape[1] != 0, "There must be at least one class.")
     is_label = labels[:, None] == jnp.arange(logits.shape[1], dtype=labels.dtype)
     is_valid = is_label.any(-1)
     require(is_valid, f"A label is outside the valid range of [0, {logits.shape[1]}).")

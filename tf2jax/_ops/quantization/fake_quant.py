@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.nn.arithmetic import (
     quotient,
     round_half_away,
@@ -15,7 +16,7 @@ from tf2jax._ops.nn.arithmetic import (
     rounded,
     with_derivative_of,
 )
-from tf2jax._ops.nn.common import check, check_shape
+from tf2jax._ops.nn.common import check_shape
 from tf2jax._runtime.registry import Array, op
 
 
@@ -29,7 +30,7 @@ class _Grid(NamedTuple):
 
 
 def _nudged(low: Array, high: Array, num_bits: int, narrow_range: bool) -> _Grid:
-    check(2 <= num_bits <= 16, f"num_bits must be from 2 to 16, not {num_bits}.")
+    expect(2 <= num_bits <= 16, f"num_bits must be from 2 to 16, not {num_bits}.")
     low, high = lax.stop_gradient((low.astype(np.float32), high.astype(np.float32)))
     first, last = int(narrow_range), 2**num_bits - 1
     step, inverse_step = quotient(high - low, last - first), quotient(last - first, high - low)
@@ -73,7 +74,7 @@ def _gradients(
 
 
 def _fixed_range(low: float, high: float) -> tuple[Array, Array]:
-    check(low < high, f"min must be below max, but they are {low} and {high}.")
+    expect(low < high, f"min must be below max, but they are {low} and {high}.")
     return jnp.float32(low), jnp.float32(high)
 
 

@@ -6,8 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.nn.arithmetic import quotient, round_half_away, round_half_up, rounded
-from tf2jax._ops.nn.common import check
 from tf2jax._ops.quantization.channels import along_axis
 from tf2jax._ops.quantization.round_trip import largest_scale
 from tf2jax._runtime.checks import require
@@ -22,7 +22,7 @@ def _levels(dtype: np.dtype) -> tuple[float, float]:
 
 
 def _range(x: Array, low: Array, high: Array, mode: str, axis: int) -> tuple[Array, Array]:
-    check(mode != "MIN_FIRST" or axis == -1, "The mode MIN_FIRST takes no axis.")
+    expect(mode != "MIN_FIRST" or axis == -1, "The mode MIN_FIRST takes no axis.")
     return along_axis(low, x.shape, axis, "min_range"), along_axis(high, x.shape, axis, "max_range")
 
 
@@ -39,7 +39,7 @@ def quantize(
     axis: int,
     ensure_minimum_range: float,
 ) -> list[Array]:
-    check(mode == "SCALED" or round_mode != "HALF_TO_EVEN", "HALF_TO_EVEN needs the mode SCALED.")
+    expect(mode == "SCALED" or round_mode != "HALF_TO_EVEN", "HALF_TO_EVEN needs the mode SCALED.")
     x, low, high = lax.stop_gradient((x, *_range(x, low, high, mode, axis)))
     require(~(high < low), "max_range must not be below min_range.")
     least_width = rounded(jnp.maximum(jnp.maximum(abs(low), abs(high)), 1) * ensure_minimum_range)

@@ -8,8 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.nn.arithmetic import quotient, round_half_up, rounded, with_derivative_of
-from tf2jax._ops.nn.common import check, check_shape
+from tf2jax._ops.nn.common import check_shape
 from tf2jax._ops.quantization.channels import along_axis
 from tf2jax._runtime.checks import require
 from tf2jax._runtime.registry import Array, op
@@ -33,7 +34,7 @@ def _round_trip(
     narrow_range: bool,
     axis: int,
 ) -> Array:
-    check(-1 <= axis < x.ndim, f"The axis {axis} is out of range for shape {x.shape}.")
+    expect(-1 <= axis < x.ndim, f"The axis {axis} is out of range for shape {x.shape}.")
     require((bits > 0) & (bits < _MOST_BITS + (not signed)), "num_bits is out of range.")
     x, low, high = lax.stop_gradient((x, low, high))
     if range_given:

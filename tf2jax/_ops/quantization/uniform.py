@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-import collections
+import functools
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from tf2jax._formats.varints import read_varint
+from tf2jax._formats import protos
+from tf2jax._formats.message_specs import message_classes
+from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.nn import windows
 from tf2jax._ops.nn.arithmetic import quotient, round_half_up
-from tf2jax._ops.nn.common import check, check_rank, check_shape
+from tf2jax._ops.nn.common import check_rank, check_shape
 from tf2jax._ops.nn.windows import Ints
 from tf2jax._ops.quantization.channels import along_axis
 from tf2jax._ops.quantization.fixed_point import rescale
@@ -85,7 +87,7 @@ def requantize(
     output_quantization_max_val: int,
 ) -> Array:
     axes = {input_quantization_axis, output_quantization_axis} - {-1}
-    check(len(axes) < 2, "The input and the output must be quantized along the same axis.")
+    expect(len(axes) < 2, "The input and the output must be quantized along the same axis.")
     levels, scale = _centered(x, in_scales, in_zeros, input_quantization_axis)
     bounds = output_quantization_min_val, output_quantization_max_val
     return _requantized(levels, scale, scales, zeros, output_quantization_axis, *bounds)
@@ -123,7 +125,7 @@ def add(
         _centered(lhs, lhs_scales, lhs_zeros, lhs_quantization_axis),
         _centered(rhs, rhs_scales, rhs_zeros, rhs_quantization_axis),
     ):
-        check(
+        expect(
             scales.ndim in (0, scale.ndim),
             "The operands must be quantized along the output's axis.",
         )
@@ -150,7 +152,7 @@ def dot(
 ) -> Array:
     check_rank(lhs, 2, "lhs")
     check_rank(rhs, 2, "rhs")
-    check(
+    expect(
         lhs_quantization_axis == -1
         and {rhs_quantization_axis, output_quantization_axis} <= {-1, 1},
         "Only the columns of rhs and of the output can have scales of their own.",
@@ -163,26 +165,26 @@ def dot(
     )
 
 
+@functools.cache
+def _numbers_class() -> Any:
+    """UniformQuantizedConvolutionDimensionNumbersAttr."""
+    fields = """
+        1 int64 input_batch, 2 int64 input_feature, 3 *int64 input_spatial,
+        4 int64 kernel_input, 5 int64 kernel_output, 6 *int64 kernel_spatial,
+        7 int64 output_batch, 8 int64 output_feature, 9 *int64 output_spatial"""
+    return message_classes("quantization", {"Numbers": fields})["Numbers"]
+
+
 def _dimension_numbers(message: bytes, rank: int) -> lax.ConvDimensionNumbers:
-    """Read a UniformQuantizedConvolutionDimensionNumbersAttr, whose fields are all integers."""
-    fields: dict[int, list[int]] = collections.defaultdict(list)
-    position = 0
-    while position < len(message):
-        tag, position = read_varint(message, position)
-        end = position + 1
-        if tag & 7 == 2:
-            length, position = read_varint(message, position)
-            end = position + length
-        while position < end:
-            value, position = read_varint(message, position)
-            fields[tag >> 3].append(value)
-    if not fields[3]:
+    given = protos.parse(_numbers_class(), message, "The attribute dimension_numbers")
+    if not given.input_spatial:
         return lax.ConvDimensionNumbers(*[tuple(range(rank))] * 3)
     layouts = [
-        (*(fields[major] or [0]), *(fields[minor] or [0]), *fields[spatial])
-        for major, minor, spatial in ((1, 2, 3), (5, 4, 6), (7, 8, 9))
+        (given.input_batch, given.input_feature, *given.input_spatial),
+        (given.kernel_output, given.kernel_input, *given.kernel_spatial),
+        (given.output_batch, given.output_feature, *given.output_spatial),
     ]
-    check(
+    expect(
         all(sorted(layout) == list(range(rank)) for layout in layouts),
         f"The dimension numbers {layouts} must each order {rank} axes.",
     )
@@ -217,7 +219,7 @@ def convolution(
     check_rank(rhs, lhs.ndim, "rhs")
     numbers = _dimension_numbers(dimension_numbers, lhs.ndim)
     features = numbers.out_spec[1]
-    check(
+    expect(
         lhs_quantization_axis == -1
         and rhs_quantization_axis in (-1, numbers.rhs_spec[0])
         and output_quantization_axis in (-1, features),
@@ -229,7 +231,7 @@ def convolution(
         check_shape(np.array(explicit_padding), [2 * len(ones)], "explicit_padding")
         pads = list(zip(explicit_padding[::2], explicit_padding[1::2], strict=True))
     else:
-        check(not explicit_padding, f"explicit_padding must be empty with {padding} padding.")
+        expect(not explicit_padding, f"explicit_padding must be empty with {padding} padding.")
         sizes = windows.dilated([lhs.shape[axis] for axis in numbers.lhs_spec[2:]], spacing)
         extent = windows.dilated([rhs.shape[axis] for axis in numbers.rhs_spec[2:]], rates)
         pads = list(lax.padtype_to_pads(sizes, extent, strides, padding))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ import numpy as np
 from tf2jax._formats import files
 from tf2jax._formats.dtypes import STRING, dtype_name
 from tf2jax._ops.arrays.arguments import expect
+from tf2jax._ops.strings.numbers import parse_number
 from tf2jax._ops.tables.rules import as_table, fill
 from tf2jax._runtime.evaluator import Context
 from tf2jax._runtime.registry import Forwarded, Static, op
@@ -20,7 +20,6 @@ from tf2jax.errors import InvalidArgumentError, ModelFormatError, UnsupportedErr
 # In a context's scope: the paths of the model's assets, which are all that a graph may read.
 READABLE = "readable files"
 _WHOLE_LINE, _LINE_NUMBER = -2, -1
-_INTEGER = re.compile(rb"\s*[-+]?[0-9]+\s*")
 
 
 def _lines(path: Path, count: int) -> list[bytes]:
@@ -36,14 +35,6 @@ def _lines(path: Path, count: int) -> list[bytes]:
     return lines
 
 
-def _parsed(text: bytes, dtype: np.dtype) -> Any:
-    if dtype == STRING:
-        return text
-    if b"_" in text or (dtype.kind == "i" and not _INTEGER.fullmatch(text)):
-        raise ValueError
-    return dtype.type(int(text) if dtype.kind == "i" else float(text))
-
-
 def _column(
     path: Path, lines: list[bytes], index: int, delimiter: bytes, offset: int, dtype: Any
 ) -> np.ndarray:
@@ -53,10 +44,9 @@ def _column(
     column = np.empty(len(lines), dtype)
     for row, line in enumerate(lines):
         try:
-            column[row] = _parsed(
-                line if index == _WHOLE_LINE else line.split(delimiter)[index], dtype
-            )
-        except (IndexError, OverflowError, ValueError):
+            text = line if index == _WHOLE_LINE else line.split(delimiter)[index]
+            column[row] = text if dtype == STRING else parse_number(text, dtype)
+        except (IndexError, InvalidArgumentError):
             raise InvalidArgumentError(
                 f"Line {row + 1} of {path} has no {dtype_name(dtype)} in column {index}: {line!r}."
             ) from None

@@ -2,35 +2,22 @@
 
 from __future__ import annotations
 
-import dataclasses
 from typing import Any
 
-import jax
 from jax import lax
 
 from tf2jax._graph.ir import Function
 from tf2jax._ops.arrays.arguments import as_axis
 from tf2jax._ops.control import flow
 from tf2jax._ops.xla import messages
-from tf2jax._runtime import checks
 from tf2jax._runtime.evaluator import Context
 from tf2jax._runtime.registry import Array, Static, Value, op
-from tf2jax._runtime.values import to_device
+from tf2jax._stablehlo.rules import regions
 from tf2jax._stablehlo.semantics import indexing, reductions, sorting
 from tf2jax._stablehlo.semantics.reductions import Window
-from tf2jax._stablehlo.semantics.terms import Computation
 
 op("XlaIf")(flow.if_)
 op("XlaWhile")(flow.while_)
-
-
-def _computation(ctx: Context, function: Function) -> Computation:
-    def call(*scalars: Any) -> list[jax.Array]:
-        layer = dataclasses.replace(ctx.layered(), checks_passed=None)
-        with checks.speculating():
-            return list(map(to_device, layer.call(function, scalars)))
-
-    return call
 
 
 @op("XlaVariadicReduce", "XlaVariadicReduceV2")
@@ -42,7 +29,9 @@ def variadic_reduce(
     dimensions_to_reduce: tuple[int, ...],
     reducer: Function,
 ) -> list[Array]:
-    return reductions.reduce(arrays, initials, _computation(ctx, reducer), dimensions_to_reduce)
+    return reductions.reduce(
+        arrays, initials, regions.computation(ctx, reducer), dimensions_to_reduce
+    )
 
 
 @op("XlaReduce")
@@ -54,7 +43,9 @@ def reduce(
     dimensions_to_reduce: tuple[int, ...],
     reducer: Function,
 ) -> list[Array]:
-    return reductions.reduce([x], [initial], _computation(ctx, reducer), dimensions_to_reduce)
+    return reductions.reduce(
+        [x], [initial], regions.computation(ctx, reducer), dimensions_to_reduce
+    )
 
 
 @op("XlaReduceWindow")
@@ -71,7 +62,7 @@ def reduce_window(
     computation: Function,
 ) -> list[Array]:
     window = Window.of(sizes, strides, padding, base_dilations, dilations)
-    return reductions.reduce_window([x], [initial], _computation(ctx, computation), window)
+    return reductions.reduce_window([x], [initial], regions.computation(ctx, computation), window)
 
 
 @op("XlaScatter")
@@ -86,7 +77,7 @@ def scatter(
     indices_are_sorted: bool,
 ) -> list[Array]:
     numbers = messages.decode("ScatterDimensionNumbers", dimension_numbers)
-    combine = _computation(ctx, update_computation)
+    combine = regions.computation(ctx, update_computation)
     return indexing.scatter([x], indices, [updates], combine, numbers, indices_are_sorted)
 
 
@@ -103,7 +94,7 @@ def select_and_scatter(
     select: Function,
     scatter: Function,
 ) -> Array:
-    functions = _computation(ctx, select), _computation(ctx, scatter)
+    functions = regions.computation(ctx, select), regions.computation(ctx, scatter)
     window = Window.of(sizes, strides, padding)
     return indexing.select_and_scatter(x, source, initial, *functions, window)
 
@@ -112,7 +103,7 @@ def select_and_scatter(
 def variadic_sort(
     ctx: Context, arrays: list[Array], axis: Static, *, comparator: Function, is_stable: bool
 ) -> list[Array]:
-    is_less = _computation(ctx, comparator)
+    is_less = regions.computation(ctx, comparator)
     return sorting.sort(arrays, is_less, as_axis(axis, arrays[0].ndim), is_stable)
 
 

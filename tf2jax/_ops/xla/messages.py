@@ -5,9 +5,10 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, unknown_fields
+from google.protobuf import unknown_fields
 
 from tf2jax._formats import protos
+from tf2jax._formats.message_specs import message_classes
 from tf2jax._stablehlo.semantics import products
 from tf2jax._stablehlo.sharding.tilings import Tiling, device_grid
 from tf2jax.errors import UnsupportedError
@@ -56,16 +57,9 @@ _REPLICATED, _MAXIMAL, _TILED = 0, 1, 3
 
 @functools.cache
 def _message_class(name: str) -> Any:
-    file, field = descriptor_pb2.FileDescriptorProto(name=name), descriptor_pb2.FieldDescriptorProto
-    message = file.message_type.add(name=name)
-    for number, key in _FIELDS[name].items():
-        # A single integer reads as a list of one.
-        message.field.add(
-            name=key, number=number, type=field.TYPE_INT64, label=field.LABEL_REPEATED
-        )
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName(name))
+    # A single integer reads as a list of one.
+    fields = ",".join(f"{number} *int64 {key}" for number, key in _FIELDS[name].items())
+    return message_classes("xla", {name: fields})[name]
 
 
 def decode(name: str, data: bytes) -> dict[str, Any]:
