@@ -1,6 +1,6 @@
 """Each strategy beside XGBoost, LightGBM, YDF, YDF's JAX export and Hummingbird on PyTorch.
 
-Run, with tf2jax[trees], xgboost-cpu, lightgbm, ydf and hummingbird-ml installed:
+Run, with treelite, xgboost-cpu, lightgbm, ydf and hummingbird-ml installed:
 python benchmarks/forests.py [--one-core]
 """
 

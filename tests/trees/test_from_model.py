@@ -9,6 +9,8 @@ import pytest
 
 from tests.trees.planted import as_function, make_rows, plant
 from tf2jax import errors, trees
+from tf2jax._trees.encoding import encode
+from tf2jax._trees.features import Feature
 
 UNPICKLED = []
 
@@ -43,7 +45,7 @@ def test_what_is_not_a_model(tmp_path, monkeypatch):
         trees.from_model(tmp_path, output="logits")
     monkeypatch.setitem(sys.modules, "treelite", None)
     (path := tmp_path / "model.json").write_text('{"learner": {}}')
-    with pytest.raises(errors.MissingDependencyError, match=r"tf2jax\[trees\]"):
+    with pytest.raises(errors.MissingDependencyError, match="pip install 'treelite"):
         trees.from_model(path)
 
 
@@ -64,3 +66,9 @@ def test_inputs():
         fn(x, x)
     with pytest.raises(errors.InputError, match="has the shape"):
         fn({"leaves": params["leaves"][1:]}, x)
+
+
+def test_large_integers_keep_their_size_beside_a_column_on_the_device():
+    data = {"time": np.int64([2**40]), "size": jax.numpy.ones(1)}
+    matrix = encode([Feature(name) for name in data], data, False)
+    assert matrix.tolist() == [[2.0**40, 1]]

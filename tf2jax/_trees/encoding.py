@@ -80,5 +80,7 @@ def encode(features: Sequence[Feature], data: Any, knows_categories: bool) -> An
     if len(lengths := {part.shape[0] for part in parts}) > 1:
         raise InputError(f"The features have unequal numbers of rows: {lengths}.")
     if any(isinstance(part, jax.Array) for part in parts):
-        return jnp.concatenate(parts, 1, dtype=jax.dtypes.canonicalize_dtype(np.float64))
+        # Each becomes a float first, because JAX would cut a NumPy int64 to 32 bits.
+        dtype = jax.dtypes.canonicalize_dtype(np.float64)
+        return jnp.concatenate([part.astype(dtype) for part in parts], 1)
     return np.concatenate(parts, 1, dtype=np.result_type(np.float32, *{p.dtype for p in parts}))

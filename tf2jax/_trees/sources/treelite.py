@@ -34,7 +34,7 @@ def reading(subject: str) -> Iterator[Any]:
         treelite = importlib.import_module("treelite")
     except ImportError as error:
         raise MissingDependencyError(
-            f"Reading {subject} needs Treelite. Install the extra: pip install 'tf2jax[trees]'."
+            f"Reading {subject} needs Treelite: pip install 'treelite>=4.8'."
         ) from error
     try:
         yield treelite
