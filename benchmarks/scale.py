@@ -146,11 +146,11 @@ def cells(python, engine, folder, seconds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--cases", nargs="+", choices=WRITERS, default=list(WRITERS))
-    parser.add_argument("--nodes", type=int, nargs="+", default=[20_000, 200_000])
+    parser.add_argument("--nodes", type=int, nargs="+", default=[10_000, 200_000])
     parser.add_argument("--megabytes", type=int, nargs="+", default=[500])
     parser.add_argument("--peer-python", help="the Python of an environment that has the peer")
-    parser.add_argument("--peer-nodes", type=int, default=20_000, help="its largest graphs")
-    parser.add_argument("--timeout", type=int, default=120, help="CPU seconds for each process")
+    parser.add_argument("--peer-nodes", type=int, default=10_000, help="its largest graphs")
+    parser.add_argument("--timeout", type=int, default=150, help="CPU seconds for each process")
     parser.add_argument("--measure", nargs=3, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.measure:

@@ -7,7 +7,7 @@ import numpy as np
 from tf2jax._formats import dtypes, protos
 
 FLOAT = np.dtype(np.float32)
-_OUTPUTS = {"AddV2": "z", "Greater": "z", "Less": "z", "Neg": "y", "Sin": "y"}
+_OUTPUTS = {"AddN": "sum", "AddV2": "z", "Greater": "z", "Less": "z", "Neg": "y", "Sin": "y"}
 
 
 def _set(attr, value):

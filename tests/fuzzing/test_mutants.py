@@ -7,6 +7,7 @@ import pytest
 import tf2jax
 from tests.fuzzing.targets import is_refused
 from tf2jax._stablehlo.parsing import artifact, trial
+from tf2jax._trees.sources import lightgbm
 from tf2jax.errors import LimitError, ModelFormatError
 
 ROUNDS = {
@@ -65,3 +66,22 @@ def test_a_module_is_read_without_a_trial_where_none_can_be_made(reader, monkeyp
 
 def test_the_trial_works_with_this_jaxlib():
     assert "custom op 'nonsense' is unknown" in trial.refusal(b"nonsense")
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("left_child=1 -1", "left_child=5 -1"),
+        ("left_child=1 -1", "left_child=1 0"),
+        ("decision_type=2 2", "decision_type=22"),
+        ("decision_type=2 2", "decision_type=2 1"),
+        ("Tree=1", "Tvee=1"),
+    ],
+)
+def test_a_lightgbm_tree_is_checked_before_treelite_gets_it(old, new):
+    tree = (
+        "num_leaves=3\nnum_cat=0\nsplit_feature=0 0\nthreshold=1 0\ndecision_type=2 2\n"
+        "left_child=1 -1\nright_child=-3 -2\nleaf_value=1 2 3\n"
+    )
+    with pytest.raises(ModelFormatError, match="A tree of the LightGBM model is damaged"):
+        lightgbm.from_text(f"tree\nTree=0\n{tree}Tree=1\n{tree}\nend of trees".replace(old, new))

@@ -65,6 +65,30 @@ def test_traced_nesting(tmp_path):
         jax.jit(fn)(params, 1.0)
 
 
+@pytest.mark.parametrize(("limit", "is_counted"), [(1000, True), (5, False)])
+def test_a_loop_that_takes_too_long_to_count_runs_uncounted(tmp_path, limit, is_counted):
+    model = Model()
+    test = model.function("test", lambda n, x: n.floats("Less", x, n.const(1000)), bool)
+    double = model.function("double", lambda n, x: n.floats("AddV2", x, x))
+    path = model.frozen(
+        tmp_path, lambda n, x: n.floats("AddV2", x, n.loop(n.const(1), test, double))
+    )
+    fn, params = tf2jax.load(path, max_simulated_ops=limit)
+    assert ("while" not in str(jax.make_jaxpr(fn)(params, 1.0))) == is_counted
+    assert jax.jit(fn.apply)(params, 1.0)["y:0"] == 1025
+
+
+def test_a_set_up_that_gives_a_variable_another_dtype(tmp_path):
+    model = Model()
+    model.meta.saver_def.restore_op_name = "restore"
+    variable = model.add("VariableV2", name="v", dtype=np.dtype(np.float32), shape=())
+    model.floats("Assign", variable, model.const(b"text", object), name="restore")
+    (tmp_path / "variables").mkdir()
+    write_bundle(tmp_path / "variables/variables", {})
+    with pytest.raises(ModelFormatError, match="'v' a value that is no tensor of float32"):
+        tf2jax.load(model.tf1(tmp_path, lambda nodes, x: nodes.floats("AddV2", x, variable)))
+
+
 def test_a_recording_that_expands():
     with tf2jax.override_config("max_expanded_bytes", 1000), pytest.raises(LimitError):
         compare(RECURRENT, against=DATA / "recurrent.recording")

@@ -21,6 +21,7 @@ from tf2jax._load.model import listing
 from tf2jax._load.session import Session
 from tf2jax._runtime.captures import bind_capture
 from tf2jax._runtime.evaluator import Context
+from tf2jax._runtime.precision import kind_of
 from tf2jax._runtime.resources import Resource, State
 from tf2jax._runtime.set_up import run_set_up
 from tf2jax._runtime.support import check_supported
@@ -92,6 +93,17 @@ def sources(
     return found
 
 
+def _in_dtype_of(variable: Variable, value: Any) -> np.ndarray:
+    """What the set-up computed, which has only 32 bits while x64 is off."""
+    elements = known(value)
+    if elements is None or kind_of(elements.dtype) != kind_of(variable.dtype):
+        raise ModelFormatError(
+            f"The model gives the variable {variable.key!r} a value that is no tensor of"
+            f" {dtype_name(variable.dtype)}."
+        )
+    return np.asarray(elements, variable.dtype)
+
+
 def _run(
     closure: Closure, args: Sequence[Any], values: dict[Variable, np.ndarray], rng: Any = None
 ) -> list[Any]:
@@ -105,7 +117,7 @@ def _run(
     results = run_set_up(ctx, closure.function, [*args, *captures])
     for variable, handle in handles.items():
         if handle in ctx.state.written:
-            values[variable] = np.asarray(known(ctx.read(handle)), variable.dtype)
+            values[variable] = _in_dtype_of(variable, ctx.read(handle))
     return results
 
 
@@ -118,7 +130,7 @@ def _read(
         checkpoint.read(entry.key, entry.shape_and_slice) for entry in source.entries.values()
     ]
     (value,) = _run(session.closure(list(source.entries), [source.value]), stored, {})
-    return np.asarray(known(value), variable.dtype)
+    return _in_dtype_of(variable, value)
 
 
 def _local_initializers(session: Session) -> dict[Any, str]:

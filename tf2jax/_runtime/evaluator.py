@@ -68,7 +68,7 @@ class Context:
                 f"{function.name!r} takes {len(function.args)} inputs, and is given {len(args)}."
             )
         path, scope = (*self.path, self.node.name), dict(self.scope)
-        fields = self.__dict__ | {"path": path, "scope": scope}
+        fields: dict[str, Any] = self.__dict__ | {"path": path, "scope": scope}
         tensors: dict[Tensor, Any] = dict(zip(function.args, args, strict=True))
         with room_for(function.depth):
             for node, finished in zip(function.nodes, function.last_uses, strict=True):

@@ -16,11 +16,44 @@ from tf2jax.errors import ModelFormatError, UnsupportedError
 
 # LightGBM reads any number of at most this size as zero.
 _ZERO = float(np.float32(1e-35))
-_ZERO_IS_MISSING, _DEFAULT_IS_LEFT = 1, 2
+_IS_CATEGORICAL, _ZERO_IS_MISSING, _DEFAULT_IS_LEFT = 1, 1, 2
 
 
 def _lines(text: str, key: str) -> list[str]:
     return re.findall(rf"^{key}=(.*?)\r?$", text, re.MULTILINE)
+
+
+def _words(text: str, key: str) -> list[str]:
+    return " ".join(_lines(text, key)).split()
+
+
+def _check_categories(tree: str, decisions: list[int]) -> None:
+    bounds = list(map(int, _words(tree, "cat_boundaries"))) or [0]
+    pairs = zip(_words(tree, "threshold"), decisions, strict=True)
+    used = {float(threshold) for threshold, decision in pairs if decision & _IS_CATEGORICAL}
+    if (
+        _words(tree, "num_cat") != [str(len(bounds) - 1)]
+        or not used.issubset(range(len(bounds) - 1))
+        or sorted(bounds) != bounds
+        or (bounds[0], bounds[-1]) != (0, len(_words(tree, "cat_threshold")))
+    ):
+        raise ValueError("its lists of categories do not fit its nodes")
+
+
+def _structure(tree: str) -> list[list[int]]:
+    """A tree's left children, right children and kinds of decision.
+
+    Treelite hangs or reads out of bounds where they make no tree, so they are checked first.
+    """
+    leaves, keys = len(_words(tree, "leaf_value")), ("left_child", "right_child", "decision_type")
+    lengths = {len(_words(tree, key)) for key in (*keys, "split_feature", "threshold")}
+    if _words(tree, "num_leaves") != [str(leaves)] or lengths != {leaves - 1}:
+        raise ValueError("its lists do not fit its number of leaves")
+    left, right, decisions = (list(map(int, _words(tree, key))) for key in keys)
+    if leaves > 1 and sorted([0, *left, *right]) != list(range(-leaves, leaves - 1)):
+        raise ValueError("its nodes do not form a tree")
+    _check_categories(tree, decisions)
+    return [left, right, decisions]
 
 
 def _correct(tree: Tree, left: list[int], right: list[int], decisions: list[int]) -> None:
@@ -48,7 +81,11 @@ def from_text(text: str, is_classifier: bool | None = None) -> Forest:
         raise ModelFormatError("The LightGBM model is truncated: it lacks 'end of trees'.")
     if "1" in _lines(text, "is_linear"):
         raise UnsupportedError("LightGBM's linear_tree is not supported.")
-    objective = " ".join(_lines(text, "objective")).split() or ["custom"]
+    objective = _words(text, "objective") or ["custom"]
+    try:
+        structures = list(map(_structure, re.split(r"(?m)^Tree=", text)[1:]))
+    except ValueError as error:
+        raise ModelFormatError(f"A tree of the LightGBM model is damaged: {error}.") from None
     with (
         treelite.reading("this LightGBM model") as library,
         tempfile.TemporaryDirectory() as folder,
@@ -56,9 +93,10 @@ def from_text(text: str, is_classifier: bool | None = None) -> Forest:
         (path := Path(folder, "model.txt")).write_text(text + end + "\n", "utf-8")
         model = library.frontend.load_lightgbm_model(path)
         trees, head = treelite.trees_of(model), treelite.head_of(model)
-    fields = (_lines(text, key) for key in ("left_child", "right_child", "decision_type"))
-    for tree, *lines in zip(trees, *fields, strict=True):
-        _correct(tree, *(list(map(int, line.split())) for line in lines))
+    if len(trees) != len(structures):
+        raise ModelFormatError("The LightGBM model is damaged: its trees cannot be told apart.")
+    for tree, structure in zip(trees, structures, strict=True):
+        _correct(tree, *structure)
     head = dataclasses.replace(
         head,
         link="signed_square" if "sqrt" in objective else head.link,
