@@ -36,6 +36,7 @@ CONVOLUTIONS = {
     "small image": (convolution((2, 1), (1, 2)), SMALL, (3, 3, 4, 5)),
     "tiles": (convolution((2, 3), pads=(0, 0, 1, 1)), LARGE, (2, 3, 4, 5)),
     "strided": (convolution((2, 2)), LARGE, (3, 4, 4, 5)),
+    "few filters": (convolution((1, 2), (2, 1)), (2, 9, 14, 5), (3, 2, 5, 3)),
     "one axis": (lambda x, k: convolve(x, k, (1, 3, 1), "VALID", (), "NWC"), (2, 9, 4), (2, 1, 4)),
 }
 

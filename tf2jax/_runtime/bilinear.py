@@ -15,8 +15,8 @@ from typing import Any, Protocol
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.extend import core
-from jax.interpreters import ad, batching, mlir
+
+from tf2jax._runtime.jax_internals import bilinear_primitive
 
 # Rows, such as examples, lie along the first axis of the input and of the output.
 INPUT, WEIGHTS, OUTPUT = range(3)
@@ -37,7 +37,7 @@ def compute(product: Product, part: int, a: jax.Array, b: jax.Array) -> jax.Arra
     precision = jax.config.jax_default_matmul_precision  # type: ignore[attr-defined]
     meshes = (jax.sharding.get_abstract_mesh(), *(jax.typeof(x).sharding.mesh for x in (a, b)))
     if all(mesh.empty for mesh in meshes):
-        return _product_p.bind(a, b, **params, precision=precision)
+        return _product(a, b, **params, precision=precision)
     # Under a mesh, types carry shardings, which only JAX's own primitives know how to infer.
     return _by_platform(a, b, **params, precision=precision)
 
@@ -53,15 +53,11 @@ def _by_platform(a: jax.Array, b: jax.Array, **params: Any) -> jax.Array:
     return lax.platform_dependent(a, b, cpu=cpu, default=default)
 
 
-def _transpose(cotangent: Any, a: Any, b: Any, *, part: int, **params: Any) -> list[Any]:
-    others = [other for other in range(3) if other != part]
-    position = int(ad.is_undefined_primal(b))
-    results = [None, None]
-    if not isinstance(cotangent, ad.Zero):
-        given = {part: cotangent, others[1 - position]: (a, b)[1 - position]}
-        operands = (given[key] for key in sorted(given))
-        results[position] = _product_p.bind(*operands, part=others[position], **params)
-    return results
+def _pull_back(cotangent: Any, position: int, other: Any, *, part: int, **params: Any) -> Any:
+    """The gradient of the operand at `position`, given the other operand."""
+    parts = [each for each in range(3) if each != part]
+    operands = (cotangent, other) if part < parts[1 - position] else (other, cotangent)
+    return _product(*operands, part=parts[position], **params)
 
 
 def _batch(args: Sequence[Any], axes: Sequence[Any], *, part: int, **params: Any) -> Any:
@@ -71,24 +67,18 @@ def _batch(args: Sequence[Any], axes: Sequence[Any], *, part: int, **params: Any
         return mapped(*args), 0
     operands, rows = list(args), jnp.moveaxis(args[position], axes[position], 0)
     operands[position] = lax.collapse(rows, 0, 2)
-    result = _product_p.bind(*operands, part=part, **params)
+    result = _product(*operands, part=part, **params)
     return result.reshape(*rows.shape[:2], *result.shape[1:]), 0
 
 
-_product_p = core.Primitive("tf2jax_product")
-_product_p.def_impl(_by_platform)
-_product_p.def_abstract_eval(
-    lambda a, b, *, product, part, precision: jax.core.ShapedArray(
-        product.shape(part, a, b), a.dtype
-    )
+_product = bilinear_primitive(
+    "tf2jax_product",
+    evaluate=_by_platform,
+    shape=lambda a, b, *, product, part, precision: product.shape(part, a, b),
+    lowerings={
+        None: functools.partial(_run, way="anywhere"),
+        "cpu": functools.partial(_run, way="on_cpu"),
+    },
+    pull_back=_pull_back,
+    batch=_batch,
 )
-for _way, _platform in (("anywhere", None), ("on_cpu", "cpu")):
-    _lowering = mlir.lower_fun(functools.partial(_run, way=_way), multiple_results=False)
-    mlir.register_lowering(_product_p, _lowering, _platform)
-ad.defjvp(
-    _product_p,
-    lambda tangent, a, b, **params: _product_p.bind(tangent, b, **params),
-    lambda tangent, a, b, **params: _product_p.bind(a, tangent, **params),
-)
-ad.primitive_transposes[_product_p] = _transpose
-batching.primitive_batchers[_product_p] = _batch

@@ -1,4 +1,4 @@
-"""All that we need of JAX beyond its stable API: jaxprs, its caches, and two primitives."""
+"""All that we need of JAX beyond its stable API: jaxprs, its caches, and primitives."""
 
 from __future__ import annotations
 
@@ -136,6 +136,42 @@ mlir.register_lowering(_linear_p, mlir.lower_fun(_evaluate, multiple_results=Tru
 ad.primitive_jvps[_linear_p] = _jvp
 ad.primitive_transposes[_linear_p] = _transpose
 batching.fancy_primitive_batchers[_linear_p] = _batch
+
+
+def bilinear_primitive(
+    name: str,
+    *,
+    evaluate: Callable[..., Any],
+    shape: Callable[..., Sequence[Any]],
+    lowerings: dict[str | None, Callable[..., Any]],
+    pull_back: Callable[..., Any],
+    batch: Callable[..., Any],
+) -> Callable[..., Any]:
+    """A function of two arrays that is linear in each, with a lowering for each platform."""
+    primitive = core.Primitive(name)
+
+    def transpose(cotangent: Any, a: Any, b: Any, **params: Any) -> list[Any]:
+        if isinstance(cotangent, ad.Zero):
+            return [None, None]
+        if ad.is_undefined_primal(a):
+            return [pull_back(cotangent, 0, b, **params), None]
+        return [None, pull_back(cotangent, 1, a, **params)]
+
+    primitive.def_impl(evaluate)
+    primitive.def_abstract_eval(
+        lambda a, b, **params: jax.core.ShapedArray(shape(a, b, **params), a.dtype)
+    )
+    for platform, lowering in lowerings.items():
+        rule = mlir.lower_fun(lowering, multiple_results=False)
+        mlir.register_lowering(primitive, rule, platform)
+    ad.defjvp(
+        primitive,
+        lambda tangent, a, b, **params: primitive.bind(tangent, b, **params),
+        lambda tangent, a, b, **params: primitive.bind(a, tangent, **params),
+    )
+    ad.primitive_transposes[primitive] = transpose
+    batching.primitive_batchers[primitive] = batch
+    return primitive.bind
 
 
 _stop_p = core.Primitive("tf2jax_stop_if")

@@ -10,8 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.image.taps import along, numpy_for, output_size, take_lines, weighted_lines
-from tf2jax._ops.nn.common import check, check_rank, is_fixed, transposed, widened
+from tf2jax._ops.math.common import widened
+from tf2jax._ops.nn.common import check_rank, is_fixed, transposed
 from tf2jax._runtime.registry import Array, Static, op
 
 # TensorFlow reads bicubic weights from a table with this many steps between two pixels.
@@ -30,7 +32,7 @@ def _scale(old: Any, new: Any, corners: bool) -> Any:
 
 def _positions(old: Any, new: Any, corners: bool, half_pixel: bool) -> Any:
     """Where each output pixel lies in the input, before any shift back by half a pixel."""
-    check(not (corners and half_pixel), "half_pixel_centers rules out align_corners.")
+    expect(not (corners and half_pixel), "half_pixel_centers rules out align_corners.")
     steps = numpy_for(old, new).arange(new, dtype=np.int32).astype(np.float32)
     return (steps + _HALF if half_pixel else steps) * _scale(old, new, corners)
 

@@ -7,7 +7,8 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from tf2jax._ops.nn.common import check, check_rank, is_fixed
+from tf2jax._ops.arrays.arguments import expect
+from tf2jax._ops.nn.common import check_rank, is_fixed
 from tf2jax._runtime import varying
 from tf2jax._runtime.registry import Array, Static
 
@@ -25,8 +26,8 @@ def numpy_for(*sizes: Any) -> Any:
 
 def output_size(images: Any, size: Static) -> list[Any]:
     check_rank(images, 4, "images")
-    check(size.shape == (2,), f"The size must hold a height and a width, not {size.tolist()}.")
-    check(
+    expect(size.shape == (2,), f"The size must hold a height and a width, not {size.tolist()}.")
+    expect(
         all(not is_fixed(dim) or dim > 0 for dim in [*size.tolist(), *images.shape[1:3]]),
         f"Images of shape {images.shape} cannot be resized to {size.tolist()}.",
     )

@@ -10,7 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from tf2jax._ops.nn.common import check_shape, widened
+from tf2jax._ops.math.common import widened
+from tf2jax._ops.nn.common import check_shape
 from tf2jax._runtime.registry import Array, op
 
 _SELU_SCALE = 1.0507009873554805
@@ -135,7 +136,7 @@ def softsign_grad(gradients: Array, features: Array) -> Array:
     check_shape(gradients, features.shape, "gradients")
     # Unlike `abs`, this product has TensorFlow's slope of 0 at 0.
     magnitude = widened(features) * jnp.sign(features)
-    return gradients / jnp.square(1 + magnitude)
+    return gradients / (1 + magnitude) / (1 + magnitude)
 
 
 @op("Softsign")

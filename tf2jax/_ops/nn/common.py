@@ -10,10 +10,7 @@ import numpy as np
 
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.math.common import limits
-from tf2jax._ops.math.common import widened as widened
 from tf2jax._runtime.registry import Array
-
-check = expect
 
 
 def check_shape(x: Any, shape: Sequence[Any], name: str) -> None:

@@ -12,8 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.nn import windows
-from tf2jax._ops.nn.common import check, check_rank, check_shape, is_fixed, transposed
+from tf2jax._ops.nn.common import check_rank, check_shape, is_fixed, transposed
 from tf2jax._ops.nn.cpu_convolution import Convolution
 from tf2jax._ops.nn.windows import Ints
 from tf2jax._runtime import bilinear, mixed_precision, rewrites
@@ -59,8 +60,8 @@ def convolve(
     rates = windows.spatial_part(dilations or (1,) * x.ndim, axes, "dilations")
     *window, kernel_depth, out_depth = kernel.shape
     depth = x.shape[1 if axes[0] == 2 else -1]
-    check(0 not in (*window, kernel_depth, depth), "The filter and the depth must not be empty.")
-    check(
+    expect(0 not in (*window, kernel_depth, depth), "The filter and the depth must not be empty.")
+    expect(
         depth % kernel_depth == 0 and out_depth % (depth // kernel_depth) == 0,
         f"A filter of shape {kernel.shape} does not fit an input of depth {depth}.",
     )
@@ -80,7 +81,7 @@ def convolve_depthwise(
 ) -> Array:
     check_rank(kernel, 4, "filter")
     height, width, depth, multiplier = kernel.shape
-    check(
+    expect(
         x.shape[data_format.index("C")] == depth,
         f"A filter of shape {kernel.shape} does not fit an input of shape {x.shape}.",
     )
@@ -104,7 +105,7 @@ def _integer_backprop_input(shape: Sequence[Any], kernel: Array, grad: Array, *a
         grad, jax.eval_shape(lambda x: convolve(x, kernel, *attrs), x).shape, "out_backprop"
     )
     strides, padding, explicit_paddings, data_format, dilations = attrs
-    check(shape[data_format.index("C")] == kernel.shape[2], "Integers take no groups.")
+    expect(shape[data_format.index("C")] == kernel.shape[2], "Integers take no groups.")
     axes = windows.spatial_axes(4, data_format)
     steps, rates = (tuple(values[axis] for axis in axes) for values in (strides, dilations))
     extent = windows.dilated(kernel.shape[:2], rates)
@@ -232,11 +233,11 @@ def conv_with_batch_dims(
     batch_dims: int,
     groups: int,
 ) -> Array:
-    check(batch_dims >= 0, f"batch_dims must not be negative, but is {batch_dims}.")
+    expect(batch_dims >= 0, f"batch_dims must not be negative, but is {batch_dims}.")
     batch = x.shape[:batch_dims]
     x = x.reshape(math.prod(batch), *x.shape[batch_dims:])
     depth = x.shape[1 if data_format == "CHANNELS_FIRST" else -1]
-    check(
+    expect(
         depth == groups * kernel.shape[-2],
         f"A filter of shape {kernel.shape} does not fit {groups} groups in a depth of {depth}.",
     )

@@ -16,6 +16,7 @@ import numpy as np
 from jax import lax
 
 from tf2jax._ops.nn import windows
+from tf2jax._ops.nn.common import is_fixed
 from tf2jax._ops.nn.windows import Ints
 from tf2jax._runtime.bilinear import INPUT, OUTPUT, WEIGHTS
 from tf2jax._runtime.registry import Array
@@ -24,6 +25,7 @@ from tf2jax._runtime.registry import Array
 _MAX_TAPS = 49
 # On an image with more positions than this, copying its patches costs more than it saves.
 _MAX_POSITIONS_FOR_PATCHES = {OUTPUT: 16, INPUT: 36, WEIGHTS: 36}
+_FEW_EXAMPLES, _COLOURS, _MANY_CHANNELS = 2, 4, 32
 
 Way = Callable[["Convolution", Array, Array], Array]
 
@@ -98,6 +100,8 @@ def _faster_way(conv: Convolution, part: int) -> Way | None:
         return functools.partial(_part_of, _product_of_patches, part)
     if part == INPUT and (is_dense or is_depthwise) and max(conv.strides) > 1 == max(conv.rates):
         return _input_by_phases
+    if part == WEIGHTS and conv.kernel_shape[-1] < _MANY_CHANNELS and conv.depth > _COLOURS:
+        return _narrow_kernel
     if is_depthwise:
         return _depthwise_input if part == INPUT else _sum_of_shifts
     return None
@@ -189,21 +193,40 @@ def _depthwise_input(conv: Convolution, kernel: Array, y: Array) -> Array:
     return _sum_of_shifts(mirrored, y, lax.rev(kernel, range(len(spans))))
 
 
-def _grouped_kernel(conv: Convolution, x: Array, y: Array) -> Array:
-    """A loop, so that only one tap is in memory at a time."""
-    x, origin = _padded(conv, x), (0,) * len(conv.sizes)
-    shape, zero = (x.shape[0], *_tap_spans(conv), conv.depth), np.int32(0)
+def _tap_by_tap(
+    conv: Convolution, padded: Array, first_axis: int, gradient: Callable[..., Array]
+) -> Array:
+    """A kernel from `gradient` of each tap, in a loop, so that only one is in memory at a time."""
 
     def at_tap(starts: Array) -> Array:
-        shifted = lax.dynamic_slice(x, (zero, *starts, zero), shape, allow_negative_indices=False)
-        tap, rows = _tap(conv, shifted, origin), y.size // y.shape[-1]
+        tap, lines = padded, zip(starts, _tap_spans(conv), conv.strides, strict=True)
+        for axis, (start, span, stride) in enumerate(lines, first_axis):
+            tap = lax.dynamic_slice_in_dim(tap, start, span, axis, allow_negative_indices=False)
+            tap = lax.slice_in_dim(tap, 0, span, stride, axis)
+        return gradient(tap)
+
+    return lax.map(at_tap, np.array(_tap_starts(conv), np.int32)).reshape(conv.kernel_shape)
+
+
+def _grouped_kernel(conv: Convolution, x: Array, y: Array) -> Array:
+    rows = y.size // y.shape[-1]
+
+    def gradient(tap: Array) -> Array:
         if conv.groups == y.shape[-1] == conv.depth:
             # XLA sums columns twice as fast if that is written as a matrix product.
             return lax.dot(jnp.ones(rows, y.dtype), (tap * y).reshape(rows, conv.depth))
         grouped = (v.reshape(rows, conv.groups, v.shape[-1] // conv.groups) for v in (tap, y))
         return jnp.einsum("rgi,rgo->igo", *grouped)
 
-    return lax.map(at_tap, np.array(_tap_starts(conv), np.int32)).reshape(conv.kernel_shape)
+    return _tap_by_tap(conv, _padded(conv, x), 1, gradient)
+
+
+def _narrow_kernel(conv: Convolution, x: Array, y: Array) -> Array:
+    """XLA's own way is fast for many examples or for many output channels."""
+    if not (is_fixed(x.shape[0]) and x.shape[0] <= _FEW_EXAMPLES):
+        return conv.anywhere(WEIGHTS, x, y)
+    planes, rows = jnp.moveaxis(_padded(conv, x), -1, 0), lax.collapse(y, 0, -1)
+    return _tap_by_tap(conv, planes, 2, lambda tap: lax.dot(lax.collapse(tap, 1), rows))
 
 
 def _input_by_phases(conv: Convolution, kernel: Array, y: Array) -> Array:

@@ -66,11 +66,12 @@ def _by_axes(
     x: Array, combine: Callable[..., Any], window: Ints, strides: Ints, pads: Sequence[Any]
 ) -> Array:
     x = lax.pad(x, _identity(combine, x.dtype), [(*pad, 0) for pad in pads])
+    merge: Callable[..., Array] = _first_maximum if combine is lax.max else combine
     # The last axis goes first, so that of equal elements the first one wins, as in TensorFlow.
     for axis in reversed(range(x.ndim)):
         if (window[axis], strides[axis]) != (1, 1):
             parts = _places(x, axis, window[axis], strides[axis])
-            x = functools.reduce(_first_maximum if combine is lax.max else combine, parts)
+            x = functools.reduce(merge, parts)
     return x
 
 

@@ -12,8 +12,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._ops.arrays.arguments import expect
+from tf2jax._ops.math.common import widened
 from tf2jax._ops.nn import windows
-from tf2jax._ops.nn.common import check, check_shape, lowest, transposed, widened
+from tf2jax._ops.nn.common import check_shape, lowest, transposed
 from tf2jax._ops.nn.cpu_pooling import reduce_windows
 from tf2jax._ops.nn.patches import split_axis
 from tf2jax._ops.nn.windows import Ints
@@ -48,18 +50,18 @@ def _pool(
     explicit_paddings: Ints = (),
 ) -> _Pool:
     if data_format == "NCHW_VECT_C":
-        check(len(shape) == 5, f"An input in NCHW_VECT_C must have rank 5, not shape {shape}.")
+        expect(len(shape) == 5, f"An input in NCHW_VECT_C must have rank 5, not shape {shape}.")
         outer = _pool(shape[:4], window, strides, padding, "NCHW", explicit_paddings)
         return _Pool((*window, 1), (*strides, 1), [*outer.pads, (0, 0)])
     rank, channel = len(data_format), data_format.index("C")
-    check(
+    expect(
         len(shape) == len(window) == len(strides) == rank,
         f"The shape {shape}, ksize {window} and strides {strides} must have {rank} entries each.",
     )
     axes = windows.spatial_axes(rank, data_format)
     pads: windows.Pads = [(0, 0)] * rank
     if window[channel] != 1:
-        check(
+        expect(
             math.prod(window) == window[channel] == strides[channel] == math.prod(strides)
             and shape[channel] % window[channel] == 0,
             "A window across the channels must span nothing else, equal its stride, and divide"
@@ -70,7 +72,7 @@ def _pool(
     steps = windows.spatial_part(strides, axes, "strides")
     spatial = windows.window_pads(shape, axes, extent, steps, padding, explicit_paddings)
     for axis, pad in zip(axes, spatial, strict=True):
-        check(not explicit_paddings or max(pad) < window[axis], "The padding must be below ksize.")
+        expect(not explicit_paddings or max(pad) < window[axis], "The padding must be below ksize.")
         pads[axis] = pad
     return _Pool(window, strides, pads)
 
@@ -79,7 +81,7 @@ def _pool(
 @op("AvgPool3D", limits=windows.FIRST_WINDOW_LIMIT)
 def avg_pool(x: Array, *, ksize: Ints, strides: Ints, padding: str, data_format: str) -> Array:
     pool = _pool(x.shape, ksize, strides, padding, data_format)
-    check(ksize[data_format.index("C")] == 1, "An average cannot be taken across the channels.")
+    expect(ksize[data_format.index("C")] == 1, "An average cannot be taken across the channels.")
     x = widened(x)
     sums = pool.combined(x, lax.add)
     counts: Any = 1
@@ -193,16 +195,16 @@ def _scatter(grad: Array, positions: Array, shape: Sequence[Any]) -> Array:
     return zeros.at[_with_examples(positions)].add(grad).reshape(shape)
 
 
+def _better(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array]:
+    keep = (a[0] > b[0]) | ((a[0] == b[0]) & (a[1] < b[1]))
+    return lax.select(keep, a[0], b[0]), lax.select(keep, a[1], b[1])
+
+
 def _argmax(x: Array, pool: _Pool) -> Array:
     """Each window's first maximum, as a position in its flattened example."""
-
-    def better(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array]:
-        keep = (a[0] > b[0]) | ((a[0] == b[0]) & (a[1] < b[1]))
-        return lax.select(keep, a[0], b[0]), lax.select(keep, a[1], b[1])
-
     x, nowhere = lax.stop_gradient(x), np.int32(np.iinfo(np.int32).max)
     positions = lax.broadcasted_iota(np.int32, _flat(x).shape, 1).reshape(x.shape)
-    _, best = pool.reduce((_without_nans(x), positions), (lowest(x.dtype), nowhere), better)
+    _, best = pool.reduce((_without_nans(x), positions), (lowest(x.dtype), nowhere), _better)
     # TensorFlow starts from the first element, and nothing compares greater than a NaN.
     first = pool.reduce(positions, nowhere, lax.min)
     return jnp.where(jnp.isnan(_take(x, first)), first, best)
@@ -286,7 +288,7 @@ def max_pool_with_argmax(
     include_batch_in_index: bool,
     Targmax: np.dtype,
 ) -> tuple[Array, Array]:
-    check(ksize[-1] == 1, "An argmax cannot be taken across the channels.")
+    expect(ksize[-1] == 1, "An argmax cannot be taken across the channels.")
     positions = _argmax(x, _pool(x.shape, ksize, strides, padding))
     return _take(x, positions), positions + _batch_offsets(x, include_batch_in_index, Targmax)
 

@@ -9,7 +9,8 @@ import jax
 import numpy as np
 from jax import lax
 
-from tf2jax._ops.nn.common import check, is_fixed
+from tf2jax._ops.arrays.arguments import expect
+from tf2jax._ops.nn.common import is_fixed
 from tf2jax._runtime.registry import Array
 
 Ints = tuple[int, ...]
@@ -28,17 +29,17 @@ def spatial_axes(rank: int, data_format: str) -> tuple[int, ...]:
 
 def spatial_part(values: Sequence[int], axes: Sequence[int], name: str) -> tuple[int, ...]:
     """The spatial entries of an attribute that must be 1 for the batch and the channels."""
-    check(len(values) == len(axes) + 2, f"{name} needs {len(axes) + 2} entries, not {values}.")
-    check(min(values) > 0, f"{name} must be positive, not {values}.")
+    expect(len(values) == len(axes) + 2, f"{name} needs {len(axes) + 2} entries, not {values}.")
+    expect(min(values) > 0, f"{name} must be positive, not {values}.")
     others = [value for axis, value in enumerate(values) if axis not in axes]
-    check(others == [1, 1], f"{name} must be 1 for the batch and the channels, not {values}.")
+    expect(others == [1, 1], f"{name} must be 1 for the batch and the channels, not {values}.")
     return tuple(values[axis] for axis in axes)
 
 
 def explicit_pads(flat: Sequence[int], axes: Sequence[int]) -> Pads:
-    check(len(flat) == 2 * len(axes) + 4, f"explicit_paddings has the wrong length: {flat}.")
+    expect(len(flat) == 2 * len(axes) + 4, f"explicit_paddings has the wrong length: {flat}.")
     pads = [(flat[2 * axis], flat[2 * axis + 1]) for axis in axes]
-    check(
+    expect(
         min(flat) >= 0 and sum(flat) == sum(map(sum, pads)),
         f"explicit_paddings must not be negative, nor pad the batch or the channels: {flat}.",
     )
@@ -105,11 +106,11 @@ def window_pads(
     if padding == "EXPLICIT":
         pads = explicit_pads(explicit_paddings, axes)
     else:
-        check(not explicit_paddings, f"explicit_paddings must be empty with {padding} padding.")
+        expect(not explicit_paddings, f"explicit_paddings must be empty with {padding} padding.")
         pads = list(lax.padtype_to_pads(sizes, window, strides, padding))
     for size, extent, stride, pad in zip(sizes, window, strides, pads, strict=True):
         # TensorFlow gives an empty result for a window that is only a little too large.
-        check(
+        expect(
             not is_fixed(size, extent) or size + sum(pad) - extent > -2 * stride,
             f"A window of {tuple(window)} does not fit an input of shape {tuple(shape)}.",
         )

@@ -130,16 +130,14 @@ class CompiledLoop:
 
         return run
 
-    def _scan(self) -> Scan:
-        closed = self._step.jaxpr
-        return Scan(closed.jaxpr, self._counting.in_any_step(closed, self._limit), self._limit)
+    def _scan(self, *, is_masked: bool) -> derivatives.ArrayFunction:
+        known = self._counting.in_any_step(self._step.jaxpr, self._limit)
+        return Scan(self._step.jaxpr.jaxpr, known, self._limit, is_masked=is_masked).run
 
     def _bounded(self) -> derivatives.ArrayFunction:
         """Stops early, unless it is differentiated."""
-        scan, while_loop, is_proven = self._scan(), self._while_loop(), self.count is not None
-
-        def masked(*args: jax.Array) -> Arrays:
-            return scan.run(args, is_masked=True)
+        masked, while_loop = self._scan(is_masked=True), self._while_loop()
+        is_proven = self.count is not None
 
         # JAX cannot transpose a `cond` that was batched after it was linearised, as
         # `grad(vmap(...))` would have it. A gradient of its own is batched after both.
@@ -181,7 +179,7 @@ class CompiledLoop:
             first = varying.settled(list(first), self._retrace_like)
         args = [*map(jnp.asarray, self._step.jaxpr.consts), *first]
         if self.count and self.count.is_exact:
-            leaves = self._static_where_known(self._scan().run(args, is_masked=False), self._limit)
+            leaves = self._static_where_known(self._scan(is_masked=False)(*args), self._limit)
         else:
             leaves = (self._unbounded() if self._limit is None else self._bounded())(*args)
         if bounds and self.count is None:

@@ -7,14 +7,15 @@ from __future__ import annotations
 
 import collections
 import dataclasses
-from collections.abc import Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
+from tf2jax._config import get_config
 from tf2jax._runtime import elements
+from tf2jax._runtime.control.projections import projections
 from tf2jax._runtime.elements import Linear
 from tf2jax._runtime.host_jaxprs import Environment
 from tf2jax._runtime.jax_internals import as_function, is_variable
@@ -63,8 +64,10 @@ def _find_rows(eqn: Any, part: Any, known: Environment, steps: Any) -> _Rows | N
 
 
 class Scan:
-    def __init__(self, jaxpr: Any, known: Environment, steps: Any) -> None:
-        self._jaxpr, self._steps = jaxpr, steps
+    """A masked scan skips its steps once the first leaf is false."""
+
+    def __init__(self, jaxpr: Any, known: Environment, steps: Any, *, is_masked: bool) -> None:
+        self._jaxpr, self._steps, self._is_masked = jaxpr, steps, is_masked
         pairs = list(zip(jaxpr.invars, jaxpr.outvars, strict=True))
         unchanged = [before for before, after in pairs if before is after]
         self._invariants = [*jaxpr.constvars, *unchanged]
@@ -90,24 +93,32 @@ class Scan:
             var for var, _ in pairs if var not in invariant and var not in self._writes
         ]
         lifted = {id(rows.eqn) for rows in (*self._reads, *self._writes.values())}
+        equations = [eqn for eqn in jaxpr.eqns if id(eqn) not in lifted]
+        read = [rows.eqn.outvars[0] for rows in self._reads]
+        # A row that a masked scan skips may hold NaN, which would reach the weights' gradient.
+        may_hoist = get_config("optimize") and not is_masked
+        early = projections(equations, self._invariants, read, steps) if may_hoist else []
+        products = [eqn.outvars[0] for eqn in early]
+        pure = [eqn for eqn in equations if not eqn.effects]
+        self._project = as_function(jaxpr, [*self._invariants, *read], pure, products)
         self._step = as_function(
             jaxpr,
-            [*self._invariants, *self._carried, *(rows.eqn.outvars[0] for rows in self._reads)],
-            [eqn for eqn in jaxpr.eqns if id(eqn) not in lifted],
+            [*self._invariants, *self._carried, *read, *products],
+            [eqn for eqn in equations if not any(eqn is hoisted for hoisted in early)],
             [
                 *map(successor.get, self._carried),
                 *(rows.eqn.invars[1] for rows in self._writes.values()),
             ],
         )
 
-    def run(self, args: Sequence[jax.Array], *, is_masked: bool) -> list[jax.Array]:
-        """From the jaxpr's constants and first leaves to its last leaves.
-
-        A masked scan skips its steps once the first leaf is false.
-        """
+    def run(self, *args: jax.Array) -> list[jax.Array]:
+        """From the jaxpr's constants and first leaves to its last leaves."""
+        is_masked = self._is_masked
         values = dict(zip([*self._jaxpr.constvars, *self._jaxpr.invars], args, strict=True))
         invariants, count = [values[var] for var in self._invariants], len(self._carried)
         read = [rows.of(values[rows.eqn.invars[0]], self._steps) for rows in self._reads]
+        if read:
+            read += jax.vmap(lambda *rows: self._project(*invariants, *rows))(*read)
         old = [rows.of(values[var], self._steps) for var, rows in self._writes.items() if is_masked]
 
         def step(carry: list[Any], xs: Any) -> tuple[list[Any], list[Any]]:

@@ -16,4 +16,5 @@ SAMPLES = [
     sample("ReluGrad", normal(2, 3), normal(3), raises=True),
     *(sample(name, normal(4), SPECIAL) for name in ("EluGrad", "SeluGrad")),
     sample("SoftplusGrad", f32([2]), f32([20])),
+    sample("SoftsignGrad", normal(2), f32([INF, -INF])),
 ]
