@@ -1,5 +1,6 @@
 """One engine with one model, in a process of its own. It answers each line of JSON with one."""
 
+import itertools
 import json
 import os
 import resource
@@ -8,6 +9,9 @@ import time
 from pathlib import Path
 
 import numpy as np
+
+SECONDS_PER_TURN = 0.15
+CALLS = itertools.count(1)
 
 
 def on_jax(forward, trainable, others):
@@ -95,22 +99,26 @@ ENGINES = {
 }
 
 
-def answer(run, inputs, task, batch, turn):
-    x = np.roll(inputs, turn * batch, 0)[:batch]
-    start = time.perf_counter()
-    results = run(task, x)
-    seconds = time.perf_counter() - start
-    megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
-        2**20 if sys.platform == "darwin" else 2**10
-    )
-    reply = {"seconds": seconds, "megabytes": megabytes}
-    if turn == 0 and task == "inference":
-        reply["values"] = np.asarray(results[0], np.float64).ravel()[-1000:].tolist()
-    elif turn == 0:
-        reply["values"] = [
-            sum(float((np.asarray(g, np.float64) ** 2).sum()) for g in results) ** 0.5
-        ]
-    return reply
+def check(run, inputs, task, batch):
+    """Numbers to compare with those of the other engines, and the peak memory so far."""
+    results = run(task, inputs[:batch])
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    if task == "inference":
+        values = np.asarray(results[0], np.float64).ravel()[-1000:].tolist()
+    else:
+        values = [sum(float((np.asarray(g, np.float64) ** 2).sum()) for g in results) ** 0.5]
+    return {"values": values, "megabytes": peak / (2**20 if sys.platform == "darwin" else 2**10)}
+
+
+def timed(run, inputs, task, batch):
+    """The median of as many calls as fit in a turn, each with other inputs than the last."""
+    times = []
+    while sum(times) < SECONDS_PER_TURN:
+        x = inputs[(np.arange(batch) + next(CALLS) * batch) % len(inputs)]
+        start = time.perf_counter()
+        run(task, x)
+        times.append(time.perf_counter() - start)
+    return {"seconds": float(np.median(times))}
 
 
 if __name__ == "__main__":
@@ -120,7 +128,8 @@ if __name__ == "__main__":
     for line in sys.stdin:
         try:
             run = run or ENGINES[sys.argv[1]](folder)
-            reply = answer(run, inputs, **json.loads(line))
+            request = json.loads(line)
+            reply = (timed if request.pop("is_timed") else check)(run, inputs, **request)
         except Exception as error:
             reply = {"error": f"{type(error).__name__}: {' '.join(str(error).split())[:100]}"}
         print(json.dumps(reply), file=replies, flush=True)
