@@ -85,3 +85,8 @@ def test_a_lightgbm_tree_is_checked_before_treelite_gets_it(old, new):
     )
     with pytest.raises(ModelFormatError, match="A tree of the LightGBM model is damaged"):
         lightgbm.from_text(f"tree\nTree=0\n{tree}Tree=1\n{tree}\nend of trees".replace(old, new))
+
+
+def test_a_name_that_aborts_the_bindings():
+    with pytest.raises(ModelFormatError, match="damaged"):
+        artifact.parse(rb'module attributes {mhlo.frontend_attributes = {"\FF" = "a"}} {}')

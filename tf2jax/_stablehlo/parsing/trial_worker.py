@@ -9,6 +9,7 @@ import contextlib
 import faulthandler
 import importlib
 import sys
+from typing import Any
 
 from jaxlib import _jax
 from jaxlib.mlir import ir
@@ -40,6 +41,24 @@ def _context() -> ir.Context:
     return context
 
 
+def _touch(module: ir.Operation) -> None:
+    """Reaches what the caller will. The bindings abort on a name that is not UTF-8."""
+    module.get_asm(binary=True, large_elements_limit=64, print_generic_op_form=True)
+    pending: list[Any] = [module]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, ir.Operation):
+            blocks = (block for region in item.regions for block in region.blocks)
+            pending += (view.operation for block in blocks for view in block.operations)
+            for name in item.attributes:
+                with contextlib.suppress(TypeError):  # As for a tensor of complex numbers.
+                    pending.append(item.attributes[name])
+        elif isinstance(item, ir.DictAttr):
+            pending += {entry.name: entry.attr for entry in item}.values()
+        elif isinstance(item, ir.ArrayAttr):
+            pending += item
+
+
 def _refusal(data: bytes) -> str:
     diagnostics: list[str] = []
 
@@ -54,11 +73,8 @@ def _refusal(data: bytes) -> str:
             module = _jax.mlir.deserialize_portable_artifact(data, context)
         except (RuntimeError, ValueError, MemoryError):
             return next(filter(str.strip, diagnostics), "It cannot be read.")
-        # Printing touches each type and attribute, as the caller will.
-        with contextlib.suppress(RuntimeError, ValueError):
-            module.operation.get_asm(
-                binary=True, large_elements_limit=64, print_generic_op_form=True
-            )
+        with contextlib.suppress(RuntimeError, TypeError, ValueError):
+            _touch(module.operation)
     return ""
 
 
