@@ -46,6 +46,20 @@ def test_jit_may_be_applied_anew_for_each_call(part):
     jax.tree.map(assert_close, copied(params, x), jax.jit(part(fn))(params, x))
 
 
+def test_apply_is_a_method_that_a_subclass_can_extend():
+    class Extended(tf2jax.AnnotatedFunction):
+        def __call__(self, params, x):
+            return super().__call__(params, 2 * x)
+
+        def apply(self, params, x):
+            return super().apply(params, x) + 1
+
+    fn = Extended(lambda params, x: (x, params), None, None, None)
+    assert [fn.apply({}, 1), fn.apply({}, 1)] == [3, 3]
+    assert tf2jax.AnnotatedFunction.apply(fn, {}, 1) == 2
+    assert tf2jax.AnnotatedFunction(fn.fn, None, None, None).apply.__name__ == "apply"
+
+
 def test_a_plain_call_compiles_its_scan_once_and_uses_each_calls_numbers():
     fn, params = tf2jax.load(RECURRENT)
     xs = np.random.default_rng(0).standard_normal((40, 3), np.float32)

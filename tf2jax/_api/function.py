@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -15,8 +14,17 @@ from tf2jax._api.tensor_listing import list_tensors
 from tf2jax.errors import InputTypeError
 
 
-def apply(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    return fn(*args, **kwargs)[0]
+class _BoundOnce:
+    """A method that is the same object at each use, so that `jit` does not trace it again."""
+
+    def __init__(self, method: Callable[..., Any]) -> None:
+        self._method = method
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Callable[..., Any]:
+        if instance is None:
+            return self._method
+        bound = self._method.__get__(instance)
+        return vars(instance).setdefault(f"_bound_{bound.__name__}", bound)
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -38,14 +46,17 @@ class AnnotatedFunction:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.fn(*args, **kwargs)
 
-    # Not a method: that would be a new object at each use, and `jit` would trace it again.
-    @functools.cached_property
-    def apply(self) -> Callable[..., Any]:
+    @_BoundOnce
+    def apply(self, /, *args: Any, **kwargs: Any) -> Any:
         """Call the function and return only its outputs; what it writes to params is dropped.
 
         For inference this is faster under `jit`, which would otherwise copy every param.
         """
-        return self.fn if isinstance(self.fn, WithoutParams) else functools.partial(apply, self.fn)
+        result = self(*args, **kwargs)
+        return result if isinstance(self.fn, WithoutParams) else result[0]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if not key.startswith("_bound_")}
 
     def split(
         self, params: Mapping[str, Any], freeze: Patterns = ()
