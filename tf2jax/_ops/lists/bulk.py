@@ -18,7 +18,15 @@ from tf2jax._runtime.checks import require
 from tf2jax._runtime.forms import Dense, Words
 from tf2jax._runtime.host_jaxprs import MAX_HOST_SIZE
 from tf2jax._runtime.lists import TensorList, merge_shapes
-from tf2jax._runtime.values import Marker, Wide, elements_of, host_tensor, known, to_device
+from tf2jax._runtime.values import (
+    Marker,
+    Wide,
+    elements_of,
+    host_tensor,
+    is_traced,
+    known,
+    to_device,
+)
 from tf2jax._runtime.wide import rearranged
 
 
@@ -111,6 +119,22 @@ def gather(source: TensorList, indices: Any, shape: Shape) -> Any:
     return rearranged(lambda rows: rows.take(indices, 0, mode="clip"), _rows(source, shape))
 
 
+@jax.custom_jvp
+def _pooling_tangents(rows: jax.Array, winners: jax.Array) -> jax.Array:
+    return rows
+
+
+@_pooling_tangents.defjvp
+def _pooling_tangents_jvp(primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
+    return _pooling_tangents(*primals), jnp.zeros_like(tangents[0]).at[primals[1]].add(tangents[0])
+
+
+def _sharing_gradients(tensor: Any, winners: Any) -> Any:
+    """TensorFlow gives a row that was overwritten the gradient of the row that stays."""
+    has_gradient = is_traced(tensor) and jnp.issubdtype(tensor.dtype, jnp.inexact)
+    return _pooling_tangents(tensor, winners) if has_gradient else tensor
+
+
 def scatter(target: TensorList, indices: Any, tensor: Any, *, may_grow: bool) -> TensorList:
     expect(
         len(indices.shape) == 1 and tensor.shape[:1] == indices.shape,
@@ -122,6 +146,9 @@ def scatter(target: TensorList, indices: Any, tensor: Any, *, may_grow: bool) ->
     if not isinstance(target.length, jax.Array) and _is_identity(listed, target.length):
         return filled(target, tensor)
     if listed is not None and (isinstance(target.storage, tuple) or target.dtype == object):
+        latest = {index: position for position, index in enumerate(listed.tolist())}
+        if len(latest) < len(listed):
+            tensor = _sharing_gradients(tensor, np.array([latest[i] for i in listed.tolist()]))
         for index, item in zip(listed.tolist(), filled(target, tensor).items(), strict=True):
             target = target.set(index, item)
         return target
@@ -135,9 +162,9 @@ def scatter(target: TensorList, indices: Any, tensor: Any, *, may_grow: bool) ->
         .at[indices]
         .max(positions, mode="drop", wrap_negative_indices=False)
     )
-    indices = (
-        jnp.where(last[indices] == positions, indices, rows.shape[0]) if rows.shape[0] else indices
-    )
+    if rows.shape[0]:
+        tensor = _sharing_gradients(tensor, last[indices])
+        indices = jnp.where(last[indices] == positions, indices, rows.shape[0])
     written = rearranged(
         lambda old, new: old.at[indices].set(new, mode="drop", wrap_negative_indices=False),
         rows,

@@ -96,7 +96,10 @@ def stack(source: Value, element_shape: Value, *, num_elements: int) -> Any:
     return bulk.stack(_list(source), partial_shape(element_shape))
 
 
-@op("TensorListGather")
+@op(
+    "TensorListGather",
+    limits="The gradients of a repeated index add up; TensorFlow keeps only the last of them.",
+)
 def gather(source: Value, indices: Value, element_shape: Value) -> Any:
     return bulk.gather(_list(source), indices, partial_shape(element_shape))
 

@@ -59,6 +59,15 @@ def gather_and_scatter(x, indices):
     )
 
 
+def scatter_twice(x, indices):
+    into = raw.TensorListScatterIntoExistingList(
+        input_handle=rows(x), tensor=x * x, indices=indices
+    )
+    return stack(into), stack(
+        raw.TensorListScatter(tensor=x, indices=[1, 0, 1, 1], element_shape=[3])
+    )
+
+
 def split_and_concat(lengths):
     def function(x):
         handle = raw.TensorListSplit(
@@ -159,6 +168,12 @@ SAMPLES = [
         gather_and_scatter,
         X,
         i32([3, 0]),
+    ),
+    graph(
+        ["TensorListScatterIntoExistingList", "TensorListScatter"],
+        scatter_twice,
+        X,
+        i32([3, 0, 3, 0]),
     ),
     *(
         graph(
