@@ -1,3 +1,5 @@
+import jax
+import numpy as np
 import pytest
 
 from tests.trees.support import FEW, MANY, STRATEGIES, assert_close, check, labels, make_data
@@ -82,3 +84,13 @@ def test_refusals():
     model = ensemble.GradientBoostingRegressor(**SMALL, init=tree.DecisionTreeRegressor())
     with pytest.raises(errors.UnsupportedError, match="init"):
         trees.from_model(model.fit(FULL_X, FULL_Y))
+
+
+def test_a_float64_column_warns_beside_a_column_on_the_device():
+    frame = pytest.importorskip("pandas").DataFrame({"a": np.arange(50.0), "b": np.ones(50)})
+    model = ensemble.HistGradientBoostingRegressor(max_iter=1).fit(frame, frame["a"])
+    fn, params = trees.from_model(model)
+    assert fn.encode({"a": jax.numpy.ones(1), "b": np.full(1, 0.5)}).tolist() == [[1, 0.5]]
+    with pytest.warns(errors.PrecisionWarning, match="x64") as caught:
+        fn(params, {"a": jax.numpy.ones(1), "b": np.full(1, 0.1)})
+    assert [warning.filename for warning in caught] == [__file__]

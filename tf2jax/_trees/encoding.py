@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -60,8 +60,13 @@ def _columns(feature: Feature, data: Any, knows_categories: bool) -> Any:
     return array[:, None]
 
 
-def encode(features: Sequence[Feature], data: Any, knows_categories: bool) -> Any:
-    """`data` is a mapping or a data frame. Columns that are not features are left out."""
+def encode(
+    features: Sequence[Feature], data: Any, knows_categories: bool, narrowed: Callable[[Any], Any]
+) -> Any:
+    """`data` is a mapping or a data frame. Columns that are not features are left out.
+
+    `narrowed` rounds a NumPy column that joins one of JAX.
+    """
     parts = []
     for feature in features:
         if feature.name in data:
@@ -80,6 +85,8 @@ def encode(features: Sequence[Feature], data: Any, knows_categories: bool) -> An
     if len(lengths := {part.shape[0] for part in parts}) > 1:
         raise InputError(f"The features have unequal numbers of rows: {lengths}.")
     if any(isinstance(part, jax.Array) for part in parts):
+        for at, part in enumerate(parts):
+            parts[at] = part if isinstance(part, jax.Array) else narrowed(part)
         # Each becomes a float first, because JAX would cut a NumPy int64 to 32 bits.
         dtype = jax.dtypes.canonicalize_dtype(np.float64)
         return jnp.concatenate([part.astype(dtype) for part in parts], 1)

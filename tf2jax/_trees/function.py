@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import warnings
 from collections.abc import Mapping, Sequence
@@ -53,11 +54,13 @@ class ForestFunction:
             raise InputError("x has masked elements. Make them NaN, as with filled(np.nan).")
         if not (is_frame or isinstance(data, Mapping)):
             return data if isinstance(data, jax.Array) else self._numbers(data)
+        narrowed = functools.partial(self._narrowed, stacklevel=5)
         if self._features is not None:
-            return encode(self._features, data, any(f.kind == "category" for f in self._features))
+            knows_categories = any(f.kind == "category" for f in self._features)
+            return encode(self._features, data, knows_categories, narrowed)
         if not is_frame:
             raise InputTypeError("This model takes its features by position. Pass a matrix.")
-        return encode([Feature(name) for name in data.columns], data, False)
+        return encode([Feature(name) for name in data.columns], data, False, narrowed)
 
     @staticmethod
     def _numbers(data: Any) -> np.ndarray:
@@ -68,7 +71,7 @@ class ForestFunction:
             )
         return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
-    def _narrowed(self, x: np.ndarray) -> np.ndarray:
+    def _narrowed(self, x: np.ndarray, stacklevel: int = 3) -> np.ndarray:
         """Rounds on the host, where subnormal numbers and large integers survive."""
         is_float64 = self._predictor.forest.reading.is_float64
         if is_float64 and not is_narrowed(np.dtype(np.float64)):
@@ -80,7 +83,7 @@ class ForestFunction:
                 "This model compares float64 features, but x is rounded to float32 because JAX's"
                 f" x64 mode is off. A value next to a threshold may cross it. {HOW_TO_ENABLE_X64}",
                 PrecisionWarning,
-                stacklevel=3,
+                stacklevel=stacklevel,
             )
         return rounded
 
