@@ -203,3 +203,13 @@ def test_paths_that_hold_nothing(tmp_path):
             tf2jax.load(path)
     with pytest.raises(InputTypeError, match="convert"):
         tf2jax.load(object())
+
+
+@pytest.mark.parametrize("name", ["tf_model.h5", "model-00001-of-00002.safetensors"])
+def test_hugging_face_weights_without_a_graph(tmp_path, name):
+    (tmp_path / ".gitattributes").write_text("*.h5 filter=lfs")
+    (tmp_path / "config.json").write_text('{"model_type": "bert"}')
+    (tmp_path / name).write_bytes(b"\x89HDF\r\n" if name.endswith("h5") else b"\2\0\0\0\0\0\0\0{}")
+    for path in (tmp_path, tmp_path / name):
+        with pytest.raises(ModelFormatError, match=f"{name} .*Hugging Face.*saved_model=True"):
+            read_model(path)

@@ -5,6 +5,7 @@ Each description completes a sentence that starts with the file's path.
 
 from __future__ import annotations
 
+import os
 import re
 from pathlib import Path
 
@@ -31,6 +32,14 @@ _ONNX = f"is an ONNX model, which tf2jax does not read. {_USE_ORIGINAL}"
 _TFJS = f"is a TensorFlow.js model, which tf2jax does not read. {_USE_ORIGINAL}"
 _PYTORCH = "is a PyTorch file, not a TensorFlow model."
 _SAFETENSORS = "is a safetensors file, which holds weights but no graph."
+_TRANSFORMERS = (
+    "holds the weights of a Hugging Face model, but no graph. With version 4 of transformers, load"
+    " its folder with a class such as `TFAutoModel.from_pretrained`, call"
+    " `model.save_pretrained(folder, saved_model=True)` and load that folder."
+)
+_TRANSFORMERS_WEIGHTS = re.compile(
+    r"tf_model(-\d+-of-\d+)?\.h5|model(-\d+-of-\d+)?\.safetensors|pytorch_model(-\d+-of-\d+)?\.bin"
+)
 ARCHIVE = (
     "is an archive or a compressed file. Unpack it, and load what it holds; a zip or tar file"
     " also loads by its own path."
@@ -73,10 +82,16 @@ def describe_text_stand_in(head: bytes) -> str | None:
     return None if could_be_text else describe_stand_in(head)
 
 
+def describe_pretrained(path: Path) -> str | None:
+    """Describes the weights that `save_pretrained` writes, from their name and their neighbour."""
+    is_weights = _TRANSFORMERS_WEIGHTS.fullmatch(path.name)
+    return _TRANSFORMERS if is_weights and os.path.isfile(path.parent / "config.json") else None
+
+
 def describe_content(path: Path, head: bytes) -> str | None:
     """Describes a file of another format, from its first bytes."""
-    if stand_in := describe_stand_in(head):
-        return stand_in
+    if reason := describe_pretrained(path) or describe_stand_in(head):
+        return reason
     if head.startswith(b"PK\x03\x04"):
         if path.suffix.lower() == ".keras" or b'"keras_version"' in head:
             return _KERAS

@@ -160,6 +160,9 @@ def _no_model(folder: Path, names: list[str]) -> Exception:
             f"{folder} is not a model, but holds SavedModels: {_listing(inner)}. "
             "Pass the path of one of them."
         )
+    for name in names:
+        if reason := foreign.describe_pretrained(folder / name):
+            return ModelFormatError(f"{folder} holds no TensorFlow graph. {name} {reason}")
     for path in (folder / name for name in names):
         if os.path.isfile(path) and os.access(path, os.R_OK):
             head = files.read_head(path)
