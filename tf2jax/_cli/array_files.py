@@ -82,13 +82,18 @@ def as_arguments(program: Program, unnamed: list[Any], named: Arrays) -> tuple[A
     return unnamed, named
 
 
+def is_widened(dtype: np.dtype) -> bool:
+    """Whether NumPy's files hold this dtype as float32."""
+    return dtype.isbuiltin == 2
+
+
 def _storable(array: np.ndarray, name: str) -> np.ndarray:
     """Without pickle, NumPy's format has neither bfloat16 nor strings of any length."""
     if array.dtype == STRING:
         if any(item.endswith(b"\0") for item in array.flat):
             raise InputError(f"{name!r} ends in NUL bytes, which NumPy's files drop. Write JSON.")
         return array.astype("S")
-    return array.astype(np.float32) if array.dtype.isbuiltin == 2 else array
+    return array.astype(np.float32) if is_widened(array.dtype) else array
 
 
 def write_npz(path: Path, arrays: Arrays) -> None:

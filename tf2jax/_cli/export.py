@@ -104,11 +104,13 @@ def _check_target(out: Path, is_forced: bool) -> None:
 def _description(function: jax.export.Exported) -> list[str]:
     (_, inputs, *key), _ = jax.tree.unflatten(function.in_tree, function.in_avals)
     outputs, params = jax.tree.unflatten(function.out_tree, function.out_avals)
+    widened = sum(array_files.is_widened(aval.dtype) for aval in params.values())
+    advice = f", of which {widened} are stored as float32 and must be cast back" * bool(widened)
     return [
         f"  outputs, params = exported.call(params, inputs{', key_data' * len(key)})",
         *(f"  input {name!r}: {aval.str_short()}" for name, aval in inputs.items()),
         *(f"  output {name!r}: {aval.str_short()}" for name, aval in outputs.items()),
-        f"  params: {len(params)} arrays",
+        f"  params: {len(params)} arrays{advice}",
     ]
 
 
