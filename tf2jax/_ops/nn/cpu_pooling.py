@@ -65,7 +65,7 @@ def _first_maximum(best: Array, other: Array) -> Array:
 def _by_axes(
     x: Array, combine: Callable[..., Any], window: Ints, strides: Ints, pads: Sequence[Any]
 ) -> Array:
-    x = lax.pad(x, _identity(combine, x.dtype), [(*pad, 0) for pad in pads])
+    x = lax.pad(x, _identity(combine, x.dtype), [(before, after, 0) for before, after in pads])
     merge: Callable[..., Array] = _first_maximum if combine is lax.max else combine
     # The last axis goes first, so that of equal elements the first one wins, as in TensorFlow.
     for axis in reversed(range(x.ndim)):
