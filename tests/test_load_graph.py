@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import tf2jax
+from tests.built import Model, chain
 from tests.stored import SESSION, assert_close, recorded
 from tf2jax import errors
 
@@ -83,3 +84,20 @@ def test_an_old_file_gets_defaults_and_its_stale_notes_are_ignored(tmp_path):
     """)
     fn, params = tf2jax.load(tmp_path / "old.pbtxt")
     assert_close(fn(params, X[:, :3])[0]["y:0"], X[:, :3] @ X[:, :3])
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "saved_model_assets",
+        "saved_model_main_op",
+        "legacy_init_op",
+        "trainable_variables",
+        "variables",
+    ],
+)
+def test_a_collection_of_the_wrong_kind_is_named(tmp_path, name):
+    model = Model()
+    model.meta.collection_def[name].int64_list.value.append(1)
+    with pytest.raises(errors.ModelFormatError, match=f"'{name}' is stored as int64_list"):
+        tf2jax.load(model.tf1(tmp_path, chain(1)))

@@ -76,13 +76,19 @@ class Model:
         )
         return signatures + (f" Its functions are {listing(paths)}." if paths else "")
 
-    def collection(self, name: str) -> Any:
-        """The items of a TF1 collection: node names, serialized messages or Any messages."""
+    def collection(self, name: str, *kinds: str) -> Any:
+        """The items of a TF1 collection, which must be one of these `kinds` of list."""
         if name not in self.meta.collection_def:
             return []
         entry = self.meta.collection_def[name]
         kind = entry.WhichOneof("kind")
-        return list(getattr(entry, kind).value) if kind else []
+        items = list(getattr(entry, kind).value) if kind else []
+        if items and kind not in kinds:
+            raise ModelFormatError(
+                f"In {self.files.path}, the collection {name!r} is stored as {kind},"
+                f" not as {' or '.join(kinds)}."
+            )
+        return items
 
     def checkpoint(self) -> Checkpoint:
         if self.files.checkpoint is None:
@@ -94,7 +100,7 @@ class Model:
 
     @functools.cached_property
     def asset_files(self) -> list[Message]:
-        packed = self.collection("saved_model_assets")
+        packed = self.collection("saved_model_assets", "any_list")
         older = [
             protos.parse(protos.AssetFileDef, item.value, "An asset's entry") for item in packed
         ]

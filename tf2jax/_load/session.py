@@ -36,9 +36,7 @@ class Session:
         return self._decoded[name]
 
     def variable_defs(self, collection: str) -> list[Message]:
-        items = self.model.collection(collection)
-        if not all(isinstance(item, str | bytes) for item in items):
-            raise ModelFormatError(f"The collection {collection!r} does not hold variables.")
+        items = self.model.collection(collection, "node_list", "bytes_list")
         return [
             protos.VariableDef(variable_name=item)
             if isinstance(item, str)
@@ -50,7 +48,7 @@ class Session:
     def _variables(self) -> dict[str, Variable]:
         listed = self.variable_defs("trainable_variables")
         trainable = {Tensor.parse(entry.variable_name).node for entry in listed}
-        has_flags = bool(listed or self.model.collection("variables"))
+        has_flags = bool(listed or self.model.collection("variables", "node_list", "bytes_list"))
         shared: dict[tuple[bytes, bytes, bool], Variable] = {}
         found = {}
         for name, proto in self.model.graph.protos.items():
@@ -142,10 +140,9 @@ class Session:
         if INIT_OP_SIGNATURE in signatures:
             names = [info.name for info in signatures[INIT_OP_SIGNATURE].outputs.values()]
         else:
-            names = self.model.collection("saved_model_main_op") or self.model.collection(
-                "legacy_init_op"
-            )
-        return [Tensor.parse(name).node for name in names if isinstance(name, str)]
+            names = self.model.collection("saved_model_main_op", "node_list")
+            names = names or self.model.collection("legacy_init_op", "node_list")
+        return [Tensor.parse(name).node for name in names]
 
     def written_by(self, proto: Message) -> Variable | None:
         """The variable that a node's first input is a handle to, if the node can change it."""
