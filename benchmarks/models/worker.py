@@ -38,6 +38,8 @@ def peer(folder):
 
     import tf2jax
 
+    # It fails on EfficientNet's custom gradient, which is only the derivative of swish.
+    tf2jax.update_config("convert_custom_gradient", False)
     model = tf.saved_model.load(str(folder / "saved_model"))
     converted = {}
 
