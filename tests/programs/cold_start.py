@@ -16,12 +16,14 @@ CALLS = [
     (SESSION / "frozen.pb", SESSION, lambda want: (want["x"],), "probs"),
     (TABULAR, TABULAR, lambda want: (want["age"], want["rooms"], want["city"]), "price"),
 ]
+# Read first: `np.load` calls `ast.parse`, which is not thread-safe before Python 3.11.8.
+RECORDED = {model: recorded(model) for _, model, _, _ in CALLS}
 
 
 def load_and_call(number):
     getattr(tf2jax, DOORS[number % len(DOORS)])
     path, model, inputs, name = CALLS[number // 4]
-    want = recorded(model)
+    want = RECORDED[model]
     fn, params = tf2jax.load(path)
     import jax
 
