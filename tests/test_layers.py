@@ -22,7 +22,7 @@ CONFINED = {
     "tree": ["_convert/"],
     "jax._src": ["_runtime/jax_internals.py"],
     "jaxlib": ["_stablehlo/"],
-    "jax.extend.mlir": ["_stablehlo/"],
+    "jax.extend.mlir": ["_stablehlo/", "_runtime/jax_internals.py"],
 }
 
 

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import tf2jax
+from tests.boundary.graphs import LONG, cast, loaded
+from tests.built import FLOAT
 from tf2jax import errors
 from tf2jax._runtime.registry import RULES
 
@@ -61,6 +63,27 @@ def test_rules_take_inputs_by_position_and_attributes_by_keyword(path):
 
 def test_a_rule_can_be_replaced_after_loading(path):
     fn, params = tf2jax.load(path, outputs="z")
-    fn(params, X)
+    compiled = jax.jit(fn)
+    fn(params, X), compiled(params, X), compiled(params, X)
     tf2jax.register_op("Neg")(lambda x: jnp.square(x))
-    np.testing.assert_array_equal(fn(params, X)[0]["z"], X**2)
+    for call in (fn, compiled):
+        np.testing.assert_array_equal(call(params, X)[0]["z"], X**2)
+
+
+def positions(model):
+    return model.add("Where", "x", T=FLOAT)
+
+
+def test_a_rule_is_neither_passed_over_nor_given_padding(path):
+    fn = loaded(lambda model: model.add("Neg", positions(model), T=LONG))
+    tf2jax.register_op("Neg")(lambda x: x + len(x))
+    assert fn(np.float32([1, 0, 3])).tolist() == [[2], [4]]
+    with pytest.raises(errors.DynamicShapeError, match="registered for Neg"):
+        jax.jit(fn)(X)
+
+
+def test_a_rule_has_the_callers_default_dtypes_in_a_graph_with_64_bit_types(path):
+    seen = []
+    tf2jax.register_op("Neg")(lambda x: seen.append(jnp.ones(1).dtype) or x)
+    jax.jit(loaded(lambda model: cast(model, model.floats("Neg", "x"), FLOAT, LONG)))(X)
+    assert seen == [np.float32]

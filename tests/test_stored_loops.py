@@ -7,6 +7,7 @@ import pytest
 from jax import lax
 
 import tf2jax
+from tests.compiled import assert_raises_when_compiled
 from tests.stored import RECURRENT, assert_close, recorded
 from tf2jax import errors
 
@@ -72,12 +73,11 @@ def test_an_unbounded_loop_is_differentiated_outside_jit():
     assert_close(jax.grad(halve())(6.0), 0.125)
 
 
-def test_an_option_bounds_a_loop_and_one_too_low_spoils_only_the_gradient():
+def test_an_option_bounds_a_loop_and_one_too_low_refuses_only_the_gradient():
     both = jax.jit(jax.value_and_grad(halve(max_loop_iterations=4)))
     assert_close(both(6.0), [0.75, 0.125])
-    value, gradient = both(96.0)
-    assert value == 0.75
-    assert np.isnan(gradient)
+    assert jax.jit(halve(max_loop_iterations=4))(96.0) == 0.75
+    assert_raises_when_compiled(both, 96.0, match="max_loop_iterations=4")
 
 
 def test_the_gradient_of_a_batch_of_loops_that_stop_at_different_steps():

@@ -53,6 +53,8 @@ _OPTIONS = {
     "resize_bilinear_precision": _Option(
         "highest", _Read.AT_EITHER, _is_precision, "'default', 'high' or 'highest'"
     ),
+    "runtime_checks": _Option(True, _Read.AT_EITHER),
+    "assume_32_bit_inputs": _Option(False, _Read.AT_EITHER),
     "enable_checkify_for_asserts": _Option(False, _Read.AT_EITHER),
     "xlacallmodule_strict_checks": _Option(True, _Read.AT_EITHER),
     "skip_variables_evaluation_inside_tf_tracing": _Option(False, _Read.AT_CONVERSION),

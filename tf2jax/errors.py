@@ -75,7 +75,7 @@ class DynamicShapeError(Tf2JaxError, ValueError, TypeError):
 
 
 class PrecisionError(Tf2JaxError, OverflowError, ValueError):
-    """A value needs 64 bits while JAX's x64 mode is off."""
+    """An argument or a result needs 64 bits while JAX's x64 mode is off."""
 
 
 class GradientError(Tf2JaxError, LookupError, ValueError):
@@ -95,4 +95,4 @@ class TargetExistsError(SaveError, FileExistsError):
 
 
 class PrecisionWarning(UserWarning):
-    """A 64-bit computation runs in 32 bits because JAX's x64 mode is off."""
+    """For filters that name it. tf2jax computes in 64 bits or raises, and never warns instead."""

@@ -10,6 +10,7 @@ import pytest
 import tensorflow as tf
 
 import tf2jax
+from tests.compiled import assert_raises_when_compiled
 from tests.ops.sample import normal, variable
 
 # The error allowed in an element, as a share of its own size plus the tensor's mean size.
@@ -174,10 +175,8 @@ def _check_error(case):
         case.ours(*case.arrays)
     with pytest.raises(tf2jax.Tf2JaxError):
         case.ours(*map(_placed, case.arrays))
-    if case.sample.xla:
-        assert_same(
-            jax.jit(case.ours)(*case.arrays), case.tf_values(xla=True), "under jit", case.factor
-        )
+    if case.sample.jit is True:
+        assert_raises_when_compiled(jax.jit(case.ours), *case.arrays)
 
 
 def _check_plain(case, xla):
@@ -245,9 +244,8 @@ def _with_either_engine(sample, check, subject):
 
 def check(sample):
     """Fail unless tf2jax agrees with TensorFlow on the sample."""
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), tf2jax.override_config("assume_32_bit_inputs", True):
         warnings.simplefilter("error", UserWarning)
-        warnings.simplefilter("ignore", tf2jax.errors.PrecisionWarning)
         with jax.enable_x64(_needs_x64(sample)):
             case = _Case(sample)
             assert not case.unused_ops, f"the sample's graph has no {case.unused_ops}"

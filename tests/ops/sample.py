@@ -115,8 +115,7 @@ def sample(op, *inputs, every_dtype=False, **settings):
     reference: Where TF has no CPU kernel, an equivalent TF function of the array arguments.
     xla: TF's XLA kernel is the reference, as only it exists or takes these inputs.
     either_engine: TF's CPU and XLA kernels disagree here, so either is right.
-    raises: TF's CPU kernel raises, and so must we when the values are known. With `xla`, the
-        result under `jit` is also compared with TF's XLA kernel.
+    raises: TF's CPU kernel raises, and so must we, under `jit` too.
     tolerance: (factor, reason), to widen the dtype's tolerance.
     exact: Floats must be equal too.
     post: A TF function of the op's outputs, for results that are unique only up to a choice.

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tf2jax
+from tests.compiled import assert_raises_when_compiled
 from tests.ops.sample import normal
 
 MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
@@ -44,11 +45,11 @@ def test_slice_and_update_match_tensorflow(shape, spec):
         np.testing.assert_array_equal(ours, theirs.numpy(), strict=True)
 
 
-def test_traced_slice_across_an_edge_is_marked_under_jit_and_exact_outside():
+def test_traced_slice_across_an_edge_is_refused_under_jit_and_exact_outside():
     x = np.arange(5, dtype=np.float32)
     fn = tf2jax.convert_functional(tf.function(lambda x, i: x[i : i + 3]), x, np.int32(0))
     np.testing.assert_array_equal(fn(x, 3), [3, 4])
-    assert np.isnan(jax.jit(fn)(x, 3)).all()
+    assert_raises_when_compiled(jax.jit(fn), x, 3, match="crosses an edge")
 
 
 def test_slice_of_traced_length_is_padded():

@@ -9,7 +9,6 @@ import pytest
 from jax import lax
 
 from tests.stablehlo.support import assert_same, normal, reimported
-from tf2jax import errors
 
 NUMBERS = [0, 1, 31, 32, 33, 63, 64, 2**32 - 1, 2**32, 2**63 + 12345, 2**64 - 1]
 
@@ -35,25 +34,21 @@ def test_unsigned_arithmetic_is_exact():
     assert_same(imported(words), want, roundings=1)
 
 
-def test_signed_products_warn():
-    x = np.int32([3, 4])
-    imported, want = exported_with_x64(lambda x: (x.astype(int) * 5 // 2).astype(np.int32), x)
-    with pytest.warns(errors.PrecisionWarning, match="overflow"):
-        assert_same(imported(x), want)
+def test_signed_products_are_exact():
+    x = np.int32([3, 2**30])
+    imported, want = exported_with_x64(lambda x: (x.astype(int) * 5 // 6).astype(np.int32), x)
+    assert_same(jax.jit(imported)(x), want)
 
 
-def test_doubles_warn_and_are_exact_under_x64():
-    x = normal(3, dtype=np.float64)
+def test_doubles_are_rounded_only_at_the_end():
+    x = normal(3, dtype=np.float64) + 1e6
     imported, want = exported_with_x64(jnp.sin, x)
-    with pytest.warns(errors.PrecisionWarning, match="x64"):
-        assert_same(imported(x), np.asarray(want, np.float32))
+    assert_same(imported(x), np.asarray(want, np.float32), roundings=0)
     with jax.enable_x64(True):
         assert_same(imported(x), want, roundings=0)
 
 
-@pytest.mark.filterwarnings("ignore::tf2jax.errors.PrecisionWarning")
-def test_the_bits_of_a_double_are_refused():
+def test_the_bits_of_a_double():
     x = normal(3)
-    imported, _ = exported_with_x64(lambda x: x.astype(float).view(np.uint32), x)
-    with pytest.raises(errors.PrecisionError, match="x64"):
-        imported(x)
+    imported, want = exported_with_x64(lambda x: x.astype(float).view(np.uint32), x)
+    assert_same(jax.jit(imported)(x), want)

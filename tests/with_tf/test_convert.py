@@ -13,6 +13,7 @@ from jax.experimental import checkify
 
 import tf2jax
 import tf2jax.experimental.ops
+from tests.compiled import assert_raises_when_compiled
 from tests.ops.sample import normal
 from tests.with_tf.support import assert_close
 from tf2jax import errors
@@ -147,7 +148,7 @@ def test_constants_can_be_forced_to_bfloat16():
     assert_close(result.astype(np.float32), X * 3 + 1, 2e-2)
 
 
-def test_an_assertion_raises_when_known_and_under_checkify():
+def test_an_assertion_raises_plainly_compiled_and_under_checkify():
     def function(x):
         tf.debugging.Assert(tf.reduce_all(x > 0), ["must be positive"])
         return x
@@ -155,7 +156,7 @@ def test_an_assertion_raises_when_known_and_under_checkify():
     fn = tf2jax.convert_functional(function, X)
     with pytest.raises(errors.InvalidArgumentError, match="must be positive"):
         fn(X)
-    assert_close(jax.jit(fn)(X), X)
+    assert_raises_when_compiled(jax.jit(fn), X, match="must be positive")
     with tf2jax.override_config("enable_checkify_for_asserts", True):
         checked = checkify.checkify(jax.jit(lambda x: fn(x)))
         assert "must be positive" in checked(X)[0].get()
@@ -169,16 +170,6 @@ def test_an_error_names_the_node_and_its_callers():
         errors.InvalidArgumentError, match=r"'lookup' \(GatherV2\).*\n.*called from"
     ):
         fn(X, 7)
-
-
-def test_narrowed_types_warn_or_raise():
-    product = tf2jax.convert_functional(lambda x: x * x, np.int64([3]))
-    with pytest.warns(errors.PrecisionWarning, match="x64.*overflow"):
-        jax.jit(product)(np.int64([3]))
-    with pytest.raises(errors.PrecisionError, match="x64"):
-        product(np.int64([2**20]))
-    with jax.enable_x64(True):
-        assert product(np.int64([2**20])) == 2**40
 
 
 def test_a_function_that_a_tape_has_already_differentiated():

@@ -298,7 +298,10 @@ def test_an_exported_function_reports_an_exceeded_bound_as_nan():
     fn = tf2jax.convert_functional(tf.math.segment_sum, X[:2], np.int32([0, 0]))
     exported = jax.export.export(jax.jit(fn))(X[:2], np.int32([0, 0]))
     assert_same(tf2jax.trim(exported.call(X[:2], np.int32([0, 1]))), X[:2])
-    assert np.isnan(tf2jax.trim(exported.call(X[:2], np.int32([0, 5])))).all()
+    marked = exported.call(X[:2], np.int32([0, 5]))
+    assert np.isnan(marked.data).all()
+    with pytest.raises(errors.InvalidArgumentError, match="check failed"):
+        tf2jax.trim(marked)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import tensorflow as tf
 import tf2jax
 from tests.promises.support import TABULAR
 from tests.stored import CLASSIFIER, assert_close, recorded
-from tf2jax.errors import InputError, MissingInputError, PrecisionError
+from tf2jax.errors import InputError, MissingInputError
 
 WANT, ROWS = recorded(CLASSIFIER), recorded(TABULAR)
 X = WANT["x"]
@@ -126,8 +126,7 @@ def test_integers_keep_their_values_or_are_refused():
         with pytest.raises(InputError, match=cause):
             fn(value)
     wide = tf2jax.convert_functional(tf.identity, tf.TensorSpec([None], tf.int64))
-    with pytest.raises(PrecisionError, match="x64"):
-        wide(np.int64([2**40]))
+    assert wide(np.int64([2**40])).tolist() == [2**40]
 
 
 def test_a_string_tensor_keeps_all_of_its_bytes():

@@ -88,8 +88,9 @@ def test_converted_and_loaded(name, tmp_path):
         assert params == {}
         assert_same(pickle.loads(pickle.dumps(fn))(params, keys)[0], want)
         if keys is not WORDS and name != "labels":
-            assert_same(jax.jit(fn)(params, keys)[0], want)
-            assert "callback" not in str(jax.make_jaxpr(fn)(params, keys))
+            features = fn.preprocess(keys)
+            assert_same(jax.jit(fn.core)(params, features)[0], want)
+            assert "pure_callback" not in str(jax.make_jaxpr(fn.core)(params, features))
 
 
 def test_a_table_that_the_model_changes_is_in_params(tmp_path):

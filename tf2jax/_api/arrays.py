@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from tf2jax._api import structure
+from tf2jax._api.wide_arrays import WidePair
 from tf2jax._runtime.precision import kind_of
 from tf2jax._runtime.values import is_traced
 from tf2jax.errors import InputError, InputTypeError
@@ -84,6 +85,8 @@ def _is_row(item: Any) -> bool:
 
 def as_array(value: Any, where: str, takes_nan: bool) -> Any:
     """A JAX array, or a NumPy array of numbers or of `bytes` objects."""
+    if isinstance(value, WidePair):
+        return value
     if isinstance(value, jax.Array):
         is_flag = (
             kind_of(value.dtype) in "bi" and not is_traced(value) and value.size <= _MAX_FLAG_SIZE

@@ -6,16 +6,18 @@ import enum
 from collections.abc import Mapping
 from typing import Any
 
+import jax
 import numpy as np
 
 from tf2jax._api import structure
 from tf2jax._api.arrays import as_array, is_column, is_frame
 from tf2jax._api.composites import Ragged, Sparse, as_composite
 from tf2jax._api.structure import TensorSpec
+from tf2jax._api.wide_arrays import WidePair
 from tf2jax._config import get_config
 from tf2jax._formats.dtypes import BFLOAT16, STRING, dtype_name
 from tf2jax._runtime import bfloat16
-from tf2jax._runtime.precision import canonical, kind_of
+from tf2jax._runtime.precision import canonical, is_narrowed, kind_of
 from tf2jax._runtime.values import is_traced
 from tf2jax.errors import InputError, InputTypeError, MissingInputError
 
@@ -56,7 +58,10 @@ def _keeps_its_values(array: Any, dtype: np.dtype, is_literal: bool) -> bool:
 
 
 def as_tensor(value: Any, spec: TensorSpec, where: str, leeway: Leeway, check_shape: bool) -> Any:
-    """`value` in the spec's dtype: on the host if it was, and otherwise on the device."""
+    """`value` on the host if it was, and otherwise on the device.
+
+    It has the spec's dtype, unless it is on the device and that needs x64.
+    """
     array = as_array(value, where, takes_nan=kind_of(spec.dtype) in "fc")
     if is_column(value) and array.ndim == 1 and (spec.shape or ())[1:] == (1,):
         # Keras gives each scalar feature the shape [batch, 1].
@@ -85,7 +90,10 @@ def as_tensor(value: Any, spec: TensorSpec, where: str, leeway: Leeway, check_sh
             f"{where} has an incompatible input dtype: {dtype_name(array.dtype)}, expected"
             f" {spec!r}. Cast it if that is what you mean."
         )
-    return array.astype(spec.dtype if isinstance(array, np.ndarray) else canonical(spec.dtype))
+    if isinstance(array, WidePair):
+        raise InputError(f"{where} has the dtype {array.dtype}, expected {spec!r}.")
+    must_wait = isinstance(array, jax.Array) and is_narrowed(spec.dtype)
+    return array if must_wait else array.astype(spec.dtype)
 
 
 def _check_literal(value: Any, expected: Any, where: str) -> None:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
+from operator import itemgetter
 from typing import Any
 
 import jax
 import numpy as np
 
 from tf2jax._runtime.values import known
-from tf2jax.errors import DynamicShapeError
+from tf2jax.errors import DynamicShapeError, InvalidArgumentError
 
 
 @jax.tree_util.register_dataclass
@@ -35,8 +36,12 @@ def _trimmed(value: Any) -> Any:
     if length is None:
         raise DynamicShapeError("trim needs the true lengths, so call it outside `jit` and `vmap`.")
     if np.ndim(length):
-        return [_trimmed(Padded(value.data[i], n, value.axis)) for i, n in enumerate(length)]
-    return jax.lax.slice_in_dim(value.data, 0, int(length), axis=value.data.ndim + value.axis)
+        rows = (jax.tree.map(itemgetter(i), value) for i in range(len(length)))
+        return list(map(_trimmed, rows))
+    if length < 0:
+        raise InvalidArgumentError("A check failed in the exported function that made this output.")
+    axis = len(value.data.shape) + value.axis
+    return jax.tree.map(lambda x: jax.lax.slice_in_dim(x, 0, int(length), axis=axis), value.data)
 
 
 def trim(outputs: Any) -> Any:

@@ -5,24 +5,32 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import jax
 import numpy as np
 
+from tf2jax._api import widening
 from tf2jax._api.binding import suggestion
 from tf2jax._api.inputs import Leeway, as_tensor
 from tf2jax._api.structure import TensorSpec
-from tf2jax._formats.dtypes import STRING
+from tf2jax._api.wide_arrays import WideArray, WidePair, kept_whole, with_lost_digits
 from tf2jax._graph.ir import Variable
-from tf2jax._runtime.precision import canonical, is_narrowed, narrow
+from tf2jax._runtime.precision import (
+    NARROWER,
+    canonical,
+    from_words,
+    is_64_bit,
+    is_narrowed,
+    narrow,
+    to_words,
+)
 from tf2jax._runtime.resources import Resource
-from tf2jax._runtime.values import from_words, to_device, to_words
+from tf2jax._runtime.values import is_traced, to_device
 from tf2jax.errors import MissingInputError
 
 
 def initial_value(variable: Variable, value: np.ndarray, is_generator_state: bool) -> np.ndarray:
     """A variable's value in the form that `params` holds."""
     if is_generator_state and is_narrowed(value.dtype):
-        return np.ascontiguousarray(value[..., None]).view(np.uint32)
+        return to_words(value)
     return narrow(value, f"The variable {variable.key!r}")
 
 
@@ -35,11 +43,25 @@ def holds_words(variable: Variable, value: Any) -> bool:
     )
 
 
-def _read(variable: Variable, value: Any) -> Any:
+def loses_digits(value: np.ndarray) -> bool:
+    """Whether a variable's stored value differs from the float32 that stands for it in `params`."""
+    if not is_narrowed(value.dtype) or value.dtype.kind not in "fc":
+        return False
+    with np.errstate(over="ignore"):
+        return not np.array_equal(value.astype(canonical(value.dtype)), value, equal_nan=True)
+
+
+def _read(variable: Variable, value: Any, original: np.ndarray | None) -> Any:
     if holds_words(variable, value):
-        return from_words(to_device(value), variable.dtype)
+        return from_words(value if is_traced(value) else np.asarray(value), variable.dtype)
     spec = TensorSpec(variable.shape, variable.dtype)
-    return as_tensor(value, spec, f"The param {variable.key!r}", Leeway.CONVERTIBLE, True)
+    tensor = as_tensor(value, spec, f"The param {variable.key!r}", Leeway.CONVERTIBLE, True)
+    tensor = widening.widened(tensor, variable.dtype)
+    if original is None or original.shape != tensor.shape:
+        return tensor
+    narrow = NARROWER[original.dtype]
+    is_rounded = getattr(value, "dtype", None) == narrow
+    return with_lost_digits(tensor.astype(narrow), original) if is_rounded else tensor
 
 
 def used_params(variables: Sequence[Variable], params: Mapping[str, Any]) -> dict[str, Any]:
@@ -55,7 +77,7 @@ def used_params(variables: Sequence[Variable], params: Mapping[str, Any]) -> dic
 
 
 def open_variables(
-    variables: Sequence[Variable], params: Mapping[str, Any]
+    variables: Sequence[Variable], params: Mapping[str, Any], originals: Mapping[str, np.ndarray]
 ) -> dict[Variable, Resource]:
     """A handle for each variable, holding its value from `params`."""
     return {
@@ -63,31 +85,31 @@ def open_variables(
             variable.key,
             variable.dtype,
             variable.is_ref,
-            initial=_read(variable, params[variable.key]),
+            initial=_read(variable, params[variable.key], originals.get(variable.key)),
         )
         for variable in variables
     }
 
 
-def as_output(value: Any, what: str) -> Any:
-    """A tensor as a caller gets it: a JAX array, or a NumPy array of bytes."""
-    if isinstance(value, np.ndarray):
-        # `jnp.array` would compile a program for each shape, only to copy.
-        return value if value.dtype == STRING else jax.numpy.asarray(narrow(value, what).copy())
-    return to_device(value)
+def _like(variable: Variable, old: Any, new: Any, is_x64: bool) -> Any:
+    if holds_words(variable, old):
+        return widening.as_jax(to_words(new if isinstance(new, np.ndarray) else to_device(new)))
+    if isinstance(old, WideArray | WidePair) and is_64_bit(new.dtype):
+        return kept_whole(new.copy() if isinstance(new, np.ndarray) else to_device(new))
+    dtype = np.dtype(getattr(old, "dtype", new.dtype))
+    dtype = dtype if is_x64 else NARROWER.get(dtype, dtype)
+    if is_64_bit(dtype):
+        return widening.as_jax(new).astype(dtype)
+    new = widening.narrowed(new, f"The variable {variable.key!r}", is_state=True)
+    return new if isinstance(new, WideArray) else new.astype(dtype)
 
 
 def as_written(
-    params: Mapping[str, Any], handles: Mapping[Variable, Resource], written: Mapping[Resource, Any]
+    variables: Sequence[Variable],
+    params: Mapping[str, Any],
+    written: Mapping[str, Any],
+    is_x64: bool,
 ) -> dict[str, Any]:
-    """The params that were written, each in the dtype in which it came."""
-    result = {}
-    for variable, handle in handles.items():
-        if handle in written:
-            old, new = params[variable.key], written[handle]
-            if holds_words(variable, old):
-                result[variable.key] = to_words(new)
-                continue
-            new = as_output(new, f"The variable {variable.key!r}")
-            result[variable.key] = new.astype(canonical(getattr(old, "dtype", new.dtype)))
-    return result
+    """The params that were written, each in the form in which it came."""
+    changed = (variable for variable in variables if variable.key in written)
+    return {v.key: _like(v, params[v.key], written[v.key], is_x64) for v in changed}

@@ -14,7 +14,6 @@ from tf2jax._graph.inline import inline_calls
 from tf2jax._graph.ir import Closure, Function, Node, StoredForest, Table, Tensor, Variable
 from tf2jax._graph.order import build_function, reachable
 from tf2jax._runtime.padded_calls import PRODUCERS
-from tf2jax._runtime.precision import kind_of
 from tf2jax._runtime.registry import RULES, Kind
 
 _SHAPE_OPS = ("Shape", "ShapeN", "Size", "Rank")
@@ -22,7 +21,6 @@ _SHAPE_OPS = ("Shape", "ShapeN", "Size", "Rank")
 _HEAVY_PARTS = ("MatMul", "Conv", "Einsum", "XlaCallModule", "LSTM", "CudnnRNN", "LiftedConstant")
 # Their shapes follow from their inputs' shapes more often than not.
 _SELDOM_DYNAMIC = ("Broadcast", "Fill", "Pad", "Range", "Reshape", "Slice", "Strided", "Tile")
-_DIVIDING = ("Div", "FloorDiv", "FloorMod", "Mod", "TruncateDiv", "TruncateMod")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,7 +49,7 @@ def _without_identities(function: Function) -> tuple[list[Node], tuple[Tensor, .
     nodes = []
     for node in function.nodes:
         node = node.rewired(lambda tensor: same.get(tensor, tensor), ())
-        if node.op in ("Identity", "IdentityN"):
+        if node.op in ("Identity", "IdentityN") and not RULES[node.op].is_users:
             same.update((Tensor(node.name, i), tensor) for i, tensor in enumerate(node.inputs))
         elif node.op != "NoOp":
             nodes.append(node)
@@ -150,22 +148,6 @@ class _Analysis:
             return True
         return STRING in (node.dtypes or ()) or any(map(_makes_numbers_on_host, _with_inner(node)))
 
-    def _needs_64_bits(self, node: Node) -> bool:
-        given = [self.dtypes.get(t, STRING) for t in node.inputs if self.is_varying(t)]
-        if node.op not in RULES or np.dtype(np.float64) in given:
-            return np.dtype(np.float64) in given
-        makes_floats = node.op == "Cast" and (node.dtypes or given)[0].kind == "f"
-        is_sensitive = makes_floats or node.op in _DIVIDING or RULES[node.op].may_overflow
-        return is_sensitive and np.dtype(np.int64) in given
-
-    def _wide_arithmetic(self, seeds: set[str]) -> set[str]:
-        """Work on 64-bit numbers from the host, such as hashes or times, that 32 bits may spoil."""
-        by_value = (node for node in self.nodes.values() if node.op not in _SHAPE_OPS)
-        floats = [tensor for tensor in self.inputs if kind_of(self.dtypes[tensor]) in "fc"]
-        names = downstream(by_value, self.outputs_of(seeds)) - self.late
-        names -= downstream(self.nodes.values(), floats)
-        return {name for name in names if self._needs_64_bits(self.nodes[name])}
-
     def first_stage(self) -> set[str]:
         seeds = (self.on_host | (self.where(_needs_its_structure) & self.varying)) - self.late
         early = self.with_descendants(seeds) - self.late
@@ -174,7 +156,6 @@ class _Analysis:
         # So are the ragged sets that a forest takes.
         forests = (node for node in self.nodes.values() if node.op.startswith("SimpleMLInference"))
         wanted |= early & {tensor.node for node in forests for tensor in node.inputs[3:6]}
-        wanted |= self._wide_arithmetic(self.on_host - self.late)
         while True:
             stage = self.ancestors(wanted)
             held = [t for t in self.outputs_of(stage) if self.dtypes.get(t) in (RESOURCE, VARIANT)]

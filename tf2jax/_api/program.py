@@ -17,6 +17,7 @@ from tf2jax._api import inputs, running, structure
 from tf2jax._api.binding import Binding, NamedBinding, PythonBinding
 from tf2jax._api.inputs import Leeway
 from tf2jax._api.params import used_params
+from tf2jax._api.running import Runner
 from tf2jax._api.stages import Stages
 from tf2jax._api.structure import TensorSpec
 from tf2jax._formats.dtypes import STRING
@@ -113,7 +114,9 @@ class Program:
     binding: Binding
     traces: Sequence[Trace]
     options: Mapping[str, Any]
-    warned: set[str] = dataclasses.field(default_factory=set)
+    # The stored values of those float64 variables that lose digits in float32, by key.
+    originals: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    _runners: dict[Trace, Runner] = dataclasses.field(default_factory=dict)
     _stages: dict[Trace, Stages] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -172,19 +175,24 @@ class Program:
             used = used_params(trace.closure.variables, params)
             if trace.has_strings and _is_plain_call(used, tensors, key):
                 found = self.stages(trace).run_compiled(used, tensors, key)
-            outputs, written = found or running.run(
-                trace.closure, trace.outputs, used, tensors, key, self.warned
-            )
+            finish = functools.partial(running.as_outputs, trace.outputs)
+            outputs, written = found or self.runner(trace).run(used, tensors, key, finish)
             return outputs, {**params, **written}
 
     def _check_runnable(self, trace: Trace) -> None:
         if trace in self._unsupported:
             check_supported(trace.closure.function)
 
+    def runner(self, trace: Trace) -> Runner:
+        if trace not in self._runners:
+            named = [x for item in trace.inputs.items() for x in running.inputs_in(*item)]
+            self._runners[trace] = Runner(trace.closure, named, self.originals)
+        return self._runners[trace]
+
     def stages(self, trace: Trace) -> Stages:
         if trace not in self._stages:
             self._check_runnable(trace)
-            self._stages[trace] = Stages(trace, self.warned)
+            self._stages[trace] = Stages(trace, self.runner(trace))
         return self._stages[trace]
 
     def __repr__(self) -> str:
@@ -195,7 +203,10 @@ class Program:
         return "<" + "\n  ".join(map(str, lines)) + ">"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_stages": {}}
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"originals": {}, **state, "_runners": {}, "_stages": {}})
 
 
 def _is_plain_call(*arguments: Any) -> bool:

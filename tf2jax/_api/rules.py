@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import jax
+
 import tf2jax._ops  # noqa: F401 - registers the rules
 from tf2jax._runtime.registry import RULES, Rule
 from tf2jax.errors import InputTypeError
@@ -33,7 +35,9 @@ def register_op(name: str) -> Callable[[F], F]:
         raise InputTypeError('register_op takes the name of the op: @register_op("MyOp").')
 
     def register(function: F) -> F:
-        RULES[name] = Rule(function, takes_strings=True)
+        RULES[name] = Rule(function, is_users=True)
+        # JAX would go on using what it has traced with the old rule.
+        jax.clear_caches()
         return function
 
     return register

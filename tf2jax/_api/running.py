@@ -2,83 +2,149 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from tf2jax._api import high_bits, structure, widening
 from tf2jax._api import params as params_
-from tf2jax._api import structure
+from tf2jax._api.composites import Ragged, Sparse
+from tf2jax._api.high_bits import Need, Use
 from tf2jax._api.meshes import run_on_any_mesh
 from tf2jax._api.padded_outputs import Padded
 from tf2jax._api.structure import TensorSpec
 from tf2jax._graph.ir import Closure
+from tf2jax._runtime import boundary, checks
 from tf2jax._runtime.captures import bind_capture
 from tf2jax._runtime.evaluator import Context
+from tf2jax._runtime.failures import Status
 from tf2jax._runtime.padded import PaddedTensor
-from tf2jax._runtime.padded_calls import IS_REPEATED_ON_FAILURE
-from tf2jax._runtime.resources import Resource, State
-from tf2jax._runtime.values import Restricted, Wide, is_tensor, known
+from tf2jax._runtime.precision import is_64_bit, is_x64_on
+from tf2jax._runtime.resources import State
+from tf2jax._runtime.values import Restricted, is_tensor
 from tf2jax.errors import UnsupportedError
 
+# From the values of a function's results, and whether the caller has x64 on, to a pytree.
+Finish = Callable[[list[Any], bool], Any]
 
-def _output(value: Any, spec: TensorSpec, ctx: Context | None) -> Any:
-    what = f"The output {spec.name or spec!r}"
+# By the number of a field. Row splits always fit, but a sparse axis may be as long as a hash.
+_POSITIONS: dict[type, dict[int, Need]] = {
+    Ragged: {1: Need.LOW_BITS},
+    Sparse: {0: Need.SMALL, 2: Need.SMALL},
+}
+
+
+def as_output(value: Any, what: str, convert: Callable[[Any], Any]) -> Any:
     if isinstance(value, PaddedTensor):
-        return Padded(value.filled(0), value.length, value.axis - len(value.shape))
+        return Padded(convert(value.filled(0)), value.length, value.axis - len(value.shape))
     if isinstance(value, Restricted):
         raise value.refusal()
     if not is_tensor(value):
         raise UnsupportedError(f"{what} is {value!r}, and only tensors can be returned.")
-    if isinstance(value, Wide):
-        if (elements := known(value)) is not None:
-            return params_.as_output(elements, what)
-        if ctx is not None:
-            ctx.warn_of_overflow(what)
-    return params_.as_output(value, what)
+    return convert(value)
 
 
-def as_outputs(specs: Any, values: Sequence[Any], ctx: Context | None = None) -> Any:
+def in_jax_dtype(value: Any, what: str, is_x64: bool) -> Any:
+    convert = widening.as_jax if is_x64 else functools.partial(widening.narrowed, what=what)
+    return as_output(value, what, convert)
+
+
+def as_outputs(specs: Any, values: Sequence[Any], is_x64: bool) -> Any:
     """The nest of specs, with a value in place of each."""
     rest = iter(values)
-    return structure.map_leaves(
-        lambda leaf: _output(next(rest), leaf, ctx) if isinstance(leaf, TensorSpec) else leaf, specs
-    )
+
+    def output(leaf: Any) -> Any:
+        if not isinstance(leaf, TensorSpec):
+            return leaf
+        return in_jax_dtype(next(rest), f"The output {leaf.name or leaf!r}", is_x64)
+
+    return structure.map_leaves(output, specs)
 
 
-def _call(ctx: Context, closure: Closure, tensors: Sequence[Any]) -> list[Any]:
-    captures = [bind_capture(ctx, capture) for capture in closure.captures]
-    return list(map(ctx.dereference, ctx.call(closure.function, [*tensors, *captures])))
+class Input(NamedTuple):
+    name: str
+    dtype: np.dtype
+    # Whatever the function does with it, it needs no more than this.
+    limit: Need = Need.ALL_BITS
 
 
-def without_params(closure: Closure, tensors: Sequence[Any], warned: set[str]) -> list[Any]:
-    """For a function that uses none of the variables among its captures."""
-    return _call(Context(State(), warned=warned), closure, tensors)
+def inputs_in(name: str, nest: Any, limit: Need = Need.ALL_BITS) -> list[Input]:
+    """For each spec of an argument. The positions in a ragged or sparse tensor are indices."""
+    if isinstance(nest, TensorSpec):
+        return [Input(name, nest.dtype, limit)]
+    limits = _POSITIONS.get(type(nest), {})
+    items = (structure.children(nest) or {}).items()
+    return [found for key, x in items for found in inputs_in(name, x, limits.get(key, limit))]
 
 
-def run(
-    closure: Closure,
-    specs: Any,
-    params: Mapping[str, Any],
-    tensors: Sequence[Any],
-    rng: Any,
-    warned: set[str],
-    verify: bool = False,
-) -> tuple[Any, ...]:
-    """The outputs and the params that were written; with `verify`, also whether checks passed.
+@dataclasses.dataclass(frozen=True, eq=False)
+class Runner:
+    """A closure as JAX calls it."""
 
-    `params` is what `used_params` returns.
-    """
+    closure: Closure
+    inputs: Sequence[Input]
+    # The stored values of those float64 variables that lose digits in float32, by key.
+    originals: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    # How the results are used. By default they are outputs.
+    result_uses: Sequence[Use] | None = None
+    # A stage on the host is given the captures of the whole function, and uses no variable.
+    has_params: bool = True
 
-    def with_placed(params: Mapping[str, Any], tensors: Sequence[Any]) -> tuple[Any, Any]:
-        handles = params_.open_variables(closure.variables, params)
-        passed = Resource("checks", initial=np.asarray(True)) if verify else None
-        scope: dict[Any, Any] = {**handles, IS_REPEATED_ON_FAILURE: verify}
-        ctx = Context(State(), rng, warned, scope, checks_passed=passed)
-        outputs = as_outputs(specs, _call(ctx, closure, tensors), ctx)
-        written = {h: ctx.read(h) for h in handles.values() if h in ctx.state.written}
-        verdict = [] if passed is None else [ctx.read_array(passed)]
-        return (outputs, verdict), params_.as_written(params, handles, written)
+    @functools.cached_property
+    def uses(self) -> list[Use]:
+        if not any(is_64_bit(given.dtype) for given in self.inputs):
+            return [high_bits.RETURNED] * len(self.inputs)
+        return high_bits.uses(self.closure.function, self.result_uses)[: len(self.inputs)]
 
-    (outputs, verdict), written = run_on_any_mesh(with_placed, params, tensors)
-    return outputs, written, *verdict
+    @functools.cached_property
+    def needs_x64(self) -> bool:
+        held = (
+            getattr(x, "dtype", None) for x in (*self.closure.captures, *self.closure.variables)
+        )
+        dtypes = [*held, *(given.dtype for given in self.inputs)]
+        return any(map(is_64_bit, dtypes)) or boundary.needs_x64(self.closure.function)
+
+    def evaluate(
+        self, ctx: Context, params: Mapping[str, Any], tensors: Sequence[Any]
+    ) -> tuple[list[Any], dict[str, Any]]:
+        """The results and the variables that were written, in TensorFlow's dtypes."""
+        variables = self.closure.variables if self.has_params else ()
+        handles = params_.open_variables(variables, params, self.originals)
+        ctx.scope.update(handles.items())
+        args = [widening.widened(x, i.dtype) for x, i in zip(tensors, self.inputs, strict=True)]
+        captures = [bind_capture(ctx, capture) for capture in self.closure.captures]
+        results = list(map(ctx.dereference, ctx.call(self.closure.function, [*args, *captures])))
+        return results, {v.key: ctx.read(h) for v, h in handles.items() if h in ctx.state.written}
+
+    def _check_uncut(self, tensors: Sequence[Any]) -> None:
+        for position, (value, given) in enumerate(zip(tensors, self.inputs, strict=True)):
+            if widening.may_be_cut(value, given.dtype):
+                need, node = self.uses[position]
+                use = Use(min(need, given.limit), node)
+                widening.check_uncut(value, given.dtype, f"The input {given.name!r}", use)
+
+    def run(
+        self, params: Mapping[str, Any], tensors: Sequence[Any], rng: Any, finish: Finish
+    ) -> tuple[Any, dict[str, Any]]:
+        """What `finish` makes of the results, and the params that were written.
+
+        `params` is what `used_params` returns.
+        """
+        is_x64 = is_x64_on()
+
+        def compute(status: Status | None, params: Any, tensors: Any, rng: Any) -> tuple[Any, Any]:
+            ctx = Context(State(), rng, status=status, is_callers_x64=is_x64)
+            with checks.recorded_in(ctx):
+                if not is_x64:
+                    self._check_uncut(tensors)
+                results, written = self.evaluate(ctx, params, tensors)
+                written = params_.as_written(self.closure.variables, params, written, is_x64)
+                return (finish(results, is_x64), written), ctx.read_status()
+
+        def with_placed(params: Any, tensors: Any) -> tuple[Any, dict[str, Any]]:
+            return boundary.call(compute, params, tensors, rng, needs_x64=self.needs_x64)
+
+        return run_on_any_mesh(with_placed, params, tensors)

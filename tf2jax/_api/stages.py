@@ -12,16 +12,24 @@ import numpy as np
 
 from tf2jax import _config
 from tf2jax._api import running, structure
+from tf2jax._api.high_bits import Need
 from tf2jax._api.inputs import Leeway, as_tensor
+from tf2jax._api.meshes import run_on_any_mesh
 from tf2jax._api.padded_outputs import trim
+from tf2jax._api.params import as_written
 from tf2jax._api.partition import partition
+from tf2jax._api.running import Input, Runner
 from tf2jax._api.structure import TensorSpec
+from tf2jax._api.wide_arrays import kept_whole
 from tf2jax._formats.dtypes import STRING
 from tf2jax._graph.ir import Closure, Function, Tensor
-from tf2jax._runtime.precision import narrow
-from tf2jax._runtime.registry import RULES
-from tf2jax._runtime.values import Restricted, is_staging, is_traced, known
-from tf2jax.errors import DynamicShapeError, InputTypeError, MissingInputError, PrecisionError
+from tf2jax._runtime import boundary
+from tf2jax._runtime.evaluator import Context
+from tf2jax._runtime.failures import Status
+from tf2jax._runtime.precision import NARROWER, fits, is_64_bit, is_x64_on
+from tf2jax._runtime.resources import State
+from tf2jax._runtime.values import Restricted, is_traced, known, to_device
+from tf2jax.errors import DynamicShapeError, InputTypeError, MissingInputError
 
 if TYPE_CHECKING:
     from tf2jax._api.program import Trace
@@ -53,18 +61,35 @@ def _for_jit(value: Any) -> Any:
 class Stages:
     """The stages of one trace. Tensors go between them in dicts."""
 
-    def __init__(self, trace: Trace, warned: set[str]) -> None:
-        self._trace, self._warned = trace, warned
-        specs = structure.specs(list(trace.inputs.values()))
-        self.parts = parts = partition(trace.closure, [spec.dtype for spec in specs])
+    def __init__(self, trace: Trace, whole: Runner) -> None:
+        self._trace = trace
+        self.parts = parts = partition(trace.closure, [given.dtype for given in whole.inputs])
         self.feature_names = self._named(parts.features, self._keys(trace.inputs, parts.inputs))
-        self.result_names = self._named(parts.results, self._keys(trace.outputs, parts.outputs))
+        outputs = structure.children(trace.outputs) if isinstance(trace.outputs, Mapping) else None
+        self.result_names = self._named(parts.results, self._keys(outputs, parts.outputs))
         self._cannot_compile = False
+
+        def stage(function: Function, names: Sequence[str], args: Sequence[Tensor]) -> Runner:
+            dtypes = (parts.dtypes.get(tensor, STRING) for tensor in args)
+            closure = Closure(function, trace.closure.captures)
+            return Runner(closure, list(map(Input, names, dtypes)), has_params=False)
+
+        self._before = stage(parts.before, [given.name for given in whole.inputs], parts.inputs)
+        self._after, result_uses = None, None
+        if parts.after is not None:
+            names = [*self.result_names, *map(str, parts.inputs_after)]
+            self._after = stage(parts.after, names, [*parts.results, *parts.inputs_after])
+            result_uses = self._after.uses[: len(parts.results)]
+        self._core = dataclasses.replace(
+            stage(parts.core, self.feature_names, parts.features),
+            originals=whole.originals,
+            result_uses=result_uses,
+            has_params=True,
+        )
 
     @staticmethod
     def _keys(nest: Any, tensors: Sequence[Tensor]) -> dict[Tensor, str]:
-        items = structure.children(nest) if isinstance(nest, Mapping) else None
-        ends = structure.keyed(items, tensors)
+        ends = structure.keyed(nest, tensors)
         return {tensor: key for key, (tensor, _) in ends.items() if isinstance(key, str)}
 
     def _named(self, tensors: Sequence[Tensor], keys: Mapping[Tensor, str]) -> list[str]:
@@ -74,40 +99,27 @@ class Stages:
         names = [keys.get(tensor) or short(tensor) for tensor in tensors]
         return [n if names.count(n) == 1 else str(t) for n, t in zip(names, tensors, strict=True)]
 
-    def _on_host(self, function: Function, args: Sequence[Any]) -> list[Any]:
-        closure = Closure(function, self._trace.closure.captures)
-        return running.without_params(closure, args, self._warned)
-
-    def _before(self, tensors: Sequence[Any]) -> list[Any]:
-        """The first stage, in TensorFlow's own dtypes unless a transformation is watching."""
-        if is_staging() or any(map(is_traced, tensors)):
-            return self._on_host(self.parts.before, tensors)
-        dtypes = map(self.parts.dtypes.get, self.parts.inputs)
-        wide = [
-            np.asarray(x, dtype) if isinstance(x, jax.Array) else x
-            for x, dtype in zip(tensors, dtypes, strict=True)
-        ]
-        with jax.enable_x64(True):
-            values = self._on_host(self.parts.before, wide)
-        return [np.asarray(x) if isinstance(x, jax.Array) else x for x in values]
-
-    def preprocess(self, tensors: Sequence[Any]) -> dict[str, Any]:
+    def _features(self, values: Sequence[Any], keeps_64_bits: bool) -> dict[str, Any]:
         features: dict[str, Any] = {}
-        values = self._before(tensors)
-        for name, tensor, value in zip(
-            self.feature_names, self.parts.features, values, strict=True
+        for name, tensor, value, use in zip(
+            self.feature_names, self.parts.features, values, self._core.uses, strict=True
         ):
             elements = None if isinstance(value, Restricted) else known(value)
             if elements is None:
                 raise DynamicShapeError("preprocess runs on the host, so call it outside `jit`.")
+            # Its elements alone would give a traced feature a derivative of zero.
+            value = value if is_traced(value) else elements
             if tensor in self.parts.static:
-                features[name] = Constant.of(elements)
-            elif is_traced(value):
-                # Its elements alone would give it a derivative of zero.
-                features[name] = value
-            else:
-                features[name] = narrow(elements, f"The feature {name!r}")
+                value = Constant.of(elements)
+            elif is_64_bit(value.dtype) and not keeps_64_bits:
+                dtype = NARROWER[value.dtype]
+                is_narrow = use.need <= Need.LOW_BITS and fits(elements, dtype).all()
+                value = value.astype(dtype) if is_narrow else kept_whole(value)
+            features[name] = value
         return features
+
+    def preprocess(self, tensors: Sequence[Any]) -> dict[str, Any]:
+        return self._before.run({}, tensors, None, self._features)[0]
 
     def _tensors(
         self, given: Any, names: Sequence[str], tensors: Sequence[Tensor], step: str
@@ -124,23 +136,33 @@ class Stages:
 
         return list(map(checked, names, tensors))
 
+    def _results(self, values: Sequence[Any], is_x64: bool) -> dict[str, Any]:
+        """What is an output has an output's dtype. The rest keeps all that `postprocess` needs."""
+        results = {}
+        for name, tensor, value, use in zip(
+            self.result_names, self.parts.results, values, self._core.result_uses or (), strict=True
+        ):
+            what = f"The result {name!r}"
+            is_inner = tensor not in self.parts.outputs and use.need > Need.LOW_BITS
+            if is_inner and not is_x64 and is_64_bit(getattr(value, "dtype", None)):
+                results[name] = running.as_output(value, what, lambda x: kept_whole(to_device(x)))
+            else:
+                results[name] = _for_jit(running.in_jax_dtype(value, what, is_x64))
+        return results
+
     def core(
-        self, params: Mapping[str, Any], features: Mapping[str, Any], rng: Any, verify: bool = False
-    ) -> tuple[Any, ...]:
-        """The results and the written params; with `verify`, also whether all checks passed."""
+        self, params: Mapping[str, Any], features: Mapping[str, Any], rng: Any
+    ) -> tuple[Any, dict[str, Any]]:
+        """The results and the written params."""
         tensors = self._tensors(features, self.feature_names, self.parts.features, "preprocess")
-        outputs = self._trace.outputs
-        if self.parts.after is not None:
-            outputs = [TensorSpec(None, STRING, name) for name in self.result_names]
-        closure = Closure(self.parts.core, self._trace.closure.captures)
-        results, *rest = running.run(closure, outputs, params, tensors, rng, self._warned, verify)
-        if self.parts.after is not None:
-            results = dict(zip(self.result_names, map(_for_jit, results), strict=True))
-        return results, *rest
+        return self._core.run(params, tensors, rng, self._results if self._after else self._outputs)
+
+    def _outputs(self, values: Sequence[Any], is_x64: bool) -> Any:
+        return running.as_outputs(self._trace.outputs, values, is_x64)
 
     def postprocess(self, results: Any, tensors: Sequence[Any] | None) -> Any:
         results = trim(results)
-        if self.parts.after is None:
+        if self._after is None:
             return results
         args = self._tensors(results, self.result_names, self.parts.results, "core")
         if self.parts.inputs_after and tensors is None:
@@ -149,41 +171,51 @@ class Stages:
                 " fn.postprocess(results, *inputs)."
             )
         inputs = dict(zip(self.parts.inputs, tensors or (), strict=False))
-        values = self._on_host(self.parts.after, [*args, *map(inputs.get, self.parts.inputs_after)])
-        return running.as_outputs(self._trace.outputs, values)
+        args += map(inputs.get, self.parts.inputs_after)
+        return self._after.run({}, args, None, self._outputs)[0]
 
     @functools.cached_property
     def _compiled(self) -> Any:
-        def core(_: Any, params: Any, features: Any, rng: Any) -> Any:
-            return self.core(params, features, rng, verify=True)
+        """The core in TensorFlow's dtypes. It returns its status, which costs less than raising."""
 
-        return jax.jit(core, static_argnums=0)
+        def core(_: Any, is_x64: bool, params: Any, features: Any, rng: Any) -> Any:
+            def with_placed(params: Any, tensors: Any) -> tuple[Any, dict[str, Any]]:
+                ctx = Context(State(), rng, status=Status(), is_callers_x64=is_x64)
+                with boundary.full_precision():
+                    values, written = self._core.evaluate(ctx, params, tensors)
+                results = [_for_jit(running.in_jax_dtype(x, "A result", True)) for x in values]
+                return (results, ctx.read_status()), jax.tree.map(to_device, written)
+
+            tensors = self._tensors(features, self.feature_names, self.parts.features, "preprocess")
+            return run_on_any_mesh(with_placed, params, tensors)
+
+        return jax.jit(core, static_argnums=(0, 1))
 
     def run_compiled(
         self, params: Mapping[str, Any], tensors: Sequence[Any], rng: Any
     ) -> tuple[Any, dict[str, Any]] | None:
         """None if only running it op by op gives TensorFlow's result, or its error."""
-        is_numeric = all(v.dtype != STRING for v in self._trace.closure.variables)
+        variables = self._trace.closure.variables
         if (
             self._cannot_compile
-            or not is_numeric
-            or any(t.variables for t in self._trace.closure.tables)
+            or any(variable.dtype == STRING for variable in variables)
+            or any(table.variables for table in self._trace.closure.tables)
         ):
             return None
-        try:
-            features = self.preprocess(tensors)
-        except PrecisionError:
-            # Op by op, integers that JAX cannot hold may stay on the host.
-            return None
-        settings = (tuple(_config.current_options().items()), tuple(RULES.values()))
-        try:
-            results, written, is_sound = jax.block_until_ready(
-                self._compiled(settings, params, features, rng)
-            )
-        except DynamicShapeError:
-            self._cannot_compile = True
-            return None
-        except (jax.errors.JaxRuntimeError, ValueError):
-            # The error of an op in a callback comes wrapped, and without its node.
-            return None
-        return (self.postprocess(results, tensors), written) if is_sound else None
+        features, _ = self._before.run({}, tensors, None, lambda xs, _: self._features(xs, True))
+        settings, is_x64 = tuple(_config.current_options().items()), is_x64_on()
+        with jax.enable_x64(is_x64 or self._core.needs_x64):
+            try:
+                (results, status), written = self._compiled(settings, is_x64, params, features, rng)
+            except DynamicShapeError:
+                self._cannot_compile = True
+                return None
+            if status:
+                return None
+            results = [x.array() if isinstance(x, Constant) else x for x in trim(results)]
+            written = as_written(variables, params, written, is_x64)
+            if self._after is None:
+                return self._outputs(results, is_x64), written
+        return self.postprocess(
+            dict(zip(self.result_names, results, strict=True)), tensors
+        ), written

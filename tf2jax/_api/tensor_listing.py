@@ -18,20 +18,12 @@ from tf2jax._formats.dtypes import STRING
 from tf2jax._graph.ir import Function, Shape, Tensor
 from tf2jax._runtime.captures import bind_capture
 from tf2jax._runtime.evaluator import Context
-from tf2jax._runtime.precision import canonical
 from tf2jax._runtime.resources import State
 from tf2jax._runtime.values import is_tensor
 from tf2jax.errors import Tf2JaxError
 
 # Two sizes for a batch and for other dimensions. What differs between them is unknown.
 _TRIAL_SIZES = ((2, 128), (3, 256))
-
-
-class _Silenced(set[str]):
-    """Every kind of warning counts as given. A filter would silence other threads too."""
-
-    def __contains__(self, kind: object) -> bool:
-        return True
 
 
 def _shapes(
@@ -44,8 +36,8 @@ def _shapes(
     numeric = {v.key: params[v.key] for v in closure.variables if v.dtype != STRING}
 
     def run(traced_params: dict[str, Any], traced: Sequence[Any]) -> None:
-        handles = open_variables(closure.variables, {**params, **traced_params})
-        ctx = Context(State(), jax.random.key(0), _Silenced(), scope=dict(handles.items()))
+        handles = open_variables(closure.variables, {**params, **traced_params}, {})
+        ctx = Context(State(), jax.random.key(0), scope=dict(handles.items()))
         given = [*traced, *(bind_capture(ctx, capture) for capture in closure.captures)]
         values = {arg: x for arg, x in zip(function.args, given, strict=True) if x is not None}
         for node in function.nodes:
@@ -59,7 +51,8 @@ def _shapes(
                     values.update(zip(outputs, results, strict=True))
         shapes.update({tensor: tuple(x.shape) for tensor, x in values.items() if is_tensor(x)})
 
-    jax.eval_shape(run, numeric, inputs)
+    with jax.enable_x64(True):
+        jax.eval_shape(run, numeric, inputs)
     return shapes
 
 
@@ -67,7 +60,7 @@ def _trial(spec: TensorSpec, batch: int, other: int) -> jax.ShapeDtypeStruct | N
     if spec.shape is None or spec.dtype == STRING:
         return None
     sizes = [(other if axis else batch) if n is None else n for axis, n in enumerate(spec.shape)]
-    return jax.ShapeDtypeStruct(tuple(sizes), canonical(spec.dtype))
+    return jax.ShapeDtypeStruct(tuple(sizes), spec.dtype)
 
 
 def _common(shapes: Sequence[Shape]) -> Shape:

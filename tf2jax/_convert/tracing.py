@@ -17,7 +17,7 @@ from tf2jax._api.binding import Binding, NamedBinding, PythonBinding
 from tf2jax._api.composites import ragged_spec, sparse_spec
 from tf2jax._api.fallback import with_fallback
 from tf2jax._api.function import AnnotatedFunction
-from tf2jax._api.params import initial_value
+from tf2jax._api.params import initial_value, loses_digits
 from tf2jax._api.program import Program, Trace
 from tf2jax._api.structure import TensorSpec
 from tf2jax._convert import tf_internals
@@ -27,6 +27,7 @@ from tf2jax._convert.live_function import ConvertedFunction
 from tf2jax._convert.named_array import NamedArray
 from tf2jax._graph.handles import generator_states
 from tf2jax._graph.ir import Closure
+from tf2jax._runtime.tables import frozen
 from tf2jax.errors import InputError, InputTypeError, UnsupportedError
 
 _ConcreteFunction = tf.types.experimental.ConcreteFunction
@@ -167,7 +168,10 @@ def convert_concrete(
     options, captures = _config.options_to_keep({}), Captures(owner)
     closure = to_closure(concrete, captures, options["convert_custom_gradient"])
     binding, only = _trace(concrete, declared, closure)
-    program = Program(concrete.graph.name, binding, with_fallback([only], options), options)
+    values = ((variable.key, captures.values[variable]) for variable in closure.variables)
+    originals = {key: frozen(value) for key, value in values if loses_digits(value)}
+    traces = with_fallback([only], options)
+    program = Program(concrete.graph.name, binding, traces, options, originals)
     states = generator_states(closure)
     params = {
         variable.key: NamedArray(

@@ -5,5 +5,9 @@ from __future__ import annotations
 from tf2jax.errors import Tf2JaxError
 
 
+def place(name: str, op: str, function: str) -> str:
+    return f"node {name!r} ({op}) in {function!r}"
+
+
 def locate(error: Tf2JaxError, name: str, op: str, function: str) -> None:
-    error._trail += (f"node {name!r} ({op}) in {function!r}",)
+    error._trail += (place(name, op, function),)

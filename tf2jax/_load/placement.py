@@ -10,7 +10,7 @@ import jax
 import numpy as np
 from jax.sharding import Sharding
 
-from tf2jax._api.params import initial_value
+from tf2jax._api.params import initial_value, loses_digits
 from tf2jax._api.program import Program
 from tf2jax._formats.checkpoint import Checkpoint, slices
 from tf2jax._formats.dtypes import STRING
@@ -18,6 +18,8 @@ from tf2jax._graph.handles import generator_states
 from tf2jax._graph.ir import Variable
 from tf2jax._load.session import Session
 from tf2jax._load.weights import Entry, plain_entries, read_variables
+from tf2jax._runtime.precision import is_narrowed
+from tf2jax._runtime.tables import frozen
 from tf2jax.errors import InputError, InputTypeError
 
 Shape = tuple[int, ...]
@@ -87,7 +89,9 @@ def load_params(
     params: dict[Variable, Any] = {}
     with jax.core.eval_context():
         if placement is not None and stored:
-            plain = [v for v in stored if v not in states and v.dtype != STRING]
+            # A float64 variable is read whole, since the function keeps its last digits.
+            whole = {v for v in stored if v.dtype.kind in "fc" and is_narrowed(v.dtype)}
+            plain = [v for v in stored if v not in states | whole and v.dtype != STRING]
             with session.model.checkpoint() as checkpoint:
                 for variable, entry in plain_entries(session, checkpoint, plain).items():
                     params[variable] = _read_shards(checkpoint, variable, entry, placement)
@@ -96,6 +100,8 @@ def load_params(
         values |= {variable: value.copy() for variable, value in constants.items()}
         while values:
             variable, value = values.popitem()
+            if loses_digits(value):
+                program.originals[variable.key] = frozen(value)
             value = initial_value(variable, value, variable in states)
             params[variable] = _placed(variable.key, value, placement)
     return {variable.key: params[variable] for variable in program.variables}

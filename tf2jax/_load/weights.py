@@ -94,7 +94,6 @@ def sources(
 
 
 def _in_dtype_of(variable: Variable, value: Any) -> np.ndarray:
-    """What the set-up computed, which has only 32 bits while x64 is off."""
     elements = known(value)
     if elements is None or kind_of(elements.dtype) != kind_of(variable.dtype):
         raise ModelFormatError(

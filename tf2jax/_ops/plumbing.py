@@ -11,7 +11,7 @@ from tf2jax._graph.ir import LIFTED_CONSTANT, Function, Shape, Variable
 from tf2jax._runtime import bfloat16
 from tf2jax._runtime.checks import require
 from tf2jax._runtime.evaluator import Context
-from tf2jax._runtime.registry import Forwarded, TfDType, Value, op
+from tf2jax._runtime.registry import Forwarded, Value, op
 from tf2jax._runtime.values import ABSENT, host_tensor, known, to_device
 from tf2jax.errors import InvalidArgumentError, MissingInputError
 
@@ -77,17 +77,17 @@ def shape_of(x: Any) -> tuple[Any, ...]:
 
 
 @op("Shape")
-def shape(x: Value, *, out_type: TfDType) -> Any:
+def shape(x: Value, *, out_type: np.dtype) -> Any:
     return host_tensor(shape_of(x), out_type)
 
 
 @op("ShapeN")
-def shape_n(xs: list[Value], *, out_type: TfDType) -> list[Any]:
+def shape_n(xs: list[Value], *, out_type: np.dtype) -> list[Any]:
     return [host_tensor(shape_of(x), out_type) for x in xs]
 
 
 @op("Size")
-def size(x: Value, *, out_type: TfDType) -> Any:
+def size(x: Value, *, out_type: np.dtype) -> Any:
     return host_tensor(math.prod(shape_of(x)), out_type)
 
 

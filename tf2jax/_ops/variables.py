@@ -11,7 +11,7 @@ from tf2jax._graph.ir import Shape
 from tf2jax._ops.plumbing import shape_of
 from tf2jax._runtime.checks import require
 from tf2jax._runtime.evaluator import Context
-from tf2jax._runtime.registry import Array, TfDType, Value, op
+from tf2jax._runtime.registry import Array, Value, op
 from tf2jax._runtime.resources import ChosenResource, Resource
 from tf2jax._runtime.values import host_tensor
 from tf2jax.errors import InvalidArgumentError, UnsupportedError
@@ -23,7 +23,7 @@ _ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
 
 
 @op("Variable", "VariableV2", ignore=[*_PLACEMENT, "shared_name"], limits=f"{_STORED_ONLY}.")
-def unbound_variable(*, dtype: TfDType) -> NoReturn:
+def unbound_variable(*, dtype: np.dtype) -> NoReturn:
     # The variables of a model are bound to `params` before it runs, and never get here.
     raise UnsupportedError(
         f"This {dtype} variable is made inside of a function, so it has no place in params."
@@ -37,7 +37,7 @@ def unbound_variable(*, dtype: TfDType) -> NoReturn:
     ignore=_PLACEMENT,
     limits=f"{_STORED_ONLY}, and those that last for one call.",
 )
-def local_variable(ctx: Context, *, dtype: TfDType, shared_name: str = "") -> Resource:
+def local_variable(ctx: Context, *, dtype: np.dtype, shared_name: str = "") -> Resource:
     if shared_name != _ANONYMOUS:
         unbound_variable(dtype=dtype)
     return ctx.new_resource(dtype=dtype)
@@ -56,7 +56,7 @@ def read(ctx: Context, variable: Resource | list[Resource]) -> Any:
 
 
 @op("VariableShape")
-def variable_shape(ctx: Context, variable: Resource, *, out_type: TfDType) -> Any:
+def variable_shape(ctx: Context, variable: Resource, *, out_type: np.dtype) -> Any:
     return host_tensor(shape_of(ctx.read(variable)), out_type)
 
 

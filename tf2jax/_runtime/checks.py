@@ -7,15 +7,13 @@ import contextvars
 from collections.abc import Iterator
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
-from jax.experimental import checkify
 
-from tf2jax._config import get_config
+from tf2jax._runtime.failures import Failure
 from tf2jax._runtime.values import known
-from tf2jax.errors import InvalidArgumentError
+from tf2jax.errors import InvalidArgumentError, Tf2JaxError
 
-Check = tuple[Any, str]
+Check = tuple[Any, Failure]
 
 _collected: contextvars.ContextVar[list[Check] | None] = contextvars.ContextVar(
     "tf2jax_checks", default=None
@@ -25,27 +23,26 @@ _speculating = contextvars.ContextVar("tf2jax_speculating", default=False)
 running: contextvars.ContextVar[Any] = contextvars.ContextVar("tf2jax_running")
 
 
-def require(condition: Any, message: str) -> None:
+def require(condition: Any, message: str, kind: type[Tf2JaxError] = InvalidArgumentError) -> None:
     """Raise where TensorFlow would: unless every element of `condition` is true.
 
-    A traced condition is left to `checkify` if the option is on, so the rule must go on to
-    return what TensorFlow's XLA kernel does. Call this from the rule itself, not from a
-    function that the rule hands to `vmap`, `scan` or `custom_jvp`.
+    A traced condition raises when the function ends, so the rule must go on and return something
+    of the right type. Call this from the rule itself, not from a function that the rule hands to
+    `vmap`, `scan` or `custom_jvp`.
     """
+    verify(condition, Failure(message, kind))
+
+
+def verify(condition: Any, failure: Failure) -> None:
     if (collected := _collected.get()) is not None:
-        collected.append((condition, message))
+        collected.append((condition, failure))
         return
     outcome = np.asarray(condition) if isinstance(condition, bool | np.bool_) else known(condition)
     if outcome is not None and outcome.all():
         return
     if outcome is not None and not _speculating.get():
-        raise InvalidArgumentError(message)
-    if (ctx := running.get(None)) is None:
-        return
-    ctx.note_check(condition)
-    if get_config("enable_checkify_for_asserts"):
-        text = f"{message} At {ctx.node}."
-        checkify.debug_check(jnp.all(condition), text.replace("{", "{{").replace("}", "}}"))
+        raise failure.error()
+    running.get().record_check(condition if outcome is None else np.False_, failure)
 
 
 @contextlib.contextmanager
@@ -55,6 +52,11 @@ def _setting(variable: contextvars.ContextVar[Any], value: Any) -> Iterator[Any]
         yield value
     finally:
         variable.reset(token)
+
+
+def recorded_in(ctx: Any) -> contextlib.AbstractContextManager[Any]:
+    """For checks that are made outside of any node."""
+    return _setting(running, ctx)
 
 
 def collecting() -> contextlib.AbstractContextManager[list[Check]]:

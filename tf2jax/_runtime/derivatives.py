@@ -26,7 +26,7 @@ def is_inexact(array: Any) -> bool:
     return jnp.issubdtype(array.dtype, jnp.inexact)
 
 
-def _replaced(items: Sequence[Any], positions: Sequence[int], new: Sequence[Any]) -> list[Any]:
+def replaced(items: Sequence[Any], positions: Sequence[int], new: Sequence[Any]) -> list[Any]:
     by_position = dict(zip(positions, new, strict=True))
     return [by_position.get(position, item) for position, item in enumerate(items)]
 
@@ -36,7 +36,7 @@ def partial_jvp(
 ) -> tuple[Arrays, Arrays]:
     """`jax.jvp` in the arguments at the positions `moving`."""
     chosen = tuple(args[position] for position in moving)
-    return jax.jvp(lambda *xs: function(*_replaced(args, moving, xs)), chosen, tuple(tangents))
+    return jax.jvp(lambda *xs: function(*replaced(args, moving, xs)), chosen, tuple(tangents))
 
 
 def pull_back(
@@ -46,12 +46,12 @@ def pull_back(
     moving = [position for position, arg in enumerate(args) if is_inexact(arg)]
 
     def inexact_results(*xs: jax.Array) -> tuple[Arrays, Arrays]:
-        results = function(*_replaced(args, moving, xs))
+        results = function(*replaced(args, moving, xs))
         return list(filter(is_inexact, results)), results
 
     _, pull, results = jax.vjp(inexact_results, *(args[i] for i in moving), has_aux=True)
     pulled = pull(list(filter(is_inexact, cotangents)))
-    return results, _replaced([None] * len(args), moving, pulled)
+    return results, replaced([None] * len(args), moving, pulled)
 
 
 def with_jvp(
@@ -104,7 +104,7 @@ def lazily_differentiated(function: ArrayFunction) -> ArrayFunction:
 
     def pull(args: Sequence[Any], moving: list[int], cotangents: Arrays) -> list[Any]:
         chosen = [args[position] for position in moving]
-        return pull_back(lambda *xs: function(*_replaced(args, moving, xs)), chosen, cotangents)[1]
+        return pull_back(lambda *xs: function(*replaced(args, moving, xs)), chosen, cotangents)[1]
 
     return _with_maps(function, _own_push(function), pull)
 
@@ -132,7 +132,7 @@ def _with_maps(function: ArrayFunction, push: _Map, pull: _Map) -> ArrayFunction
             return [pushed[position] for position in inexact]
 
         def backward(args: Sequence[Any], cotangents: Sequence[Any]) -> list[Any]:
-            filled = _replaced([jnp.zeros(*spec) for spec in specs], inexact, cotangents)
+            filled = replaced([jnp.zeros(*spec) for spec in specs], inexact, cotangents)
             return [
                 None if found is None else varying.cotangent_of(args[i], found)
                 for i, found in zip(moving, pull(args, moving, filled), strict=True)
@@ -142,7 +142,7 @@ def _with_maps(function: ArrayFunction, push: _Map, pull: _Map) -> ArrayFunction
         zeros = zero_from_primal(results, symbolic_zeros=True)
         if not (moving and inexact):
             return results, zeros
-        return results, _replaced(
+        return results, replaced(
             zeros, inexact, linear_map(forward, backward, args, tangents, like)
         )
 

@@ -31,9 +31,18 @@ def _handled(handler: Handler, ctx: Context, inputs: Sequence[Any]) -> list[Any]
     return list(result) if isinstance(result, list | tuple) else [result]
 
 
+def _by_users_rule(rule: Rule, ctx: Context, inputs: Sequence[Any]) -> list[Any]:
+    for value in map(ctx.dereference, inputs):
+        if is_padded(value):
+            raise value.refusal(f"The rule that was registered for {ctx.node.op} cannot take that")
+    return RuleCall(rule, ctx, inputs).results()
+
+
 def apply_rule(ctx: Context, inputs: Sequence[Any]) -> list[Any]:
     op = ctx.node.op
     rule = RULES[op]
+    if rule.is_users:
+        return _by_users_rule(rule, ctx, inputs)
     if any(map(is_padded, inputs)):
         if op not in CONSUMERS:
             raise next(filter(is_padded, inputs)).refusal()

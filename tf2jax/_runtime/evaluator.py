@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import dataclasses
-import warnings
+import functools
+import operator
 import zlib
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
@@ -18,22 +19,20 @@ from jax.extend.core import InconclusiveDimensionOperation
 
 from tf2jax._formats.allowances import enforce
 from tf2jax._graph.ir import Function, Node, Tensor
-from tf2jax._graph.locate import locate
+from tf2jax._graph.locate import locate, place
 from tf2jax._graph.stack import room_for
 from tf2jax._runtime import checks
 from tf2jax._runtime.assignments import assigned
 from tf2jax._runtime.dispatch import apply_rule
-from tf2jax._runtime.precision import HOW_TO_ENABLE_X64
+from tf2jax._runtime.failures import PASSED, Failure, Status, first_failure
 from tf2jax._runtime.registry import RULES
 from tf2jax._runtime.resources import ChosenResource, Resource, State
 from tf2jax._runtime.support import check_supported
 from tf2jax._runtime.values import Unavailable, to_device
-from tf2jax._runtime.wide import as_array
 from tf2jax.errors import (
     DynamicShapeError,
     InvalidArgumentError,
     MissingInputError,
-    PrecisionWarning,
     Tf2JaxError,
     UnsupportedError,
 )
@@ -48,16 +47,20 @@ class Context:
 
     state: State
     rng: Any = None
-    # The kinds of warning that this converted function has already given.
-    warned: set[str] = dataclasses.field(default_factory=set)
     # Variables by key, and tensors of calling functions, for stored gradients to capture.
     scope: dict[Hashable, Any] = dataclasses.field(default_factory=dict)
     in_stored_gradient: bool = False
-    # If given, it comes to hold whether all checks on traced values passed.
-    checks_passed: Resource | None = None
+    # Where checks on traced values are recorded. Without it they are not made.
+    status: Status | None = None
+    # Under `vmap` every branch runs. This one counts if each traced index has its number.
+    choices: tuple[tuple[Any, Any], ...] = ()
+    # Whether x64 is on outside of the function too.
+    is_callers_x64: bool = False
     # The call sites and loop steps that lead here; each path has its own random stream.
     path: tuple[Any, ...] = ()
     node: Node = _NO_NODE
+    function: Function | None = None
+    caller: Context | None = None
 
     def call(self, function: Function, args: Sequence[Any]) -> list[Any]:
         """Run a function on values."""
@@ -67,8 +70,8 @@ class Context:
             raise InvalidArgumentError(
                 f"{function.name!r} takes {len(function.args)} inputs, and is given {len(args)}."
             )
-        path, scope = (*self.path, self.node.name), dict(self.scope)
-        fields: dict[str, Any] = self.__dict__ | {"path": path, "scope": scope}
+        fields: dict[str, Any] = self.__dict__ | {"function": function, "caller": self}
+        fields |= {"path": (*self.path, self.node.name), "scope": dict(self.scope)}
         tensors: dict[Tensor, Any] = dict(zip(function.args, args, strict=True))
         with room_for(function.depth):
             for node, finished in zip(function.nodes, function.last_uses, strict=True):
@@ -86,10 +89,14 @@ class Context:
 
     def detached(self) -> Context:
         """A context for the same node that holds no state, and so no tracer."""
-        return Context(State(), warned=self.warned, node=self.node)
+        return Context(State(), is_callers_x64=self.is_callers_x64, node=self.node)
 
     def at_node(self, node: Node) -> Context:
         return dataclasses.replace(self, node=node)
+
+    def if_chosen(self, index: Any, number: Any) -> Context:
+        """The context of code that TensorFlow runs only if a traced index has this number."""
+        return dataclasses.replace(self, choices=(*self.choices, (index, number)))
 
     def at_step(self, step: Any) -> Context:
         """The context of one step of a loop, or of one of a node's functions."""
@@ -110,7 +117,7 @@ class Context:
         return self.dereference(self.state.read(_as_resource(resource)))
 
     def read_array(self, resource: Resource | ChosenResource) -> jax.Array:
-        return as_array(self.read(resource))
+        return to_device(self.read(resource))
 
     def write(self, resource: Resource | ChosenResource, value: Any) -> None:
         if not isinstance(resource, ChosenResource):
@@ -149,21 +156,30 @@ class Context:
             key = jax.random.fold_in(key, salt)
         return key
 
-    def note_check(self, condition: Any) -> None:
-        if self.checks_passed is not None:
-            self.write(self.checks_passed, self.read_array(self.checks_passed) & jnp.all(condition))
+    def places(self) -> tuple[str, ...]:
+        """This node, and then those that called it, as an error lists them."""
+        found, ctx = [], self
+        while ctx.function is not None and ctx.caller is not None:
+            found.append(place(ctx.node.name, ctx.node.op, ctx.function.name))
+            ctx = ctx.caller
+        return tuple(found)
 
-    def warn_once(self, kind: str, message: str) -> None:
-        if kind not in self.warned:
-            warnings.warn(message, PrecisionWarning, stacklevel=2)
-            self.warned.add(kind)
+    def read_status(self) -> Any:
+        return PASSED if self.status is None else self.state.read(self.status)
 
-    def warn_of_overflow(self, subject: str | None = None) -> None:
-        self.warn_once(
-            "int64",
-            f"{subject or self.node} has 64-bit integers in 32 bits, because JAX's x64 mode is"
-            f" off, and may overflow. {HOW_TO_ENABLE_X64}",
-        )
+    def record_status(self, status: Any) -> None:
+        """Take in the status of code that ran apart from this context."""
+        if self.status is not None and status is not PASSED:
+            self.state.written[self.status] = first_failure(self.read_status(), status)
+
+    def record_check(self, condition: Any, failure: Failure) -> None:
+        if self.status is not None:
+            failure.places += self.places()
+            self.record_status(self.status.of_check(condition, failure))
+
+    def is_taken(self) -> Any:
+        """Whether TensorFlow would be running this node: True, or a traced bool."""
+        return functools.reduce(operator.and_, (a == b for a, b in self.choices), True)
 
 
 def _as_resource(value: Any) -> Resource:

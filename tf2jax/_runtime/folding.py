@@ -19,8 +19,9 @@ from tf2jax._formats.allowances import enforce
 from tf2jax._formats.dtypes import STRING
 from tf2jax._runtime import checks, host_jaxprs
 from tf2jax._runtime.elements import Linear, TracedScalar
+from tf2jax._runtime.failures import Failure
 from tf2jax._runtime.host_jaxprs import MAX_HOST_SIZE, MAX_PARTIAL_SIZE, HostValue, fits
-from tf2jax._runtime.precision import canonical, is_narrowed, narrow
+from tf2jax._runtime.precision import is_x64_on
 from tf2jax._runtime.values import Marker, Symbolic, is_host, is_traced
 
 Compute = Callable[[Sequence[Any]], list[Any]]
@@ -33,7 +34,7 @@ class _Traced:
     jaxpr: Any
     # Per result: the host value that the rule returned outright, or None.
     direct: list[Any]
-    messages: list[str]
+    failures: list[Failure]
 
     @functools.cached_property
     def compiled(self) -> Callable[..., Any]:
@@ -68,33 +69,32 @@ def _check_size(size: int) -> None:
 
 def _trace(compute: Compute, specs: Sequence[jax.ShapeDtypeStruct], x64: bool) -> _Traced | None:
     direct: list[Any] = []
-    messages: list[str] = []
+    failures: list[Failure] = []
 
     def computed_and_checked(*arrays: jax.Array) -> list[Any]:
         with checks.collecting() as collected:
             results = compute(arrays)
         direct.extend(result if _is_direct(result) else None for result in results)
-        messages.extend(message for _, message in collected)
+        failures.extend(failure for _, failure in collected)
         conditions = [condition for condition, _ in collected]
         return [result for result in results if not _is_direct(result)] + conditions
 
     with jax.enable_x64(x64):
         jaxpr = jax.make_jaxpr(computed_and_checked)(*specs)
-    results = jaxpr.out_avals[: len(jaxpr.out_avals) - len(messages)]
+    results = jaxpr.out_avals[: len(jaxpr.out_avals) - len(failures)]
     _check_size(largest_array_bytes(jaxpr))
     is_small = all(fits(aval.shape, MAX_HOST_SIZE) for aval in results) and all(
         fits(value.shape, MAX_HOST_SIZE) for value in filter(is_host, direct)
     )
     is_closed = not any(isinstance(const, jax.core.Tracer) for const in jaxpr.consts)
     return (
-        _Traced(jaxpr, direct, messages) if is_small and is_closed and not jaxpr.effects else None
+        _Traced(jaxpr, direct, failures) if is_small and is_closed and not jaxpr.effects else None
     )
 
 
 def _cached_trace(key: Hashable, compute: Compute, operands: Sequence[Any]) -> _Traced | None:
-    # A traced operand has JAX's dtype, so the others must have it too.
-    x64 = all(map(is_host, operands)) or not is_narrowed(np.int64)
-    signature = tuple((x.shape, np.dtype(x.dtype) if x64 else canonical(x.dtype)) for x in operands)
+    x64 = all(map(is_host, operands)) or is_x64_on()
+    signature = tuple((x.shape, np.dtype(x.dtype)) for x in operands)
     key = (key, x64, *current_options().values())
     with _cache_lock:
         if (key, signature) in _cache:
@@ -108,8 +108,15 @@ def _cached_trace(key: Hashable, compute: Compute, operands: Sequence[Any]) -> _
     return traced
 
 
+@functools.cache
+def _host_device() -> Any:
+    """An accelerator rounds in its own way, and may lack a dtype."""
+    is_cpu_allowed = "cpu" in (jax.config.jax_platforms or "cpu")  # type: ignore[attr-defined]
+    return jax.local_devices(backend="cpu")[0] if is_cpu_allowed else None
+
+
 def _run_in_xla(traced: _Traced, operands: Sequence[Any]) -> list[HostValue]:
-    with jax.enable_x64(True), jax.core.eval_context():
+    with jax.enable_x64(True), jax.core.eval_context(), jax.default_device(_host_device()):
         return [np.asarray(result) for result in traced.compiled(*operands)]
 
 
@@ -142,20 +149,14 @@ def fold(key: Hashable, compute: Compute, operands: Sequence[Any]) -> list[Any] 
     traced = _cached_trace(key, compute, operands)
     if traced is None:
         return None
-    inputs = list(map(_host_value, operands))
-    if not all(map(is_host, operands)):
-        inputs = [
-            x if x is None else narrow(x, "An int64 tensor", saturate_sentinels=True)
-            for x in inputs
-        ]
-    outputs = host_jaxprs.run(traced.jaxpr, inputs)
+    outputs = host_jaxprs.run(traced.jaxpr, list(map(_host_value, operands)))
     is_numeric = all(isinstance(x, np.ndarray) for x in operands)
     if is_numeric and any(output is None or output.dtype == object for output in outputs):
         outputs = _run_in_xla(traced, operands)
-    count = len(outputs) - len(traced.messages)
-    for condition, message in zip(outputs[count:], traced.messages, strict=True):
+    count = len(outputs) - len(traced.failures)
+    for condition, failure in zip(outputs[count:], traced.failures, strict=True):
         if condition is not None and condition.dtype != object:
-            checks.require(condition, message)
+            checks.require(condition, failure.message, failure.kind)
     computed = iter(zip(outputs, traced.jaxpr.out_avals, strict=True))
     return [_as_value(*next(computed)) if value is None else value for value in traced.direct]
 

@@ -18,9 +18,8 @@ import numpy as np
 
 from tf2jax._formats.dtypes import STRING
 from tf2jax._runtime import values
-from tf2jax._runtime.precision import canonical
 from tf2jax._runtime.resources import ChosenResource, Resource
-from tf2jax._runtime.values import ABSENT, Symbolic, Wide
+from tf2jax._runtime.values import ABSENT, Symbolic
 from tf2jax.errors import DynamicShapeError
 
 Spec = jax.ShapeDtypeStruct
@@ -100,7 +99,7 @@ class Fixed(Form):
             return Choice((self.value,))
         if values.is_host(self.value):
             is_text = self.value.dtype == STRING
-            return self if is_text else Dense(self.value.shape, canonical(self.value.dtype))
+            return self if is_text else Dense(self.value.shape, self.value.dtype)
         return describe(self.value)
 
 
@@ -126,26 +125,6 @@ class Dense(Form):
         if isinstance(other, Dense) and other.shape == self.shape:
             return Dense(self.shape, jnp.promote_types(self.dtype, other.dtype))
         return None
-
-
-@dataclasses.dataclass(frozen=True)
-class Words(Form):
-    """A `Wide` tensor."""
-
-    shape: tuple[Any, ...]
-    dtype: np.dtype
-
-    def specs(self) -> list[Spec]:
-        return [Spec((*self.shape, 2), np.uint32)]
-
-    def _leaves(self, value: Any) -> list[Any]:
-        return [values.to_words(value)]
-
-    def unpack(self, leaves: Iterator[Any]) -> Any:
-        return Wide(values.to_device(next(leaves)), self.dtype)
-
-    def _join(self, other: Form) -> Form | None:
-        return self if isinstance(other, Dense | Words) and other.shape == self.shape else None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -177,13 +156,10 @@ def describe(value: Any) -> Form:
     """The most static form of a value that holds no tracer."""
     if isinstance(value, Container):
         return value.form()
-    if isinstance(value, Wide):
-        return Words(value.shape, value.dtype)
     if isinstance(value, ChosenResource):
         return Choice(value.candidates)
     if values.is_tensor(value) and not values.is_host(value):
-        dtype = value.dtype if isinstance(value, jax.Array) else canonical(value.dtype)
-        return Dense(value.shape, dtype)
+        return Dense(value.shape, value.dtype)
     return Fixed(value)
 
 

@@ -18,12 +18,13 @@ from jax import lax
 
 from tf2jax._formats.dtypes import STRING
 from tf2jax._runtime import checks, varying
+from tf2jax._runtime.failures import Failure
 from tf2jax._runtime.forms import Container, Form
-from tf2jax._runtime.precision import canonical, narrow
+from tf2jax._runtime.precision import from_words, is_64_bit, to_words
 from tf2jax._runtime.registry import Rule
 from tf2jax._runtime.rule_calls import RuleCall
 from tf2jax._runtime.values import Restricted, is_tensor, known, to_device
-from tf2jax.errors import DynamicShapeError
+from tf2jax.errors import DynamicShapeError, Tf2JaxError
 
 if TYPE_CHECKING:
     from tf2jax._runtime.evaluator import Context
@@ -86,6 +87,15 @@ def _recipe(value: Any) -> Pending:
     return Pending(lambda xs: xs[0], (array,), np.zeros(array.shape, array.dtype))
 
 
+def _for_callback(array: Any) -> Any:
+    """JAX runs a callback with the process's x64 setting, which may cut what comes and goes."""
+    return to_words(array) if is_64_bit(array.dtype) else array
+
+
+def _from_callback(array: Any, dtype: np.dtype) -> Any:
+    return from_words(array, dtype) if is_64_bit(dtype) else array
+
+
 def now_or_later(run: Callable[[list[Any]], list[Any]], inputs: Sequence[Any]) -> list[Any]:
     return later(run, inputs) if any(map(_is_unknown, inputs)) else run(list(map(known, inputs)))
 
@@ -110,18 +120,36 @@ def later(
         examples = like or run([recipe.example for recipe in recipes])
     ports = [port for port, example in enumerate(examples) if example.dtype != STRING]
 
-    def numbers(*arrays: np.ndarray) -> list[np.ndarray]:
-        results = compute(arrays)
-        return [narrow(results[port], "A result of an op on the host") for port in ports]
+    dtypes, ctx = [source.dtype for source in sources], checks.running.get()
+    failure, is_checked = Failure("An op that runs on the host failed."), ctx.status is not None
+    places = ctx.places()
 
-    specs = [jax.ShapeDtypeStruct(examples[p].shape, canonical(examples[p].dtype)) for p in ports]
-    arrays = []
+    def numbers(*arrays: np.ndarray) -> tuple[list[np.ndarray], bool]:
+        results, has_passed = examples, True
+        try:
+            with jax.enable_x64(True):
+                results = compute(list(map(_from_callback, map(np.asarray, arrays), dtypes)))
+        except Tf2JaxError as error:
+            failure.message, failure.kind = error.args[0], type(error)
+            failure.places, has_passed = error._trail or places, False
+            if not is_checked:
+                raise failure.error() from None
+        return [_for_callback(np.asarray(results[port])) for port in ports], has_passed
+
+    computed = {}
     if ports:
-        arrays = jax.pure_callback(
-            numbers, specs, *lax.stop_gradient(sources), vmap_method="sequential"
+        like = [*(_for_callback(examples[port]) for port in ports), np.True_]
+        specs = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in like]
+        operands = map(_for_callback, lax.stop_gradient(sources))
+        found = jax.pure_callback(
+            numbers, (specs[:-1], specs[-1]), *operands, vmap_method="sequential"
         )
-    axes = frozenset().union(*(varying.axes_of(jax.typeof(source)) for source in sources))
-    computed = {port: varying.vary(x, axes) for port, x in zip(ports, arrays, strict=True)}
+        axes = frozenset().union(*(varying.axes_of(jax.typeof(source)) for source in sources))
+        arrays, has_passed = jax.tree.map(lambda x: varying.vary(x, axes), found)
+        checks.verify(has_passed, failure)
+        computed = {
+            p: _from_callback(x, examples[p].dtype) for p, x in zip(ports, arrays, strict=True)
+        }
 
     def pending(port: int) -> Pending:
         return Pending(lambda arrays: compute(arrays)[port], sources, examples[port])
@@ -131,11 +159,16 @@ def later(
 
 def _detached(rule: Rule, ctx: Context) -> Callable[[list[Any]], list[Any]]:
     """The rule as a function of host values that keeps no tracer alive."""
-    bare = ctx.detached()
+    bare, places = ctx.detached(), ctx.places()
 
     def run(inputs: list[Any]) -> list[Any]:
-        with jax.ensure_compile_time_eval():
-            return [known(result) for result in RuleCall(rule, bare, inputs).results()]
+        try:
+            with jax.ensure_compile_time_eval():
+                return [known(result) for result in RuleCall(rule, bare, inputs).results()]
+        except Tf2JaxError as error:
+            # In a callback, no evaluator is there to say which node it was.
+            error._trail = () if checks.running.get(None) else places
+            raise
 
     return run
 

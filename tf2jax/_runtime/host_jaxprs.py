@@ -17,6 +17,7 @@ from jax.extend.core import Literal
 from tf2jax._runtime import elements
 from tf2jax._runtime.elements import UNKNOWN
 from tf2jax._runtime.host_primitives import ARITHMETIC, LOGICAL, MOVEMENT, NeedsXlaError
+from tf2jax._runtime.jax_internals import called_jaxpr
 from tf2jax._runtime.values import is_traced
 
 HostValue = np.ndarray | None
@@ -25,8 +26,6 @@ HostValue = np.ndarray | None
 MAX_HOST_SIZE = 1 << 14
 # Elements are Python objects, so only tensors as small as a shape are tracked one by one.
 MAX_PARTIAL_SIZE = 32
-
-_CALLS = {"jit": "jaxpr", "closed_call": "call_jaxpr", "custom_jvp_call": "call_jaxpr"}
 
 
 def fits(shape: Sequence[Any], limit: int) -> bool:
@@ -80,8 +79,8 @@ def _run_equation(eqn: Any, args: list[HostValue]) -> list[HostValue]:
     name, unknown = eqn.primitive.name, [None] * len(eqn.outvars)
     if args and all(arg is None for arg in args):
         return list(unknown)
-    if name in _CALLS and _CALLS[name] in eqn.params:
-        return run(eqn.params[_CALLS[name]], args)
+    if (called := called_jaxpr(eqn)) is not None:
+        return run(called, args)
     if name == "cond":
         return _run_conditional(eqn, args[0], args[1:])
     function = MOVEMENT.get(name) or ARITHMETIC.get(name)

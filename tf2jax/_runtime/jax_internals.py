@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax.extend import core
+from jax.extend import core, source_info_util
+from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import ad, batching, mlir
 
-from tf2jax.errors import DynamicShapeError
+from tf2jax._runtime.precision import is_x64_on
 
 # From residuals and tangents to tangents, or from residuals and cotangents to cotangents.
 LinearMap = Callable[[Sequence[Any], Sequence[Any]], Sequence[Any]]
+
+_CALLS = {"jit": "jaxpr", "closed_call": "call_jaxpr", "custom_jvp_call": "call_jaxpr"}
 
 
 def is_variable(atom: Any) -> bool:
@@ -40,6 +43,60 @@ def as_function(
     effects = {effect for eqn in kept for effect in eqn.effects}
     jaxpr = core.Jaxpr([], list(inputs), list(results), kept, effects, debug_info)
     return lambda *args: jax.core.eval_jaxpr(jaxpr, [], *args)
+
+
+def called_jaxpr(eqn: Any) -> Any:
+    """The jaxpr of an equation that only calls it, or None."""
+    return eqn.params.get(_CALLS.get(eqn.primitive.name))
+
+
+def source_of(eqn: Any) -> contextlib.AbstractContextManager[None]:
+    """Gives what is bound inside the equation's name and traceback."""
+    names = source_info_util.current_name_stack() + eqn.source_info.name_stack
+    return source_info_util.user_context(eqn.source_info.traceback, name_stack=names)
+
+
+def bind(eqn: Any, args: Sequence[Any], **changed_params: Any) -> list[Any]:
+    """Apply an equation's primitive to other arguments."""
+    with eqn.ctx.manager:
+        params = eqn.primitive.get_bind_params(eqn.params | changed_params)
+        result = eqn.primitive.bind(*args, **params)
+    return list(result) if eqn.primitive.multiple_results else [result]
+
+
+def devices_may_diverge() -> bool:
+    """Whether a branch or a `while` loop lies between this code and its `shard_map`."""
+    with core.take_current_trace() as trace:
+        while trace is not None:
+            frame = getattr(trace, "frame", None)
+            traced_for = getattr(getattr(frame, "debug_info", None), "traced_for", None)
+            if traced_for in ("shard_map", "cond", "switch", "while_body", "while_cond"):
+                return traced_for != "shard_map"
+            trace = getattr(trace, "parent_trace", None)
+    return False
+
+
+def is_for_export(lowering_context: Any) -> bool:
+    return lowering_context.module_context.lowering_parameters.for_export
+
+
+def is_for_one_cpu(lowering_context: Any) -> bool:
+    module = lowering_context.module_context
+    devices = getattr(module.axis_context, "num_devices", None)
+    return devices == 1 and tuple(module.platforms) == ("cpu",)
+
+
+def with_int64_dimensions(lowering_context: Any) -> Any:
+    """Under x64, lowering takes the values of symbolic dimensions to be int64."""
+    if not lowering_context.dim_var_values:
+        return lowering_context
+    int64 = mlir.ir.RankedTensorType.get((), mlir.ir.IntegerType.get_signless(64))
+    values = [stablehlo.ConvertOp(int64, value).result for value in lowering_context.dim_var_values]
+    # A cached function has the dimensions among its arguments.
+    module = lowering_context.module_context.replace(
+        lowering_cache={}, cached_primitive_lowerings={}
+    )
+    return lowering_context.replace(dim_var_values=values, module_context=module)
 
 
 class TraceKey:
@@ -86,9 +143,8 @@ def linear_map(
     called if all cotangents are known to be zero, and it may return None for a zero.
     """
     avals = tuple(jax.typeof(x).update(weak_type=False) for x in like)
-    return _linear_p.bind(
-        *residuals, *tangents, forward=forward, backward=backward, split=len(residuals), avals=avals
-    )
+    maps = {"forward": forward, "backward": backward, "needs_x64": is_x64_on()}
+    return _linear_p.bind(*residuals, *tangents, **maps, split=len(residuals), avals=avals)
 
 
 def _evaluate(*args: Any, forward: LinearMap, split: int, **_: Any) -> list[Any]:
@@ -124,10 +180,8 @@ def _batch(axis_data: Any, args: Sequence[Any], axes: Sequence[int | None], **pa
         return lambda residuals, linear: batched(tuple(residuals), linear)
 
     avals = tuple(core.unmapped_aval(size, 0, aval) for aval in params["avals"])
-    maps = {name: mapped(params[name]) for name in ("forward", "backward")}
-    return _linear_p.bind(*args[:split], *tangents, **maps, split=split, avals=avals), [0] * len(
-        avals
-    )
+    params |= {name: mapped(params[name]) for name in ("forward", "backward")} | {"avals": avals}
+    return _linear_p.bind(*args[:split], *tangents, **params), [0] * len(avals)
 
 
 _linear_p.def_impl(_evaluate)
@@ -172,46 +226,3 @@ def bilinear_primitive(
     ad.primitive_transposes[primitive] = transpose
     batching.primitive_batchers[primitive] = batch
     return primitive.bind
-
-
-_stop_p = core.Primitive("tf2jax_stop_if")
-
-
-def stop_if(condition: jax.Array, value: jax.Array, message: str) -> jax.Array:
-    """The integer `value`, unless `condition` holds at run time: then the computation fails.
-
-    An exported function cannot call Python, so there it goes on.
-    """
-    return _stop_p.bind(condition, value, message=message)
-
-
-def _stop(condition: Any, value: Any, *, message: str) -> Any:
-    if condition.any():
-        raise DynamicShapeError(message)
-    return value
-
-
-def _lower_stop(ctx: Any, *operands: Any, message: str) -> Any:
-    if ctx.module_context.lowering_parameters.for_export:
-        return [operands[1]]
-
-    # Imported late, because its loops are compiled through this module.
-    from tf2jax._runtime import varying
-
-    def checked(condition: jax.Array, value: jax.Array) -> jax.Array:
-        def fail() -> list[jax.Array]:
-            spec = jax.ShapeDtypeStruct(value.shape, value.dtype)
-            return [jax.pure_callback(partial(_stop, message=message), spec, condition, value)]
-
-        return varying.switch(condition.any().astype("int32"), [lambda: [value], fail])[0]
-
-    return mlir.lower_fun(checked, multiple_results=False)(ctx, *operands)
-
-
-_stop_p.def_impl(_stop)
-_stop_p.def_abstract_eval(lambda _, value, **__: value)
-mlir.register_lowering(_stop_p, _lower_stop)
-batching.primitive_batchers[_stop_p] = lambda args, axes, **params: (
-    _stop_p.bind(*args, **params),
-    axes[1],
-)

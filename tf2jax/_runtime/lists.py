@@ -14,14 +14,12 @@ from jax.core import max_dim
 from tf2jax._graph.ir import Shape
 from tf2jax._runtime import elements, forms, variants
 from tf2jax._runtime.checks import require
-from tf2jax._runtime.forms import Dense, Fixed, Form, Spec, Words
+from tf2jax._runtime.forms import Dense, Fixed, Form, Spec
 from tf2jax._runtime.list_storage import Stacked, form_of_items
-from tf2jax._runtime.precision import canonical
 from tf2jax._runtime.values import (
     ABSENT,
     UNSET,
     Marker,
-    Wide,
     host_tensor,
     is_tensor,
     to_device,
@@ -93,11 +91,7 @@ class TensorList(variants.Variant):
     def with_rows(self, rows: Any) -> TensorList:
         length, shape = rows.shape[0], rows.shape[1:]
         merge_shapes(self.element_shape, shape)
-        if isinstance(rows, Wide):
-            storage = Stacked(Words(shape, rows.dtype), length, (rows.words,))
-        else:
-            rows = to_device(rows)
-            storage = Stacked(Dense(shape, rows.dtype), length, (rows,))
+        storage = Stacked(Dense(shape, rows.dtype), length, (to_device(rows),))
         return self.replace(length=length, storage=storage)
 
     def stacked(self) -> Stacked:
@@ -143,7 +137,7 @@ class TensorList(variants.Variant):
                 f"An element is not set, and its shape {shape} is not known."
             )
         is_text = self.dtype == object
-        return np.full(shape, b"", object) if is_text else jnp.zeros(shape, canonical(self.dtype))
+        return np.full(shape, b"", object) if is_text else jnp.zeros(shape, self.dtype)
 
     def get(self, index: Any, shape: Shape = None, *, is_checked: bool = True) -> Any:
         if is_checked:
@@ -173,7 +167,8 @@ class TensorList(variants.Variant):
         elif not self.is_carried:
             raise DynamicShapeError("The list grows to a length that depends on traced values.")
         else:
-            require(length <= storage.capacity, "The list has outgrown the room it was given.")
+            message = "The list has outgrown the room it was given."
+            require(length <= storage.capacity, message, DynamicShapeError)
         return self.replace(length=length, storage=storage, bound=bound)
 
     def resized(self, length: Any, bound: Any = None) -> TensorList:

@@ -17,11 +17,10 @@ from tf2jax._formats.dtypes import STRING
 from tf2jax._graph.ir import Node
 from tf2jax._runtime import checks, padded, sizes
 from tf2jax._runtime.elements import is_number
-from tf2jax._runtime.jax_internals import stop_if
 from tf2jax._runtime.padded import PaddedTensor
 from tf2jax._runtime.registry import RULES
 from tf2jax._runtime.rule_calls import RuleCall
-from tf2jax._runtime.values import Wide, known, to_device
+from tf2jax._runtime.values import known, to_device
 from tf2jax.errors import DynamicShapeError
 
 if TYPE_CHECKING:
@@ -33,8 +32,6 @@ F = TypeVar("F", bound=Handler)
 # For ops that are given a padded tensor, and for those whose rule met a traced size.
 CONSUMERS: dict[str, Handler] = {}
 PRODUCERS: dict[str, Handler] = {}
-# In a context's scope: whoever runs it repeats the call outside `jit` if a check fails.
-IS_REPEATED_ON_FAILURE = "is repeated on failure"
 
 
 def takes_padded(names: str, *, also_makes: bool = False) -> Callable[[F], F]:
@@ -55,6 +52,13 @@ def makes_padded(names: str) -> Callable[[F], F]:
     return register
 
 
+def users_rule_refusal(op: str) -> str:
+    return (
+        f"The rule that was registered for {op} cannot take a size that depends on traced values."
+        " Call the function outside `jit`."
+    )
+
+
 def is_padded(value: Any) -> bool:
     return isinstance(value, PaddedTensor)
 
@@ -63,14 +67,6 @@ def is_padded(value: Any) -> bool:
 class PaddedCall:
     ctx: Context
     inputs: list[Any]
-
-    def __post_init__(self) -> None:
-        self._warn_of_wide(self.inputs)
-
-    def _warn_of_wide(self, values: Sequence[Any]) -> None:
-        """A padded tensor has no room for high bits."""
-        if any(isinstance(value, Wide) for value in values):
-            self.ctx.warn_of_overflow()
 
     @property
     def node(self) -> Node:
@@ -116,9 +112,9 @@ class PaddedCall:
     def run(self, *inputs: Any, **changes: Any) -> list[Any]:
         """The node's ordinary rule. `changes` are fields of the node, to make it another op."""
         ctx = self.ctx.at_node(self.node.replace(**changes))
-        results = RuleCall(RULES[ctx.node.op], ctx, inputs).results()
-        self._warn_of_wide(results)
-        return results
+        if RULES[ctx.node.op].is_users:
+            raise DynamicShapeError(users_rule_refusal(ctx.node.op))
+        return RuleCall(RULES[ctx.node.op], ctx, inputs).results()
 
     def fixed(self, value: Any, size: Any) -> jax.Array:
         """A padded tensor as a plain one, where TensorFlow needs it to have this size."""
@@ -220,13 +216,5 @@ class PaddedCall:
             )
         length = sizes.value_of(size)
         message = f"The result of {self.node} has more than {bound} rows. Raise max_dynamic_size."
-        checks.require(length <= bound, message)
-        if not self.ctx.scope.get(IS_REPEATED_ON_FAILURE):
-            length = stop_if(length > bound, length, message)
+        checks.require(length <= bound, message, DynamicShapeError)
         return sizes.ranged(jnp.clip(length, 0, bound), 0, bound), bound
-
-    def spoiled_if_cut(self, result: jax.Array, wanted: Any, bound: Any) -> jax.Array:
-        """An exported function cannot raise, so there the NaNs are the report."""
-        if sizes.is_finite(sizes.range_of(wanted)[1]) or result.dtype.kind in "biu":
-            return result
-        return jnp.where(sizes.value_of(wanted) > bound, np.nan, result).astype(result.dtype)

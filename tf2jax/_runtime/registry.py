@@ -23,7 +23,6 @@ class Kind(enum.Enum):
     BOUNDS = enum.auto()
     VALUE = enum.auto()
     FORWARDED = enum.auto()
-    TF_DTYPE = enum.auto()
     BYTES = enum.auto()
 
 
@@ -38,8 +37,6 @@ Bounds = Annotated[Any, Kind.BOUNDS]
 Value = Annotated[Any, Kind.VALUE]
 # Like Value, but a reference variable is passed on unread.
 Forwarded = Annotated[Any, Kind.FORWARDED]
-# A dtype attribute as TensorFlow has it; a plain one is narrowed while x64 is off.
-TfDType = Annotated[np.dtype, Kind.TF_DTYPE]
 
 _NAMED_KINDS = {"Static": Kind.STATIC, "bytes": Kind.BYTES}
 
@@ -94,14 +91,14 @@ class Rule:
 
     function: Callable[..., Any]
     ignore: Collection[str] = ()
-    may_overflow: bool = False
+    needs_x64: bool | Callable[[Any], bool] = False
     moves_data: bool = False
     limits: str = ""
     embedded: Callable[[Any], Any] | None = None
     on_host: bool = False
     fixed_shapes: bool = False
-    # A user's rule gets string inputs as they are, where ours would have to say `Static`.
-    takes_strings: bool = False
+    # It comes from `register_op`. Nothing that we know about the op's own rule applies to it.
+    is_users: bool = False
 
     @functools.cached_property
     def parameters(self) -> Parameters:
@@ -134,7 +131,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 def op(
     *names: str,
     ignore: Collection[str] = (),
-    may_overflow: bool = False,
+    needs_x64: bool | Callable[[Any], bool] = False,
     moves_data: bool = False,
     limits: str = "",
     embedded: Callable[[Any], Any] | None = None,
@@ -143,8 +140,8 @@ def op(
 
     Args:
         ignore: Attributes that cannot change the result, such as performance hints.
-        may_overflow: Small int64 inputs can give a result beyond int32, or the result
-            depends on an input's high bits. Running it in 32 bits draws a warning.
+        needs_x64: The kernel computes in 64 bits even if its tensors have fewer. It may be a test
+            of the node.
         moves_data: The rule only rearranges the elements of its `Array` inputs.
         limits: What the rule does not do, for the page of supported ops.
         embedded: From a node to a function that it holds in a format of its own, and that needs
@@ -152,7 +149,7 @@ def op(
     """
 
     def register(function: F) -> F:
-        rule = Rule(function, tuple(ignore), may_overflow, moves_data, limits, embedded)
+        rule = Rule(function, tuple(ignore), needs_x64, moves_data, limits, embedded)
         for name in names:
             if RULES.setdefault(name, rule) is not rule:
                 raise RuntimeError(f"{name} has two rules")
@@ -180,10 +177,10 @@ def host_op(
     return register
 
 
-def elementwise(*, may_overflow: bool = False, **functions: Callable[..., Any]) -> None:
+def elementwise(**functions: Callable[..., Any]) -> None:
     """Register ops that have only array inputs and no attributes."""
     for name, function in functions.items():
-        op(name, may_overflow=may_overflow)(_positional(function))
+        op(name)(_positional(function))
 
 
 def _positional(function: Callable[..., Any]) -> Callable[..., Any]:

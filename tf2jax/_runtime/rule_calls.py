@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -12,9 +13,13 @@ import numpy as np
 from tf2jax._formats.dtypes import STRING, dtype_name
 from tf2jax._graph.ir import Node
 from tf2jax._runtime import bfloat16, folding, values
-from tf2jax._runtime.precision import HOW_TO_ENABLE_X64, canonical, is_narrowed, kind_of
+from tf2jax._runtime.precision import (
+    has_64_bits,
+    is_64_bit,
+    kind_of,
+)
 from tf2jax._runtime.registry import Kind, Rule
-from tf2jax._runtime.values import Symbolic, Wide
+from tf2jax._runtime.values import Symbolic
 from tf2jax.errors import InvalidArgumentError
 
 if TYPE_CHECKING:
@@ -30,8 +35,6 @@ def _attribute(value: Any, kind: Kind) -> Any:
         return tuple(_attribute(item, kind) for item in value)
     if isinstance(value, bytes) and kind is not Kind.BYTES:
         return value.decode(errors="replace")
-    if isinstance(value, np.dtype) and kind is not Kind.TF_DTYPE:
-        return canonical(value)
     return value
 
 
@@ -55,14 +58,13 @@ def _conform(value: Any, dtype: np.dtype) -> Any:
         return np.array(np.char.encode(value) if value.dtype.kind == "U" else value, object)
     if value.dtype == object and kind_of(dtype) == "i":
         return values.host_tensor(value, dtype)
-    wanted = dtype if isinstance(value, np.ndarray) else canonical(dtype)
-    if value.dtype == wanted and not getattr(value, "weak_type", False):
+    if value.dtype == dtype and not getattr(value, "weak_type", False):
         return value
     if kind_of(value.dtype) != kind_of(dtype):
         raise InvalidArgumentError(
             f"The rule returned {value.dtype} where the op gives {dtype_name(dtype)}."
         )
-    return value.astype(wanted)
+    return value.astype(dtype)
 
 
 def _hashable(value: Any) -> tuple[Any, ...]:
@@ -118,6 +120,13 @@ class RuleCall:
         self.is_pure = False
         return value
 
+    def _x64_mode(self, arguments: Sequence[Any]) -> contextlib.AbstractContextManager[Any]:
+        """A user's rule makes arrays of JAX's default dtypes, which other nodes must not change."""
+        if not self.rule.is_users or self.ctx.is_callers_x64 or has_64_bits(self.node):
+            return contextlib.nullcontext()
+        dtypes = (getattr(leaf, "dtype", None) for leaf in jax.tree.leaves(arguments))
+        return jax.enable_x64(any(map(is_64_bit, dtypes)))
+
     def _compute(self, arrays: Sequence[Any]) -> list[Any]:
         def fill(argument: Any) -> Any:
             if isinstance(argument, list):
@@ -131,7 +140,9 @@ class RuleCall:
             if name in parameters.attrs or parameters.takes_any_attr
         }
         context = [self.ctx] if parameters.wants_context else []
-        results = _flatten(self.rule.function(*context, *map(fill, self.arguments), **attrs))
+        arguments = [*context, *map(fill, self.arguments)]
+        with self._x64_mode(arguments):
+            results = _flatten(self.rule.function(*arguments, **attrs))
         if self.node.dtypes is None:
             return results
         if len(results) != len(self.node.dtypes):
@@ -147,46 +158,23 @@ class RuleCall:
         if not folding.is_foldable(self.operands):
             return None
         details = [*self.node.attrs.items(), self.arguments]
-        key = (self.rule, self.node.op, _hashable(details))
+        key = (self.rule, self.node.op, self.ctx.is_callers_x64, _hashable(details))
         folded = folding.fold(key, self._compute, self.operands)
         if folded is None or self.node.dtypes is None or all(map(values.is_host, self.operands)):
             return folded
         pairs = zip(folded, self.node.dtypes, strict=True)
         return [x if folding.is_partial(x) else _conform(x, dtype) for x, dtype in pairs]
 
-    def _move_words(self, compute: Callable[[Sequence[Any]], list[Any]]) -> list[Any]:
-        dtype = next(operand.dtype for operand in self.operands if isinstance(operand, Wide))
-        words = [values.to_words(x).view(canonical(dtype)) for x in self.operands]
-        return [Wide(moved.view(np.uint32), dtype) for moved in jax.vmap(compute, -1, -1)(words)]
-
     def _as_array(self, operand: Any) -> Any:
         is_text = isinstance(operand, np.ndarray) and operand.dtype == STRING
-        return operand if is_text and self.rule.takes_strings else values.to_device(operand)
-
-    def _warn_of_narrowing(self, results: Sequence[Any]) -> None:
-        for dtype, result in zip(self.node.dtypes or (), results, strict=False):
-            if not (isinstance(result, jax.Array) and self.operands and is_narrowed(dtype)):
-                continue
-            if dtype.kind in "fc":
-                self.ctx.warn_once(
-                    "float64",
-                    f"{self.node} computes in {canonical(dtype)}, not {dtype}, because JAX's x64"
-                    f" mode is off: it loses precision and may overflow. {HOW_TO_ENABLE_X64}",
-                )
-            elif self.rule.may_overflow:
-                self.ctx.warn_of_overflow()
-        if any(isinstance(operand, Wide) for operand in self.operands):
-            self.ctx.warn_of_overflow()
+        return operand if is_text and self.rule.is_users else values.to_device(operand)
 
     def results(self) -> list[Any]:
         self.operands = bfloat16.reconciled(self.node, self.operands)
-        if self.rule.moves_data and any(isinstance(x, Wide) for x in self.operands):
-            return self._move_words(self._compute)
         folded = self._fold()
         if folded is not None and not any(map(folding.is_partial, folded)):
             return folded
         results = self._compute(list(map(self._as_array, self.operands)))
-        self._warn_of_narrowing(results)
         if folded is None or self.node.dtypes is None:
             return results
         return [

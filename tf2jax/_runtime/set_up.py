@@ -56,5 +56,5 @@ def run_set_up(ctx: Context, function: Function, args: Sequence[Any]) -> list[An
             memory.spend(sum(map(_host_bytes, results)), _TOO_LARGE)
         return results
 
-    with watched_by(watch):
+    with watched_by(watch), jax.enable_x64(True):
         return ctx.call(function, args)

@@ -15,7 +15,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from tf2jax._runtime.elements import Linear, TracedScalar, is_number
-from tf2jax._runtime.precision import canonical
 from tf2jax._runtime.values import Symbolic, elements_of, host_tensor, to_device
 
 Range = tuple[Any, Any]
@@ -79,7 +78,7 @@ def as_tensor(sizes: Sequence[Any], shape: tuple[int, ...], dtype: Any) -> Any:
     elements[:] = sizes
     if all(map(is_number, sizes)):
         return host_tensor(elements.reshape(shape), dtype)
-    array = jnp.stack([jnp.asarray(value_of(size), canonical(dtype)) for size in sizes])
+    array = jnp.stack([jnp.asarray(value_of(size), dtype) for size in sizes])
     return Symbolic(elements.reshape(shape), np.dtype(dtype), array.reshape(shape))
 
 

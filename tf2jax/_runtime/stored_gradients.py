@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -11,10 +12,11 @@ import jax.numpy as jnp
 from tf2jax import _config
 from tf2jax._graph.ir import Cotangent, Operand, StoredGradient
 from tf2jax._graph.locate import locate
-from tf2jax._runtime import checks, derivatives, forms
+from tf2jax._runtime import boundary, checks, derivatives, forms
 from tf2jax._runtime.captures import bind_capture
 from tf2jax._runtime.evaluator import Context
-from tf2jax._runtime.precision import kind_of
+from tf2jax._runtime.failures import PASSED, Status
+from tf2jax._runtime.precision import is_x64_on, kind_of
 from tf2jax._runtime.resources import Resource, State
 from tf2jax._runtime.support import check_supported
 from tf2jax._runtime.values import ABSENT, is_tensor, is_traced, to_device
@@ -30,22 +32,33 @@ class Residuals:
         self._handles = list(dict.fromkeys(x for x in values if isinstance(x, Resource)))
         everything = [*values, *(ctx.state.find(handle, ABSENT) for handle in self._handles)]
         self._forms = list(map(forms.describe, everything))
-        self._options, self._warned, self._node = _config.current_options(), ctx.warned, ctx.node
-        self._has_key = ctx.rng is not None
-        self.arrays = forms.pack_all(self._forms, everything) + [
-            ctx.key() for _ in range(self._has_key)
-        ]
+        self._options, self._is_x64 = _config.current_options(), is_x64_on()
+        self._context = dataclasses.replace(ctx.detached(), in_stored_gradient=True)
+        self._places, self._has_key = ctx.places(), ctx.rng is not None
+        keys = [ctx.key() for _ in range(self._has_key)]
+        self.arrays = [*forms.pack_all(self._forms, everything), jnp.asarray(ctx.is_taken()), *keys]
 
     def call(
-        self, arrays: Sequence[Any], function: Callable[[Context, list[Any]], list[Any]]
+        self,
+        arrays: Sequence[Any],
+        function: Callable[[Context, list[Any]], list[Any]],
+        needs_x64: bool = False,
     ) -> list[Any]:
-        values = forms.unpack_all(self._forms, arrays)
-        count, state = len(values) - len(self._handles), State()
-        state.written.update(zip(self._handles, values[count:], strict=True))
-        rng = arrays[-1] if self._has_key else None
-        ctx = Context(state, rng, self._warned, in_stored_gradient=True, node=self._node)
-        with _config.overridden(self._options), checks.speculating():
-            return function(ctx, values[:count])
+        def run(status: Status | None, arrays: Sequence[Any]) -> tuple[list[Any], Any]:
+            values = forms.unpack_all(self._forms, arrays)
+            count, state = len(values) - len(self._handles), State()
+            state.written.update(zip(self._handles, values[count:], strict=True))
+            is_taken, rng = arrays[-2:] if self._has_key else (arrays[-1], None)
+            ctx = dataclasses.replace(self._context, state=state, rng=rng, status=status)
+            with checks.speculating():
+                results = function(ctx.if_chosen(is_taken, True), values[:count])
+            for failure in status.failures if status else ():
+                failure.places += self._places
+            outcome = ctx.read_status()
+            return results, outcome if outcome is PASSED else jnp.where(is_taken, outcome, PASSED)
+
+        with _config.overridden(self._options):
+            return boundary.call(run, arrays, needs_x64=self._is_x64 or needs_x64)
 
 
 def _dense(parts: Sequence[Any], like: Any, conjugate: Callable[[Any], Any]) -> jax.Array:
@@ -111,14 +124,14 @@ def attach(
             given = [
                 by_port.get(arg.port, x) if isinstance(arg, Cotangent) else x for arg, x in pairs
             ]
-            return inner.call(gradient.function, given)
-
-        try:
-            parts = list(_split(residuals.call(args[len(floats) :], run), gradient.layout))
-            found = [
+            parts = list(_split(inner.call(gradient.function, given), gradient.layout))
+            return [
                 _dense(parts[i], x, conjugate) if parts[i] else None
                 for i, x in zip(floats, args, strict=False)
             ]
+
+        try:
+            found = residuals.call(args[len(floats) :], run, boundary.needs_x64(gradient.function))
         except Tf2JaxError as error:
             locate(error, node.name, "custom gradient", gradient.function.name)
             raise

@@ -1,7 +1,7 @@
 """What flows along the edges of a running graph.
 
-A tensor is a NumPy array while it is known on the host, where it keeps TensorFlow's dtype,
-and a `jax.Array` once it is not. `Symbolic` and `Wide` cover what neither can hold.
+A tensor is a NumPy array while it is known on the host, and a `jax.Array` once it is not.
+`Symbolic` is for what lies between. Each has TensorFlow's dtype.
 """
 
 from __future__ import annotations
@@ -39,21 +39,6 @@ class Symbolic:
         return self.elements.shape
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Wide:
-    """A 64-bit integer tensor as uint32 words, low word first, on a last axis of length 2.
-
-    Random keys and counters need all of their bits even while x64 is off.
-    """
-
-    words: jax.Array
-    dtype: np.dtype
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.words.shape[:-1]
-
-
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Marker:
     """Stands where there is no value."""
@@ -83,7 +68,7 @@ class Restricted(abc.ABC):
 
 
 def is_tensor(value: Any) -> bool:
-    return isinstance(value, np.ndarray | jax.Array | Symbolic | Wide)
+    return isinstance(value, np.ndarray | jax.Array | Symbolic)
 
 
 def is_host(value: Any) -> bool:
@@ -121,7 +106,7 @@ def _host_to_device(value: np.ndarray) -> jax.Array:
         return _device_copies[key]
     is_splat = value.size >= _LARGE_CONSTANT_SIZE and not any(value.strides)
     distinct = value.flat[:1] if is_splat else value
-    narrowed = narrow(distinct, f"An {value.dtype} tensor", saturate_sentinels=True)
+    narrowed = narrow(distinct, f"An {value.dtype} tensor")
     if is_splat:
         return jnp.full(value.shape, narrowed[0])
     # Only the graph's own constants are read-only for good; a caller's array may change.
@@ -139,12 +124,10 @@ def to_device(value: Any) -> jax.Array:
         return value
     if isinstance(value, np.ndarray | np.generic):
         return _host_to_device(np.asarray(value))
-    if isinstance(value, Wide):
-        return lax.bitcast_convert_type(value.words[..., 0], canonical(value.dtype))
     if isinstance(value, Symbolic):
         if value.array is not None:
             return value.array
-        scalars = [jnp.asarray(item, canonical(value.dtype)) for item in value.elements.flat]
+        scalars = [jnp.asarray(item, value.dtype) for item in value.elements.flat]
         return jnp.stack(scalars).reshape(value.shape)
     if isinstance(value, Restricted):
         raise value.refusal()
@@ -160,9 +143,6 @@ def known(value: Any) -> np.ndarray | None:
         return value
     if isinstance(value, Symbolic):
         return value.elements if value.array is None else known(value.array)
-    if isinstance(value, Wide):
-        words = known(value.words)
-        return None if words is None else np.array(words).view(value.dtype)[..., 0]
     if is_traced(value):
         # Outside `jit`, a value that is being differentiated is still a number.
         value = value.to_concrete_value()
@@ -198,24 +178,3 @@ def to_indices(value: Any) -> Any:
     if array.ndim == 0:
         return array
     return tuple(item if is_number(item) else array[i] for i, item in enumerate(elements_of(value)))
-
-
-def to_words(value: Any) -> jax.Array:
-    """An integer tensor, extended to 64 bits, as uint32 words on a last axis: low, high."""
-    if isinstance(value, Wide):
-        return value.words
-    if isinstance(value, np.ndarray):
-        wide = value.astype("<i8" if value.dtype.kind == "i" else "<u8")
-        return jnp.asarray(np.ascontiguousarray(wide[..., None]).view("<u4"))
-    array = to_device(value)
-    if array.dtype.itemsize == 8:
-        return lax.bitcast_convert_type(array, np.uint32)
-    high = jnp.where(array < 0, np.uint32(0xFFFFFFFF), np.uint32(0))
-    return jnp.stack([array.astype(np.uint32), high], -1)
-
-
-def from_words(words: jax.Array, dtype: Any) -> jax.Array | Wide:
-    """The inverse of `to_words`, for int64 or uint64."""
-    if canonical(dtype) == dtype:
-        return lax.bitcast_convert_type(words, dtype)
-    return Wide(words, np.dtype(dtype))

@@ -13,7 +13,6 @@ import numpy as np
 from tf2jax._runtime import forms
 from tf2jax._runtime.forms import Container, Form, Spec
 from tf2jax._runtime.values import ABSENT, UNSET, Marker, is_tensor, to_device
-from tf2jax._runtime.wide import as_array
 from tf2jax.errors import InvalidArgumentError
 
 
@@ -38,7 +37,7 @@ def add(a: Any, b: Any) -> Any:
         return a.add(b)
     if a.shape != b.shape:
         raise InvalidArgumentError(f"Elements of shapes {a.shape} and {b.shape} cannot be added.")
-    return as_array(a) + as_array(b)
+    return to_device(a) + to_device(b)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -8,16 +8,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
-import numpy as np
 
 from tf2jax import _config
 from tf2jax._graph.ir import Function
 from tf2jax._runtime import derivatives
 from tf2jax._runtime.evaluator import Context
-from tf2jax._runtime.precision import canonical, is_narrowed, kind_of
+from tf2jax._runtime.precision import kind_of
 from tf2jax._runtime.resources import State
-from tf2jax._runtime.values import Wide, from_words, to_words
-from tf2jax._runtime.wide import as_array
+from tf2jax._runtime.values import to_device
 from tf2jax._stablehlo import records
 from tf2jax._stablehlo.records import Type
 from tf2jax._stablehlo.rewriting.sharing import share
@@ -28,18 +26,8 @@ from tf2jax.errors import InvalidArgumentError
 _OWN_DTYPES = {"force_const_float32_to_bfloat16": False, "force_const_float64_to_bfloat16": False}
 
 
-def _is_in_words(type_: Type) -> bool:
-    return type_.dtype == np.uint64 and is_narrowed(np.uint64)
-
-
 def _packed(value: Any, type_: Type) -> jax.Array:
-    if _is_in_words(type_):
-        return to_words(value)
-    return as_array(value).astype(canonical(type_.dtype))
-
-
-def _unpacked(array: jax.Array, type_: Type) -> jax.Array | Wide:
-    return from_words(array, type_.dtype) if _is_in_words(type_) else array
+    return to_device(value).astype(type_.dtype)
 
 
 def _check_arguments(args: Sequence[Any], types: Sequence[Type]) -> None:
@@ -88,20 +76,20 @@ class Program:
             Program(taking, (*vjp.arg_types, *kept), vjp.result_types, ()),
         )
 
-    def _evaluate(self, warned: set[str], *arrays: Any) -> list[jax.Array]:
-        """A random key may follow the inputs."""
+    def _evaluate(self, ctx: Context, *arrays: Any) -> list[jax.Array]:
+        """A random key may follow the inputs, and the status follows the results."""
         given, keys = iter(arrays), arrays[len(self._inputs) :]
-        args = [
-            records.token() if t.is_token else _unpacked(next(given), t) for t in self.arg_types
-        ]
-        ctx = Context(State(), keys[0] if keys else None, warned, {TF_FUNCTIONS: self.tf_functions})
+        args = [records.token() if t.is_token else next(given) for t in self.arg_types]
+        scope: dict[Any, Any] = {TF_FUNCTIONS: self.tf_functions}
+        ctx = dataclasses.replace(ctx, state=State(), rng=keys[0] if keys else None, scope=scope)
         results = ctx.call(self.main, args)
-        return [_packed(results[port], type_) for port, type_ in self._outputs.items()]
+        outputs = [_packed(results[port], type_) for port, type_ in self._outputs.items()]
+        return [*outputs, to_device(ctx.read_status())]
 
-    def _function(self, warned: set[str], options: dict[str, Any]) -> Callable[..., Any]:
+    def _function(self, ctx: Context, options: dict[str, Any]) -> Callable[..., Any]:
         def run(*arrays: Any) -> list[jax.Array]:
             with _config.overridden(options):
-                return self._evaluate(warned, *arrays)
+                return self._evaluate(ctx, *arrays)
 
         # Outside `jit`, TensorFlow's functions need values, to check them or to size their results.
         compiled = run if self.tf_functions else jax.jit(run, inline=True)
@@ -111,8 +99,16 @@ class Program:
     def __call__(self, ctx: Context, args: Sequence[Any]) -> list[Any]:
         _check_arguments(args, self._inputs)
         options = _config.current_options() | _OWN_DTYPES
-        if (key := tuple(options.values())) not in self._functions:
-            self._functions[key] = self._function(ctx.warned, options)
+        if self.tf_functions:
+            # Only TensorFlow's ops check their inputs.
+            status = ctx.status and ctx.status.apart()
+            function = self._function(dataclasses.replace(ctx.detached(), status=status), options)
+        else:
+            if (key := (ctx.is_callers_x64, *options.values())) not in self._functions:
+                self._functions[key] = self._function(ctx.detached(), options)
+            function = self._functions[key]
         arrays = [_packed(x, type_) for x, type_ in zip(args, self._inputs, strict=True)]
-        results = self._functions[key](*arrays, *([] if ctx.rng is None else [ctx.key()]))
-        return list(map(_unpacked, results, self._outputs.values()))
+        *results, outcome = function(*arrays, *([] if ctx.rng is None else [ctx.key()]))
+        if self.tf_functions:
+            ctx.record_status(outcome)
+        return results

@@ -13,7 +13,7 @@ from tf2jax._runtime.registry import RULES
 from tf2jax._runtime.support import unsupported_ops
 from tf2jax._stablehlo import rules
 from tf2jax._stablehlo.records import TYPE_ATTRS, Module
-from tf2jax._stablehlo.rewriting import calls, idioms, quantization, shardings, unsigned
+from tf2jax._stablehlo.rewriting import calls, idioms, quantization, shardings
 from tf2jax._stablehlo.rewriting.editing import Rewrite, each_node, everywhere, pruned, with_nodes
 from tf2jax._stablehlo.rewriting.platforms import for_platform
 from tf2jax._stablehlo.rules import native
@@ -57,7 +57,6 @@ def prepare(
         each_node(calls.named),
         functools.partial(shardings.resolved, meshes=module.meshes),
         idioms.restored,
-        each_node(unsigned.marked),
         *([] if checks_shapes else [_without_assertions]),
         pruned,
     ]

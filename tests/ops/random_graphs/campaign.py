@@ -109,7 +109,6 @@ def check_batch(seeds, report):
     """Run the graphs of seeds that share their settings, and add what is found to the report."""
     mode, x64 = settings(seeds[0])
     with jax.enable_x64(x64), warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.simplefilter("ignore", tf2jax.errors.PrecisionWarning)
         warnings.simplefilter("ignore", np.exceptions.ComplexWarning)
         graphs = {seed: generate(seed) for seed in seeds}
         try:

@@ -40,7 +40,10 @@ def _load(nodes, outputs):
         path = pathlib.Path(folder, "graph.pb")
         path.write_bytes(graph_def(nodes).SerializeToString())
         fn, params = tf2jax.load(
-            path, inputs=list(_feeds(nodes)), outputs=[y.name for y in outputs]
+            path,
+            inputs=list(_feeds(nodes)),
+            outputs=[y.name for y in outputs],
+            assume_32_bit_inputs=True,
         )
     return lambda feeds: fn(params, feeds)[0]
 

@@ -14,8 +14,7 @@ from tf2jax._formats.dtypes import STRING
 from tf2jax._ops.arrays.arguments import Dims, as_shape, expect
 from tf2jax._runtime import variants
 from tf2jax._runtime.host_jaxprs import MAX_HOST_SIZE, fits
-from tf2jax._runtime.precision import canonical
-from tf2jax._runtime.registry import Array, Static, TfDType, Value, op
+from tf2jax._runtime.registry import Array, Static, Value, op
 from tf2jax._runtime.values import is_tensor
 
 
@@ -33,11 +32,11 @@ def _full(shape: Dims, number: int, dtype: np.dtype) -> Any:
         return np.full(shape, b"", STRING)
     if fits(shape, MAX_HOST_SIZE):
         return np.full(shape, number, dtype)
-    return jnp.full(shape, number, canonical(dtype))
+    return jnp.full(shape, number, dtype)
 
 
 @op("Empty", ignore=["init"])
-def empty(shape: Static, *, dtype: TfDType) -> Any:
+def empty(shape: Static, *, dtype: np.dtype) -> Any:
     return _full(as_shape(shape), 0, dtype)
 
 

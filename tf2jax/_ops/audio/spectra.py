@@ -13,18 +13,13 @@ from tf2jax._ops.nn.arithmetic import quotient, safe_sqrt
 from tf2jax._ops.nn.common import check_rank
 from tf2jax._ops.nn.windows import window_counts
 from tf2jax._runtime.checks import require
-from tf2jax._runtime.precision import canonical
 from tf2jax._runtime.registry import Array, Value, op
 from tf2jax._runtime.values import known, to_device
 
 _LEAST_ENERGY = 1e-12
 
 
-@op(
-    "AudioSpectrogram",
-    limits="TensorFlow transforms in float64. With x64 off, magnitudes below about 1e-7 of a"
-    " frame's largest are rounding noise, which the logarithm in Mfcc magnifies.",
-)
+@op("AudioSpectrogram", needs_x64=True)
 def audio_spectrogram(
     audio: Array, *, window_size: int, stride: int, magnitude_squared: bool
 ) -> Array:
@@ -33,9 +28,8 @@ def audio_spectrogram(
     (count,) = window_counts(audio.shape[:1], [window_size], [stride])
     places = np.arange(window_size, dtype=np.int32)
     starts = jnp.arange(count, dtype=np.int32)[:, None] * stride
-    dtype = canonical(np.float64)
-    frames = audio.T.astype(dtype).take(starts + places, 1, mode="clip")
-    hann = (0.5 - 0.5 * np.cos(2 * np.pi * places / window_size)).astype(dtype)
+    frames = audio.T.astype(np.float64).take(starts + places, 1, mode="clip")
+    hann = 0.5 - 0.5 * np.cos(2 * np.pi * places / window_size)
     spectrum = jnp.fft.rfft(frames * hann, 1 << (window_size - 1).bit_length())
     power = jnp.square(spectrum.real) + jnp.square(spectrum.imag)
     return power if magnitude_squared else safe_sqrt(power)

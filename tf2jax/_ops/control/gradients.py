@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from tf2jax._config import get_config
@@ -78,8 +78,8 @@ def symbolic_gradient(ctx: Context, inputs: list[Value], *, f: Function) -> list
     values = [ctx.read(arg) if isinstance(arg, Resource) else arg for arg in args]
     moving = [i for i, x in enumerate(values) if is_tensor(x) and kind_of(x.dtype) in "fc"]
 
-    def weighted_results(arrays: Sequence[Array]) -> Array:
-        layer, given = dataclasses.replace(ctx.layered(), checks_passed=None), list(args)
+    def weighted_results(arrays: Sequence[Array]) -> tuple[Any, Any]:
+        layer, given = ctx.layered(), list(args)
         for position, array in zip(moving, arrays, strict=True):
             if isinstance(args[position], Resource):
                 layer.state.written[args[position]] = array
@@ -89,9 +89,10 @@ def symbolic_gradient(ctx: Context, inputs: list[Value], *, f: Function) -> list
         products = [
             to_device(y) * jnp.conj(to_device(c)) for y, c in pairs if kind_of(y.dtype) in "fc"
         ]
-        return sum((product.real.sum() for product in products), jnp.zeros(()))
+        return sum((product.real.sum() for product in products), np.float32(0)), layer.read_status()
 
-    found = jax.grad(weighted_results)([to_device(values[i]) for i in moving])
+    found, status = jax.grad(weighted_results, has_aux=True)([to_device(values[i]) for i in moving])
+    ctx.record_status(status)
     by_position = dict(zip(moving, map(jnp.conj, found), strict=True))
     return [
         by_position[i] if i in by_position else jnp.zeros_like(to_device(x))

@@ -51,7 +51,7 @@ def _on_diagonals(x: Array, unique: list[Label], output: list[Label]) -> Array:
     return x
 
 
-@op("Einsum", may_overflow=True)
+@op("Einsum")
 def einsum(operands: list[Array], *, equation: str) -> Array:
     left, arrow, right = equation.partition("->")
     terms = left.split(",")

@@ -42,7 +42,7 @@ def _contract(a: Array, matrix: Array, a_axis: int, matrix_axis: int) -> Array:
     return mixed_precision.product(lambda a, b: lax.dot_general(a, b, axes), a, matrix)
 
 
-@op("MatMul", ignore=["grad_a", "grad_b"], may_overflow=True)
+@op("MatMul", ignore=["grad_a", "grad_b"])
 def mat_mul(a: Array, b: Array, *, transpose_a: bool, transpose_b: bool) -> Array:
     expect(a.ndim == b.ndim == 2, f"Two matrices are needed, not shapes {a.shape} and {b.shape}.")
     a_axis, b_axis = int(not transpose_a), int(transpose_b)
@@ -56,7 +56,7 @@ def sparse_mat_mul(a: Array, b: Array, *, transpose_a: bool, transpose_b: bool) 
     return mat_mul(a, b, transpose_a=transpose_a, transpose_b=transpose_b)
 
 
-@op("BatchMatMulV2", ignore=["grad_x", "grad_y"], may_overflow=True)
+@op("BatchMatMulV2", ignore=["grad_x", "grad_y"])
 def batch_mat_mul(x: Array, y: Array, *, adj_x: bool, adj_y: bool) -> Array:
     expect(min(x.ndim, y.ndim) >= 2, f"Matrices are needed, not shapes {x.shape} and {y.shape}.")
     _check_inner_sizes(x, y, -2 if adj_x else -1, -1 if adj_y else -2)
@@ -67,12 +67,12 @@ def batch_mat_mul(x: Array, y: Array, *, adj_x: bool, adj_y: bool) -> Array:
     return mixed_precision.matmul(x, adjoint_of(y) if adj_y else y)
 
 
-@op("BatchMatMul", ignore=["grad_x", "grad_y"], may_overflow=True)
+@op("BatchMatMul", ignore=["grad_x", "grad_y"])
 def batch_mat_mul_v1(x: Array, y: Array, *, adj_x: bool, adj_y: bool) -> Array:
     expect(x.shape[:-2] == y.shape[:-2], f"The batch shapes of {x.shape} and {y.shape} differ.")
     return batch_mat_mul(x, y, adj_x=adj_x, adj_y=adj_y)
 
 
-@op("BatchMatMulV3", ignore=["grad_x", "grad_y"], may_overflow=True)
+@op("BatchMatMulV3", ignore=["grad_x", "grad_y"])
 def batch_mat_mul_v3(x: Array, y: Array, *, adj_x: bool, adj_y: bool, Tout: np.dtype) -> Array:
     return batch_mat_mul(x.astype(Tout), y.astype(Tout), adj_x=adj_x, adj_y=adj_y)

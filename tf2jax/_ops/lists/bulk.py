@@ -15,19 +15,18 @@ from tf2jax._graph.ir import Shape
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._runtime import elements
 from tf2jax._runtime.checks import require
-from tf2jax._runtime.forms import Dense, Words
+from tf2jax._runtime.forms import Dense
 from tf2jax._runtime.host_jaxprs import MAX_HOST_SIZE
 from tf2jax._runtime.lists import TensorList, merge_shapes
 from tf2jax._runtime.values import (
     Marker,
-    Wide,
     elements_of,
     host_tensor,
     is_traced,
     known,
     to_device,
 )
-from tf2jax._runtime.wide import rearranged
+from tf2jax.errors import DynamicShapeError
 
 
 def partial_shape(tensor: Any) -> Shape:
@@ -48,13 +47,13 @@ def _stays_on_host(value: Any) -> bool:
 
 
 def _moved(move: Callable[[Any], Any], tensor: Any) -> Any:
-    return move(tensor) if _stays_on_host(tensor) else rearranged(move, tensor)
+    return move(tensor if _stays_on_host(tensor) else to_device(tensor))
 
 
 def _joined(parts: Sequence[Any], how: str) -> Any:
     if all(map(_stays_on_host, parts)):
         return getattr(np, how)(parts)
-    return rearranged(lambda *arrays: getattr(jnp, how)(arrays), *parts)
+    return getattr(jnp, how)(list(map(to_device, parts)))
 
 
 def filled(empty: TensorList, tensor: Any) -> TensorList:
@@ -70,13 +69,12 @@ def filled(empty: TensorList, tensor: Any) -> TensorList:
     )
 
 
-def _rows(source: TensorList, shape: Shape) -> jax.Array | Wide:
+def _rows(source: TensorList, shape: Shape) -> jax.Array:
     """All of the list's storage as one tensor."""
     storage = source.stacked()
-    if isinstance(form := storage.element, Dense | Words):
+    if isinstance(form := storage.element, Dense):
         merge_shapes(shape, form.shape)
-        (buffer,) = storage.buffers
-        return Wide(buffer, form.dtype) if isinstance(form, Words) else buffer
+        return storage.buffers[0]
     # Any other tensor is the same in every row.
     element = storage.get(0)
     element = to_device(source.zero_element(shape) if isinstance(element, Marker) else element)
@@ -97,7 +95,7 @@ def stack(source: TensorList, shape: Shape) -> Any:
     length = source.static_length()
     if isinstance(source.storage, tuple) or source.dtype == object:
         return _stack_items(source, range(length), shape)
-    return rearranged(lambda rows: rows[:length], _rows(source, shape))
+    return _rows(source, shape)[:length]
 
 
 def _is_identity(indices: np.ndarray | None, length: Any) -> bool:
@@ -116,7 +114,7 @@ def gather(source: TensorList, indices: Any, shape: Shape) -> Any:
         return _stack_items(source, listed.tolist(), shape)
     indices = to_device(indices)
     require((indices >= 0) & (indices < source.length), "An index is outside of the list.")
-    return rearranged(lambda rows: rows.take(indices, 0, mode="clip"), _rows(source, shape))
+    return _rows(source, shape).take(indices, 0, mode="clip")
 
 
 @jax.custom_jvp
@@ -153,7 +151,12 @@ def scatter(target: TensorList, indices: Any, tensor: Any, *, may_grow: bool) ->
             target = target.set(index, item)
         return target
     indices = to_device(indices)
-    require((indices >= 0) & (indices < target.length), "An index is outside of the list.")
+    require(
+        (indices >= 0) & (may_grow | (indices < target.length)), "An index is outside of the list."
+    )
+    if may_grow:
+        message = "Traced indices cannot make a list longer. Call the function outside `jit`."
+        require(indices < target.length, message, DynamicShapeError)
     # Of rows with the same index, the last one stays.
     positions = jnp.arange(tensor.shape[0])
     rows = _rows(target, tensor.shape[1:])
@@ -165,11 +168,7 @@ def scatter(target: TensorList, indices: Any, tensor: Any, *, may_grow: bool) ->
     if rows.shape[0]:
         tensor = _sharing_gradients(tensor, last[indices])
         indices = jnp.where(last[indices] == positions, indices, rows.shape[0])
-    written = rearranged(
-        lambda old, new: old.at[indices].set(new, mode="drop", wrap_negative_indices=False),
-        rows,
-        tensor,
-    )
+    written = rows.at[indices].set(to_device(tensor), mode="drop", wrap_negative_indices=False)
     return target.with_rows(written).replace(length=target.length)
 
 

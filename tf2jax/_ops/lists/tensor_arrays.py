@@ -14,7 +14,7 @@ from tf2jax._runtime import variants
 from tf2jax._runtime.evaluator import Context
 from tf2jax._runtime.forms import Dense
 from tf2jax._runtime.lists import TensorList, length_tensor
-from tf2jax._runtime.registry import Indices, Static, TfDType, Value, op
+from tf2jax._runtime.registry import Indices, Static, Value, op
 from tf2jax._runtime.resources import ChosenResource, Resource
 from tf2jax._runtime.values import is_tensor, known
 from tf2jax.errors import DynamicShapeError
@@ -45,7 +45,7 @@ def _array(handle: Any) -> TensorArray:
 
 @op("TensorArray", "TensorArrayV2", ignore=_UNCHECKED, limits=_LENIENT)
 def create(
-    ctx: Context, size: Indices, *, dtype: TfDType, element_shape: Shape, dynamic_size: bool
+    ctx: Context, size: Indices, *, dtype: np.dtype, element_shape: Shape, dynamic_size: bool
 ) -> Resource:
     return ctx.new_resource(
         TensorList.reserved(dtype, element_shape, size), TensorArray, is_growable=dynamic_size
@@ -54,7 +54,7 @@ def create(
 
 @op("TensorArrayV3", ignore=_UNCHECKED, limits=_LENIENT)
 def create_v3(
-    ctx: Context, size: Indices, *, dtype: TfDType, element_shape: Shape, dynamic_size: bool
+    ctx: Context, size: Indices, *, dtype: np.dtype, element_shape: Shape, dynamic_size: bool
 ) -> tuple[Resource, Any]:
     return create(
         ctx, size, dtype=dtype, element_shape=element_shape, dynamic_size=dynamic_size
@@ -175,7 +175,7 @@ def close(handle: Resource) -> None:
 
 
 @op("Stack", "StackV2", ignore=["stack_name"], limits="Pushing more than max_size is not an error.")
-def stack(ctx: Context, max_size: Value = None, *, elem_type: TfDType) -> Resource:
+def stack(ctx: Context, max_size: Value = None, *, elem_type: np.dtype) -> Resource:
     return ctx.new_resource(TensorList.reserved(elem_type, None, 0))
 
 

@@ -14,7 +14,7 @@ from tf2jax._ops.lists import bulk
 from tf2jax._ops.lists.bulk import partial_shape
 from tf2jax._runtime.checks import require
 from tf2jax._runtime.lists import TensorList, is_traced_number, length_tensor, merge_shapes
-from tf2jax._runtime.registry import Indices, Static, TfDType, Value, op
+from tf2jax._runtime.registry import Indices, Static, Value, op
 from tf2jax._runtime.values import host_tensor, to_static
 
 
@@ -28,17 +28,17 @@ def _list(value: Any) -> TensorList:
 
 
 @op("EmptyTensorList", limits="Pushing more than max_num_elements is not an error.")
-def empty(element_shape: Value, max_num_elements: Value, *, element_dtype: TfDType) -> TensorList:
+def empty(element_shape: Value, max_num_elements: Value, *, element_dtype: np.dtype) -> TensorList:
     return _new(element_dtype, element_shape)
 
 
 @op("TensorListReserve")
-def reserve(element_shape: Value, num_elements: Indices, *, element_dtype: TfDType) -> TensorList:
+def reserve(element_shape: Value, num_elements: Indices, *, element_dtype: np.dtype) -> TensorList:
     return _new(element_dtype, element_shape, num_elements)
 
 
 @op("TensorListFromTensor")
-def from_tensor(tensor: Value, element_shape: Value, *, element_dtype: TfDType) -> TensorList:
+def from_tensor(tensor: Value, element_shape: Value, *, element_dtype: np.dtype) -> TensorList:
     return bulk.filled(_new(element_dtype, element_shape), tensor)
 
 
@@ -48,7 +48,7 @@ def length(source: Value) -> Any:
 
 
 @op("TensorListElementShape")
-def element_shape_of(source: Value, *, shape_type: TfDType) -> Any:
+def element_shape_of(source: Value, *, shape_type: np.dtype) -> Any:
     shape = _list(source).element_shape
     return host_tensor(-1 if shape is None else [-1 if n is None else n for n in shape], shape_type)
 
@@ -111,7 +111,7 @@ def scatter(
     element_shape: Value,
     num_elements: Indices = -1,
     *,
-    element_dtype: TfDType,
+    element_dtype: np.dtype,
 ) -> TensorList:
     may_grow = not is_traced_number(num_elements) and num_elements == -1
     if may_grow:
@@ -120,7 +120,7 @@ def scatter(
     return bulk.scatter(target, indices, tensor, may_grow=may_grow)
 
 
-@op("TensorListScatterIntoExistingList", limits="Traced indices do not make the list longer.")
+@op("TensorListScatterIntoExistingList", limits="A traced index past the end raises.")
 def scatter_into(target: Value, tensor: Value, indices: Value) -> TensorList:
     return bulk.scatter(_list(target), indices, tensor, may_grow=True)
 
@@ -140,7 +140,7 @@ def concat_v2(source: Value, element_shape: Value, leading_dims: Value) -> tuple
 
 @op("TensorListSplit")
 def split(
-    tensor: Value, element_shape: Value, lengths: Static, *, element_dtype: TfDType
+    tensor: Value, element_shape: Value, lengths: Static, *, element_dtype: np.dtype
 ) -> TensorList:
     return bulk.split(_new(element_dtype, element_shape), tensor, lengths)
 

@@ -28,9 +28,9 @@ from tf2jax._runtime.values import (
     host_tensor,
     is_host,
     is_tensor,
+    to_device,
     to_static,
 )
-from tf2jax._runtime.wide import as_array
 
 
 def _extreme(function: Function, first_wins: Function) -> Function:
@@ -70,15 +70,15 @@ elementwise(
     Add=jnp.add,
     AddV2=jnp.add,
     Sub=jnp.subtract,
+    Mul=jnp.multiply,
     Maximum=_extreme(jnp.maximum, jnp.greater_equal),
     Minimum=_extreme(jnp.minimum, jnp.less_equal),
     Atan2=jnp.arctan2,
     NextAfter=with_tangents(jnp.nextafter, lambda t, *_: t, None),
 )
-elementwise(Mul=jnp.multiply, may_overflow=True)
 
 
-@op("SquaredDifference", may_overflow=True)
+@op("SquaredDifference")
 def squared_difference(x: Array, y: Array) -> Array:
     difference = x - y
     return difference * jnp.conj(difference)
@@ -100,7 +100,7 @@ _inexact_power: Function = with_slopes(
 )
 
 
-@op("Pow", may_overflow=True)
+@op("Pow")
 def power(x: Array, y: Array) -> Array:
     if not is_integer(x):
         return _inexact_power(x, y)
@@ -145,14 +145,14 @@ def add_n(terms: list[Value]) -> Any:
     shapes = [term.shape for term in terms]
     expect(all(shape == shapes[0] for shape in shapes), f"The shapes {shapes} must be equal.")
     if not all(map(is_host, terms)):
-        return functools.reduce(jnp.add, map(as_array, terms))
+        return functools.reduce(jnp.add, map(to_device, terms))
     with np.errstate(all="ignore"):
         total = functools.reduce(np.add, (to_static(term, "inputs") for term in terms))
     is_symbolic = any(isinstance(term, Symbolic) for term in terms)
     return host_tensor(total, terms[0].dtype) if is_symbolic else np.asarray(total)
 
 
-@op("Cross", may_overflow=True)
+@op("Cross")
 def cross(a: Array, b: Array) -> Array:
     expect(
         a.shape == b.shape and a.shape[-1:] == (3,),

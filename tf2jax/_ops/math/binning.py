@@ -8,22 +8,15 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
 from tf2jax._ops.arrays.arguments import expect, is_negative
-from tf2jax._ops.math.common import is_empty, is_inexact
+from tf2jax._ops.math.common import is_empty
 from tf2jax._ops.math.division import exact_quotient
 from tf2jax._runtime.checks import require
-from tf2jax._runtime.evaluator import Context
-from tf2jax._runtime.precision import HOW_TO_ENABLE_X64, is_narrowed
-from tf2jax._runtime.registry import Array, Static, Value, op
-from tf2jax._runtime.values import known
-from tf2jax._runtime.wide import as_array
+from tf2jax._runtime.registry import Array, Static, op
 
 # Up to this many edges, comparing with all of them beats a binary search.
 _FEW_EDGES = 32
-# Enough to find all the digits of an edge that is almost zero.
-_BISECTIONS = 128
 
 
 def _search(edges: Any, values: Array, side: str) -> Array:
@@ -85,52 +78,15 @@ def bincount(bins: Array, size: Static, weights: Array) -> Array:
     return dense_bincount(bins.ravel(), size, weights.ravel(), binary_output=False)
 
 
-def _bin_starts(low: float, high: float, count: int, dtype: np.dtype) -> np.ndarray:
-    """For each bin but the first, the least value that TensorFlow, in float64, puts there."""
-    bins, width = np.arange(1, count), high / count - low / count
-    below, above = np.full(count - 1, low), np.full(count - 1, high)
-    for _ in range(_BISECTIONS):
-        middle = below / 2 + above / 2
-        reaches = (middle - low) / width >= bins
-        below, above = np.where(reaches, below, middle), np.where(reaches, middle, above)
-    if dtype.kind != "f":
-        return np.ceil(above).astype(dtype)
-    nearest = above.astype(dtype)
-    return np.where(nearest < above, np.nextafter(nearest, dtype.type(np.inf)), nearest)
-
-
-def _histogram_on_host(values: np.ndarray, low: float, high: float, count: int) -> np.ndarray:
-    values = values.astype(np.float64).ravel()
-    expect(not np.isnan(values).any(), "The values must not hold NaN.")
-    position = (np.maximum(values, low) - low) / (high / count - low / count)
-    return np.bincount(np.minimum(position, count - 1).astype(np.int64), minlength=count)
-
-
-@op("HistogramFixedWidth")
-def histogram_fixed_width(ctx: Context, values: Value, value_range: Value, nbins: Static) -> Any:
+@op("HistogramFixedWidth", needs_x64=True)
+def histogram_fixed_width(values: Array, value_range: Array, nbins: Static) -> Array:
     expect(value_range.shape == (2,), f"value_range must be a pair, not {value_range.shape}.")
     expect(nbins.ndim == 0 and nbins.item() > 0, f"nbins must be a positive scalar, not {nbins}.")
-    count, ends = nbins.item(), known(value_range)
-    low, high = lax.stop_gradient(as_array(value_range))
-    require(low < high if ends is None else ends[0] < ends[1], "value_range must be increasing.")
-    if isinstance(values, np.ndarray) and isinstance(value_range, np.ndarray):
-        return _histogram_on_host(values, float(value_range[0]), float(value_range[1]), count)
-    values = as_array(values).ravel()
-    if is_inexact(values):
-        require(~jnp.isnan(values), "The values must not hold NaN.")
-    if ends is not None and is_narrowed(np.float64):
-        bins = _search(
-            _bin_starts(float(ends[0]), float(ends[1]), count, values.dtype), values, "right"
-        )
-    else:
-        if is_narrowed(np.float64):
-            ctx.warn_once(
-                "histogram",
-                f"{ctx.node} has a traced range and JAX's x64 mode is off, so a value at the edge"
-                f" of a bin may be counted in the next. {HOW_TO_ENABLE_X64}",
-            )
-        values, low, high = (x.astype(float) for x in (values, low, high))
-        width = exact_quotient(high, jnp.array(count)) - exact_quotient(low, jnp.array(count))
-        position = exact_quotient(jnp.maximum(values, low) - low, width)
-        bins = jnp.minimum(position, count - 1).astype(np.int32)
-    return _count(bins, jnp.ones(bins.shape, np.int32), count)
+    count = np.float64(nbins.item())
+    values, (low, high) = values.ravel().astype(np.float64), value_range.astype(np.float64)
+    require(low < high, "value_range must be increasing.")
+    require(~jnp.isnan(values), "The values must not hold NaN.")
+    width = exact_quotient(high, jnp.array(count)) - exact_quotient(low, jnp.array(count))
+    position = exact_quotient(jnp.maximum(values, low) - low, width)
+    bins = jnp.minimum(position, count - 1).astype(np.int32)
+    return _count(bins, jnp.ones(bins.shape, np.int32), nbins.item())

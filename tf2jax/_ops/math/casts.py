@@ -11,10 +11,10 @@ from jax import lax
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.math.common import is_complex, is_inexact, with_tangents
 from tf2jax._runtime import bfloat16
-from tf2jax._runtime.precision import HOW_TO_ENABLE_X64, canonical, is_narrowed, kind_of
-from tf2jax._runtime.registry import Array, TfDType, Value, op
-from tf2jax._runtime.values import Wide, from_words, known, to_device, to_words
-from tf2jax.errors import PrecisionError, UnsupportedError
+from tf2jax._runtime.precision import kind_of
+from tf2jax._runtime.registry import Array, Value, op
+from tf2jax._runtime.values import to_device
+from tf2jax.errors import UnsupportedError
 
 
 def _storage(dtype: np.dtype) -> np.dtype:
@@ -40,36 +40,17 @@ def _truncated(x: Array, source: np.dtype, target: np.dtype) -> Array:
     return with_tangents(lambda x: _drop_low_bits(x, count), lambda t, *_: t)(x)
 
 
-def _refuse_overflow(x: Array, target: np.dtype) -> None:
-    elements = known(x)
-    if elements is None:
-        return
-    elements, held = elements.astype(np.float64), canonical(target)
-    outside = (elements >= np.iinfo(held).max + 1) | (elements <= np.iinfo(held).min - 1)
-    if (outside := outside & np.isfinite(elements)).any():
-        raise PrecisionError(
-            f"{elements[outside][0]} would overflow {held}, which stands for {target} while JAX's"
-            f" x64 mode is off. {HOW_TO_ENABLE_X64}"
-        )
-
-
 @op(
     "Cast",
-    limits="Floats out of an integer type's range saturate, as under XLA. While x64 is off, so do"
-    " traced floats beyond 32 bits in a cast to int64. No `Truncate` from float64 to complex64.",
+    limits="Floats out of an integer type's range saturate, as under XLA. No `Truncate` from"
+    " float64 to complex64.",
 )
-def cast(x: Array, *, SrcT: TfDType, DstT: TfDType, Truncate: bool) -> Array | Wide:
+def cast(x: Array, *, SrcT: np.dtype, DstT: np.dtype, Truncate: bool) -> Array:
     target = _storage(DstT)
     if kind_of(target) not in "bifc":
         raise UnsupportedError(f"A cast to {target} is not supported.")
     if is_complex(x) and target.kind != "c":
         x = x.real
-    if target.kind in "iu" and is_narrowed(target):
-        if is_inexact(x):
-            _refuse_overflow(x, target)
-        elif (x.dtype == np.uint32 and target.kind == "i") or x.dtype.kind + target.kind == "iu":
-            # The 32 bits that stand for the target would read as another number.
-            return from_words(to_words(x), target)
     if Truncate and is_inexact(x) and kind_of(target) in "fc":
         x = _truncated(x, SrcT, target)
     if x.dtype == jnp.bfloat16 and SrcT != jnp.bfloat16 and bfloat16.stands_in_for(target):
@@ -77,7 +58,7 @@ def cast(x: Array, *, SrcT: TfDType, DstT: TfDType, Truncate: bool) -> Array | W
     if SrcT == jnp.bfloat16 != target:
         # XLA would hand on the unrounded float32 in which it computed the value.
         x = lax.reduce_precision(x.astype(np.float32), exponent_bits=8, mantissa_bits=7)
-    return lax.convert_element_type(x, canonical(target))
+    return lax.convert_element_type(x, target)
 
 
 def _bitcast_shape(shape: tuple[Any, ...], source: np.dtype, target: np.dtype) -> tuple[Any, ...]:
@@ -105,19 +86,11 @@ def _reinterpreted(x: Array, target: Any, shape: tuple[Any, ...]) -> Array:
 
 
 @op("Bitcast")
-def bitcast(x: Value, *, T: TfDType, type: TfDType) -> Any:
+def bitcast(x: Value, *, T: np.dtype, type: np.dtype) -> Any:
     source, target = _storage(T), _storage(type)
     shape = _bitcast_shape(x.shape, source, target)
     if isinstance(x, np.ndarray):
         return np.ascontiguousarray(x, source).reshape(-1).view(target).reshape(shape)
     if source == target:
         return x
-    for dtype in (source, target):
-        if dtype.kind in "fc" and is_narrowed(dtype):
-            raise PrecisionError(
-                f"The bits of {dtype} do not exist while JAX's x64 mode is off. {HOW_TO_ENABLE_X64}"
-            )
-    bits = to_words(x) if is_narrowed(source) else to_device(x).astype(source)
-    if is_narrowed(target):
-        return from_words(_reinterpreted(bits, np.uint32, (*shape, 2)), target)
-    return _reinterpreted(bits, target, shape)
+    return _reinterpreted(to_device(x).astype(source), target, shape)

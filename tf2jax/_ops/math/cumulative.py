@@ -36,5 +36,5 @@ def _log_sum_exp(x: Array, axis: int, reverse: bool) -> Array:
 
 
 op("Cumsum")(_cumulative(lax.cumsum, 0))
-op("Cumprod", may_overflow=True)(_cumulative(lax.cumprod, 1))
+op("Cumprod")(_cumulative(lax.cumprod, 1))
 op("CumulativeLogsumexp")(_cumulative(_log_sum_exp, -np.inf))

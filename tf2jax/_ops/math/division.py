@@ -19,11 +19,6 @@ from tf2jax._runtime.checks import require
 from tf2jax._runtime.registry import Array, elementwise, op
 
 
-def _aligned(x: Array, y: Array) -> list[Array]:
-    # In shape arithmetic a known int64 can meet a traced one that is held in 32 bits.
-    return [z.astype(jnp.result_type(x, y)) for z in jnp.broadcast_arrays(x, y)]
-
-
 def _require_divisor(y: Array) -> None:
     if is_integer(y):
         require(y != 0, "Integer division by zero.")
@@ -50,7 +45,7 @@ def exact_quotient(x: Array, y: Array) -> Array:
 @op("Div", "RealDiv")
 def div(x: Array, y: Array) -> Array:
     _require_divisor(y)
-    return lax.div(*_aligned(x, y)) if is_integer(x) else divide(x, y)
+    return lax.div(*jnp.broadcast_arrays(x, y)) if is_integer(x) else divide(x, y)
 
 
 @op("TruncateDiv")
@@ -67,10 +62,10 @@ def floor_div(x: Array, y: Array) -> Array:
     return jnp.where(was_rounded_up, quotient - 1, quotient)
 
 
-@op("Mod", "TruncateMod", may_overflow=True)
+@op("Mod", "TruncateMod")
 def truncate_mod(x: Array, y: Array) -> Array:
     _require_divisor(y)
-    return lax.rem(*_aligned(x, y))
+    return lax.rem(*jnp.broadcast_arrays(x, y))
 
 
 def _floor_mod(x: Array, y: Array) -> Array:
@@ -80,7 +75,6 @@ def _floor_mod(x: Array, y: Array) -> Array:
 
 elementwise(
     FloorMod=with_tangents(_floor_mod, lambda t, *_: t, lambda t, _, x, y: t * -floor_div(x, y)),
-    may_overflow=True,
 )
 
 

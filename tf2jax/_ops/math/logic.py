@@ -10,9 +10,13 @@ from jax import lax
 
 from tf2jax._formats.dtypes import STRING
 from tf2jax._ops.arrays.arguments import expect
-from tf2jax._runtime.registry import Array, TfDType, Value, elementwise, op
-from tf2jax._runtime.values import Wide, is_host, to_static
-from tf2jax._runtime.wide import as_array
+from tf2jax._runtime.registry import Array, Value, elementwise, op
+from tf2jax._runtime.values import is_host, to_device, to_static
+
+
+def _distance(y: Array) -> Array:
+    return jnp.clip(y, 0, 8 * y.dtype.itemsize - 1)
+
 
 elementwise(
     Less=jnp.less,
@@ -24,8 +28,13 @@ elementwise(
     LogicalNot=jnp.logical_not,
     SelectV2=jnp.where,
     BitwiseAnd=jnp.bitwise_and,
+    BitwiseOr=jnp.bitwise_or,
+    BitwiseXor=jnp.bitwise_xor,
+    Invert=jnp.invert,
+    LeftShift=lambda x, y: jnp.left_shift(x, _distance(y)),
+    RightShift=lambda x, y: jnp.right_shift(x, _distance(y)),
+    PopulationCount=lambda x: lax.population_count(x).astype(np.uint8),
 )
-elementwise(BitwiseXor=jnp.bitwise_xor, Invert=jnp.invert, may_overflow=True)
 
 
 def _can_broadcast(x: Array, y: Array) -> bool:
@@ -64,36 +73,4 @@ def to_bool(x: Value) -> Any:
         return all(size != 0 for size in x.shape)
     if is_host(x):
         return bool(to_static(x, "input").item() != (b"" if x.dtype == STRING else 0))
-    return as_array(x) != 0
-
-
-def _distance(y: Array, dtype: np.dtype) -> Array:
-    return jnp.clip(y, 0, 8 * dtype.itemsize - 1)
-
-
-# It treats each word on its own, so like a rearrangement it keeps all 64 bits of a random key.
-@op("BitwiseOr", moves_data=True)
-def bitwise_or(x: Array, y: Array) -> Array:
-    return x | y
-
-
-@op("LeftShift", may_overflow=True)
-def left_shift(x: Array, y: Array, *, T: TfDType) -> Array | Wide:
-    distance = _distance(y, T)
-    if np.uint64 == T and x.dtype == np.uint32:
-        # TensorFlow joins the two words of a random key this way.
-        high = jnp.where(distance < 32, x >> (32 - distance), x << (distance - 32))
-        return Wide(jnp.stack([x << distance, high], -1), T)
-    return jnp.left_shift(x, distance)
-
-
-@op("RightShift", may_overflow=True)
-def right_shift(x: Array, y: Array, *, T: TfDType) -> Array:
-    return jnp.right_shift(x, _distance(y, T))
-
-
-@op("PopulationCount")
-def population_count(x: Array, *, T: TfDType) -> Array:
-    # A negative int64 that is held in 32 bits has a high word of ones.
-    hidden_bits = 8 * (T.itemsize - x.dtype.itemsize)
-    return (lax.population_count(x) + jnp.where(x < 0, hidden_bits, 0)).astype(np.uint8)
+    return to_device(x) != 0

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._graph.ir import Node
 from tf2jax._ops.arrays.arguments import as_axis, expect
 from tf2jax._ops.math.common import (
     finite_limits,
@@ -19,16 +20,15 @@ from tf2jax._ops.math.common import (
     limits,
     widened,
 )
-from tf2jax._runtime.precision import is_narrowed
 from tf2jax._runtime.registry import Array, Static, op
 
 Axes = tuple[int, ...]
 Reducer = Callable[[Array, Axes], Array]
 
 
-def _reduction(name: str, *, may_overflow: bool = False) -> Callable[[Reducer], Reducer]:
+def _reduction(name: str, **traits: Any) -> Callable[[Reducer], Reducer]:
     def register(reduce: Reducer) -> Reducer:
-        @op(name, may_overflow=may_overflow)
+        @op(name, **traits)
         def rule(x: Array, reduction_indices: Static, *, keep_dims: bool) -> Array:
             axes = tuple(sorted(as_axis(axis, x.ndim) for axis in reduction_indices.flat))
             expect(len(set(axes)) == len(axes), f"The axes {axes} hold a duplicate.")
@@ -55,7 +55,7 @@ def sum_(x: Array, axes: Axes) -> Array:
     return lax.reduce_sum(widened(x), axes)
 
 
-@_reduction("Prod", may_overflow=True)
+@_reduction("Prod")
 def prod(x: Array, axes: Axes) -> Array:
     return lax.reduce_prod(widened(x), axes)
 
@@ -76,25 +76,15 @@ def min_(x: Array, axes: Axes) -> Array:
 
 def integer_mean(x: Array, axes: Axes, count: Any) -> Array:
     """The sum, which TensorFlow keeps in 64 bits, divided by `count` toward zero."""
-    is_signed = x.dtype.kind == "i"
-    if not is_narrowed(np.int64):
-        total = lax.reduce_sum(x.astype(np.int64 if is_signed else np.uint64), axes)
-        return lax.div(total, jnp.asarray(count, total.dtype))
-    x = x.astype(np.int32 if is_signed else np.uint32)
-    divisor, zero = jnp.asarray(count, x.dtype), np.zeros((), x.dtype)
-
-    # A sum held as a quotient and a remainder cannot overflow.
-    def add(a: Any, b: Any) -> tuple[Array, Array, Array]:
-        remainder, divisor = a[1] + b[1], lax.max(a[2], b[2])
-        carry = ((remainder >= divisor) & (divisor > 0)).astype(x.dtype)
-        return a[0] + b[0] + carry, remainder - carry * divisor, divisor
-
-    terms = (*jnp.divmod(x, divisor), jnp.broadcast_to(divisor, x.shape))
-    quotient, remainder, _ = lax.reduce(terms, (zero, zero, zero), add, axes)
-    return jnp.where((quotient < 0) & (remainder != 0), quotient + 1, quotient)
+    total = lax.reduce_sum(x.astype(np.int64 if x.dtype.kind == "i" else np.uint64), axes)
+    return lax.div(total, jnp.asarray(count, total.dtype))
 
 
-@_reduction("Mean")
+def _is_on_integers(node: Node) -> bool:
+    return node.attrs["T"].kind in "iu"
+
+
+@_reduction("Mean", needs_x64=_is_on_integers)
 def mean(x: Array, axes: Axes) -> Array:
     if is_empty(x.shape):
         return _filled(x, axes, np.nan if jnp.issubdtype(x.dtype, jnp.floating) else 0)
@@ -103,12 +93,12 @@ def mean(x: Array, axes: Axes) -> Array:
     return jnp.mean(widened(x), axes)
 
 
-@_reduction("EuclideanNorm", may_overflow=True)
+@_reduction("EuclideanNorm", needs_x64=_is_on_integers)
 def euclidean_norm(x: Array, axes: Axes) -> Array:
     x = widened(x)
     squares = lax.reduce_sum(jnp.real(x * jnp.conj(x)), axes)
     if is_integer(x):
-        return jnp.sqrt(squares.astype(float))
+        return jnp.sqrt(squares.astype(np.float64))
     # The gradient at zero is zero.
     return jnp.where(squares == 0, 0, lax.sqrt(jnp.where(squares == 0, 1, squares)))
 

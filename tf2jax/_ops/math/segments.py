@@ -148,12 +148,10 @@ def _sorted(reduce: Function) -> Function:
 
 
 op("UnsortedSegmentSum", "SegmentSumV2")(_counted(segment_sum))
-op("UnsortedSegmentProd", "SegmentProdV2", may_overflow=True)(_counted(segment_prod))
+op("UnsortedSegmentProd", "SegmentProdV2")(_counted(segment_prod))
 op("UnsortedSegmentMax", "SegmentMaxV2")(_counted(_extreme("max", finite_limits)))
 op("UnsortedSegmentMin", "SegmentMinV2")(_counted(_extreme("min", finite_limits)))
 
 
 for _kind in ("Sum", "Prod", "Mean", "Max", "Min"):
-    op(f"Segment{_kind}", limits=PADDED_UNDER_JIT, may_overflow=_kind == "Prod")(
-        _sorted(SORTED_REDUCTIONS[_kind])
-    )
+    op(f"Segment{_kind}", limits=PADDED_UNDER_JIT)(_sorted(SORTED_REDUCTIONS[_kind]))

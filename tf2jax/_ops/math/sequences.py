@@ -14,8 +14,7 @@ from tf2jax._ops.arrays.arguments import expect, is_negative
 from tf2jax._runtime import elements
 from tf2jax._runtime.elements import Linear, TracedScalar
 from tf2jax._runtime.host_jaxprs import MAX_HOST_SIZE, MAX_PARTIAL_SIZE
-from tf2jax._runtime.precision import canonical, narrow
-from tf2jax._runtime.registry import PADDED_UNDER_JIT, Array, Bounds, Static, TfDType, op
+from tf2jax._runtime.registry import PADDED_UNDER_JIT, Array, Bounds, Static, op
 from tf2jax._runtime.values import Symbolic, host_tensor, to_device, to_static
 
 
@@ -26,11 +25,9 @@ def _integer_range(start: Any, limit: Any, delta: Any, dtype: np.dtype) -> Any:
     if all(isinstance(number, int) for number in (start, limit, delta)):
         if count <= MAX_HOST_SIZE:
             return np.array(range(start, limit, delta), dtype)
-        narrow(np.array([start, start + (count - 1) * delta], dtype), "The range")
     elif isinstance(count, int) and count <= MAX_PARTIAL_SIZE:
         return host_tensor([start + i * delta for i in range(count)], dtype)
-    held = canonical(dtype)
-    return jnp.asarray(start, held) + lax.iota(held, count) * jnp.asarray(delta, held)
+    return jnp.asarray(start, dtype) + lax.iota(dtype, count) * jnp.asarray(delta, dtype)
 
 
 def _float_range(start: np.ndarray, limit: np.ndarray, delta: np.ndarray) -> np.ndarray:
@@ -51,7 +48,7 @@ def _element(bound: Any) -> Any:
 
 
 @op("Range", limits=PADDED_UNDER_JIT)
-def range_(start: Bounds, limit: Bounds, delta: Static, *, Tidx: TfDType) -> Any:
+def range_(start: Bounds, limit: Bounds, delta: Static, *, Tidx: np.dtype) -> Any:
     if Tidx.kind == "i" and not isinstance(start, np.ndarray):
         distance = elements.subtract(_element(limit), _element(start))
         if elements.is_number(distance) and delta.item() != 0:

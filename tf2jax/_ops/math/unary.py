@@ -75,7 +75,7 @@ elementwise(
     IsInf=jnp.isinf,
     IsNan=jnp.isnan,
 )
-elementwise(Square=lambda x: x * x, may_overflow=True)
+elementwise(Square=lambda x: x * x)
 
 
 def _gradient_op(chain: Function, conjugates: bool = True) -> Function:

@@ -98,7 +98,7 @@ def scatter_nd(call: PaddedCall) -> Any:
     target = padded.make(jnp.zeros([rows, *rest], bool), axis, size, call.origin)
     indices, updates = _scattered(call, target, (0, 1))
     result = to_device(*call.run(indices, updates, host_tensor([rows + 1, *rest], np.int32)))
-    return _without_spare_row(target, call.spoiled_if_cut(result, dims[axis], target.shape[axis]))
+    return _without_spare_row(target, result)
 
 
 @takes_padded("DynamicStitch ParallelDynamicStitch", also_makes=True)
@@ -115,4 +115,4 @@ def stitch(call: PaddedCall) -> Any:
     # Of rows with the same index, the last one stays.
     last = jax.ops.segment_max(jnp.arange(len(place)), place, bound)
     result = data.at[jnp.where(last < 0, len(data), last)].get(mode="fill", fill_value=0)
-    return padded.make(call.spoiled_if_cut(result, wanted, bound), 0, size, call.origin)
+    return padded.make(result, 0, size, call.origin)

@@ -55,14 +55,14 @@ def tile(call: PaddedCall) -> Any:
     x, multiples = call.inputs[0], sizes.sizes_in(call.inputs[1])
     axis = _dynamic_axis(call, [[n] for n in multiples])
     own, (times, most) = dims_of(x)[axis], call.bounded(multiples[axis])
-    wanted, multiples[axis] = multiples[axis], 1
+    multiples[axis] = 1
     array = to_device(*call.run(array_of(x), host_tensor(multiples, np.int32)))
     bound = x.shape[axis] * most
     if (size := elements.multiply(own, times)) is UNKNOWN:
         size = sizes.ranged(sizes.value_of(own) * sizes.value_of(times), 0, bound)
     if times != 1:
         array = rows_at(array, axis, jnp.arange(bound) % jnp.maximum(sizes.value_of(own), 1))
-    return padded.make(call.spoiled_if_cut(array, wanted, most), axis, size, call.origin)
+    return padded.make(array, axis, size, call.origin)
 
 
 @takes_padded("Pad PadV2", also_makes=True)
@@ -81,7 +81,7 @@ def pad(call: PaddedCall) -> Any:
     is_own = is_own.reshape(-1, *[1] * (array.ndim - axis - 1))
     filler = to_device(rest[0]) if rest else jnp.zeros((), array.dtype)
     result = jnp.where(is_own, rows_at(array, axis, positions), filler)
-    return padded.make(call.spoiled_if_cut(result, wanted, bound), axis, size, call.origin)
+    return padded.make(result, axis, size, call.origin)
 
 
 @takes_padded("ReverseV2")

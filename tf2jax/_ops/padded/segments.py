@@ -10,11 +10,10 @@ import jax
 import numpy as np
 
 from tf2jax._ops.math.segments import SORTED_REDUCTIONS
-from tf2jax._ops.padded.common import paired
+from tf2jax._ops.padded.common import array_of, paired
 from tf2jax._runtime import padded, sizes
 from tf2jax._runtime.checks import require
 from tf2jax._runtime.padded_calls import CONSUMERS, PaddedCall, is_padded, takes_padded
-from tf2jax._runtime.precision import is_narrowed
 from tf2jax._runtime.values import host_tensor, to_device
 
 _KINDS = ("Sum", "Prod", "Max", "Min")
@@ -33,7 +32,7 @@ def with_a_count(call: PaddedCall) -> Any:
     size, bound = call.bounded(wanted, guess=ids.size)
     require(ids < sizes.value_of(size), "A segment id is out of range.")
     result = to_device(*call.run(data, ids, host_tensor(bound, np.int32)))
-    return padded.make(call.spoiled_if_cut(result, wanted, bound), 0, size, call.origin)
+    return padded.make(result, 0, size, call.origin)
 
 
 @takes_padded(
@@ -51,17 +50,18 @@ def with_sorted_ids(call: PaddedCall) -> Any:
         inner = PaddedCall(call.ctx.at_node(node), [data, indices])
         is_plain = not any(map(is_padded, inner.inputs))
         (data,) = inner.run(data, indices) if is_plain else CONSUMERS["Gather"](inner)
+    require(array_of(rest[0]) >= 0, "A segment id is negative.")
     data, ids = _rows_and_ids(call, data, rest[0])
     require((ids[1:] >= ids[:-1]) | (ids[1:] < 0), "The segment ids are not increasing.")
     found = sizes.ranged(ids.max(initial=-1) + 1, 0, math.inf)
     wanted = sizes.sizes_in(rest[1])[0] if rest[1:] else found
     size, bound = call.bounded(wanted, guess=ids.size)
+    if rest[1:]:
+        require(ids < sizes.value_of(wanted), "A segment id is out of range.")
 
     kind = re.sub(".*Segment(?!s)|WithNumSegments", "", call.node.op)
-    if kind == "Prod" and call.node.dtypes == (np.int64,) and is_narrowed(np.int64):
-        call.ctx.warn_of_overflow()
     result = SORTED_REDUCTIONS[kind](data, ids, bound)
-    return padded.make(call.spoiled_if_cut(result, wanted, bound), 0, size, call.origin)
+    return padded.make(result, 0, size, call.origin)
 
 
 @takes_padded("Bincount DenseBincount", also_makes=True)
@@ -76,5 +76,4 @@ def bincount(call: PaddedCall) -> Any:
         else:
             weights, values = _rows_and_ids(call, weights, values, bound)
     result = to_device(*call.run(values, host_tensor(bound, count.dtype), weights))
-    result = call.spoiled_if_cut(result, wanted, bound)
     return padded.make(result, result.ndim - 1, size, call.origin)

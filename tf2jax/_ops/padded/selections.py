@@ -14,7 +14,6 @@ from tf2jax._ops.padded.common import array_of, paired, real_places
 from tf2jax._runtime import padded, sizes
 from tf2jax._runtime.checks import require
 from tf2jax._runtime.padded_calls import PaddedCall, is_padded, takes_padded
-from tf2jax._runtime.precision import canonical
 from tf2jax._runtime.values import host_tensor
 
 
@@ -27,7 +26,7 @@ def _chosen(mask: jax.Array) -> tuple[jax.Array, jax.Array]:
 
 
 def _declared(call: PaddedCall, port: int, array: jax.Array) -> jax.Array:
-    return array.astype(canonical((call.node.dtypes or ())[port]))
+    return array.astype((call.node.dtypes or ())[port])
 
 
 @takes_padded("Where", also_makes=True)

@@ -15,7 +15,7 @@ from tf2jax._runtime import elements, padded, sizes
 from tf2jax._runtime.checks import require
 from tf2jax._runtime.elements import Linear, is_number
 from tf2jax._runtime.padded_calls import PaddedCall, is_padded, makes_padded, takes_padded
-from tf2jax._runtime.precision import canonical, kind_of
+from tf2jax._runtime.precision import kind_of
 from tf2jax._runtime.values import host_tensor, to_device
 
 
@@ -98,7 +98,6 @@ def of_a_shape(call: PaddedCall) -> Any:
     dims = sizes.sizes_in(call.inputs[0])
     shape, axis, size = bounded_shape(call, dims)
     result = to_device(*call.run(shape, *call.inputs[1:]))
-    result = call.spoiled_if_cut(result, dims[axis], result.shape[axis])
     return padded.make(result, axis, size, call.origin)
 
 
@@ -111,13 +110,12 @@ def broadcast_to(call: PaddedCall) -> Any:
     target = padded.make(target, axis, size, call.origin)
     (target, x), size, from_end = PaddedCall(call.ctx, [target, call.inputs[0]]).broadcast()
     result, axis = jnp.broadcast_to(to_device(x), target.shape), len(dims) - from_end
-    result = call.spoiled_if_cut(result, dims[axis], result.shape[axis])
     return padded.make(result, axis, size, call.origin)
 
 
 @makes_padded("Range")
 def range_(call: PaddedCall) -> Any:
-    delta, dtype = call.static(2), canonical((call.node.dtypes or ())[0])
+    delta, dtype = call.static(2), (call.node.dtypes or ())[0]
     require(delta != 0, "delta must not be 0.")
     start, limit = (to_device(value).astype(dtype) for value in call.inputs[:2])
     require(start <= limit if delta > 0 else start >= limit, "The range runs the wrong way.")
@@ -132,7 +130,7 @@ def range_(call: PaddedCall) -> Any:
         count = sizes.ranged(jnp.ceil(abs((limit - start) / delta)).astype(np.int32), 0, math.inf)
     size, bound = call.bounded(count)
     result = start + lax.iota(dtype, bound) * jnp.asarray(delta, dtype)
-    return padded.make(call.spoiled_if_cut(result, count, bound), 0, size, call.origin)
+    return padded.make(result, 0, size, call.origin)
 
 
 @takes_padded("XlaSetDynamicDimensionSize", also_makes=True)

@@ -15,10 +15,10 @@ from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.parsing import features
 from tf2jax._ops.parsing.features import keys_in
 from tf2jax._ops.strings.common import scalar
-from tf2jax._runtime.registry import Static, TfDType, host_op
+from tf2jax._runtime.registry import Static, host_op
 from tf2jax.errors import InvalidArgumentError, ModelFormatError
 
-DTypes = tuple[TfDType, ...]
+DTypes = tuple[np.dtype, ...]
 Shapes = tuple[Shape, ...]
 
 
@@ -100,7 +100,7 @@ def parse_single(
 
 
 @host_op("ParseTensor")
-def parse_tensor(serialized: Static, *, out_type: TfDType) -> np.ndarray:
+def parse_tensor(serialized: Static, *, out_type: np.dtype) -> np.ndarray:
     try:
         proto = protos.parse(protos.TensorProto, scalar(serialized, "The input"), "The input")
         value = decode_tensor(proto)

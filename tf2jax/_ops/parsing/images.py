@@ -9,7 +9,7 @@ import numpy as np
 
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.strings.common import library, scalar
-from tf2jax._runtime.registry import Static, TfDType, host_op
+from tf2jax._runtime.registry import Static, host_op
 from tf2jax.errors import InvalidArgumentError, Tf2JaxError, UnsupportedError
 
 _FORMATS = {b"\xff\xd8\xff": "JPEG", b"\x89PNG\r\n\x1a\n": "PNG", b"GIF8": "GIF", b"BM": "BMP"}
@@ -168,7 +168,7 @@ def jpeg_shape(contents: Static) -> np.ndarray:
 
 
 @host_op("DecodePng", limits=_LIMITS)
-def decode_png(contents: Static, *, channels: int, dtype: TfDType) -> np.ndarray:
+def decode_png(contents: Static, *, channels: int, dtype: np.dtype) -> np.ndarray:
     return _decoded(contents, "PNG", channels, dtype)
 
 
@@ -184,6 +184,6 @@ def decode_bmp(contents: Static, *, channels: int) -> np.ndarray:
 
 @host_op("DecodeImage", limits=_LIMITS)
 def decode_image(
-    contents: Static, *, channels: int, dtype: TfDType, expand_animations: bool
+    contents: Static, *, channels: int, dtype: np.dtype, expand_animations: bool
 ) -> Any:
     return _decoded(contents, "any", channels, dtype, is_animated=expand_animations)

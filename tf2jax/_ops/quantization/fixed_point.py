@@ -20,25 +20,8 @@ def _as_fraction(factor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return numerator, (31 - np.clip(exponent, -31, 30)).astype(np.int64)
 
 
-def _wide_product(x: Array, y: np.ndarray) -> tuple[Array, Array]:
-    """The high and low words of an int32 times a uint32."""
-    bits = x.astype(np.uint32)
-    x_high, x_low, y_high, y_low = bits >> 16, bits & 0xFFFF, y >> 16, y & 0xFFFF
-    middle = x_high * y_low + ((x_low * y_low) >> 16)
-    other = x_low * y_high + (middle & 0xFFFF)
-    high = x_high * y_high + (middle >> 16) + (other >> 16)
-    return jnp.where(x < 0, high - y, high), bits * y
-
-
 def rescale(x: Array, factor: np.ndarray) -> Array:
-    """`x * factor`, rounded half up and saturated to int32, with no need of 64-bit integers."""
+    """`x * factor`, rounded half up and saturated to int32. It needs x64."""
     numerator, shift = _as_fraction(factor)
-    high, low = _wide_product(x, numerator.astype(np.uint32))
-    half = 1 << (shift - 1)
-    total = low + (half & 0xFFFFFFFF).astype(np.uint32)
-    high = (high + (half >> 32).astype(np.uint32) + (total < low)).astype(np.int32)
-    short = np.minimum(shift, 31).astype(np.int32)
-    joined = (high << (32 - short)) | (total >> short.astype(np.uint32)).astype(np.int32)
-    excess = high >> (short - 1)
-    joined = jnp.where(excess > 0, _INT32.max, jnp.where(excess < -1, _INT32.min, joined))
-    return jnp.where(shift > 31, high >> np.maximum(shift - 32, 0).astype(np.int32), joined)
+    rounded = (x.astype(np.int64) * numerator + (1 << (shift - 1))) >> shift
+    return jnp.clip(rounded, _INT32.min, _INT32.max).astype(np.int32)

@@ -73,7 +73,7 @@ def dequantize(x: Array, scales: Array, zeros: Array, *, quantization_axis: int)
     return levels.astype(np.float32) * scales
 
 
-@op("UniformRequantize", ignore=_bounds_of("input_"), limits=_KNOWN_SCALES)
+@op("UniformRequantize", ignore=_bounds_of("input_"), limits=_KNOWN_SCALES, needs_x64=True)
 def requantize(
     x: Array,
     in_scales: Static,
@@ -102,7 +102,7 @@ def clip_by_value(
     return jnp.clip(x, low, high)
 
 
-@op("UniformQuantizedAdd", ignore=_bounds_of("lhs_", "rhs_"), limits=_KNOWN_SCALES)
+@op("UniformQuantizedAdd", ignore=_bounds_of("lhs_", "rhs_"), limits=_KNOWN_SCALES, needs_x64=True)
 def add(
     lhs: Array,
     rhs: Array,
@@ -133,7 +133,7 @@ def add(
     return jnp.clip(total, output_quantization_min_val, output_quantization_max_val)
 
 
-@op("UniformQuantizedDot", ignore=_bounds_of("lhs_", "rhs_"), limits=_KNOWN_SCALES)
+@op("UniformQuantizedDot", ignore=_bounds_of("lhs_", "rhs_"), limits=_KNOWN_SCALES, needs_x64=True)
 def dot(
     lhs: Array,
     rhs: Array,
@@ -191,7 +191,12 @@ def _dimension_numbers(message: bytes, rank: int) -> lax.ConvDimensionNumbers:
     return lax.ConvDimensionNumbers(*layouts)
 
 
-@op("UniformQuantizedConvolution", ignore=_bounds_of("lhs_", "rhs_"), limits=_KNOWN_SCALES)
+@op(
+    "UniformQuantizedConvolution",
+    ignore=_bounds_of("lhs_", "rhs_"),
+    limits=_KNOWN_SCALES,
+    needs_x64=True,
+)
 def convolution(
     lhs: Array,
     rhs: Array,

@@ -17,8 +17,7 @@ from tf2jax._ops.random.streams import Stream
 from tf2jax._ops.random.words import Words
 from tf2jax._runtime import varying
 from tf2jax._runtime.checks import require
-from tf2jax._runtime.registry import Array, TfDType, Value, op
-from tf2jax._runtime.values import to_words
+from tf2jax._runtime.registry import Array, Value, op
 
 
 def multinomial(stream: Stream, logits: Array, count: np.ndarray) -> Array:
@@ -100,7 +99,7 @@ def _permuted(index: Words, seed: Words, highest: Words, rounds: int) -> Words:
 
 @op("RandomIndexShuffle")
 def index_shuffle(
-    index: Value, seed: Value, max_index: Value, *, rounds: int, dtype: TfDType
+    index: Value, seed: Value, max_index: Value, *, rounds: int, dtype: np.dtype
 ) -> Any:
     expect(4 <= rounds <= 1000 and rounds % 2 == 0, f"rounds={rounds} must be even, 4 to 1000.")
     shapes: set[Dims] = {index.shape, seed.shape[:-1], max_index.shape} - {()}
@@ -114,8 +113,8 @@ def index_shuffle(
         ~words.less(highest, first) & ((highest[1] >> 31 == 0) | (dtype.kind == "u")),
         "Needs 0 <= index <= max_index.",
     )
-    inputs = first, jnp.unstack(to_words(seed)[..., 0], axis=-1), highest
+    inputs = first, jnp.unstack(words.extended(seed)[..., 0], axis=-1), highest
     inputs = jax.tree.map(lambda word: jnp.broadcast_to(word, shape), inputs)
     permuted = functools.partial(_permuted, rounds=rounds)
     result = (jax.vmap(permuted) if shape else permuted)(*inputs)
-    return words.joined(result, dtype, fits=words.is_small(max_index))
+    return words.joined(result, dtype)

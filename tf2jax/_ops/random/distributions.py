@@ -1,7 +1,4 @@
-"""Uniform and normal numbers from a Philox stream, as TensorFlow's CPU kernels make them.
-
-Each dtype is TensorFlow's: a float64 takes two words even where JAX holds it in 32 bits.
-"""
+"""Uniform and normal numbers from a Philox stream, as TensorFlow's CPU kernels make them."""
 
 from __future__ import annotations
 
@@ -21,7 +18,6 @@ from tf2jax._ops.random.streams import Stream
 from tf2jax._ops.random.words import Words
 from tf2jax._runtime import varying
 from tf2jax._runtime.checks import require
-from tf2jax._runtime.precision import canonical
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
@@ -38,10 +34,8 @@ def working_dtype(dtype: np.dtype) -> np.dtype:
 
 
 def fraction(high: jax.Array, low: jax.Array, high_bits: int, low_bits: int) -> jax.Array:
-    """The float64 in [0, 1) that has these binary digits, or the nearest float32 below 1."""
-    dtype = canonical(FLOAT64)
-    total = (high.astype(dtype) + low.astype(dtype) * 2.0**-low_bits) * 2.0**-high_bits
-    return jnp.minimum(total, 1 - jnp.finfo(dtype).epsneg)
+    """The float64 in [0, 1) that has these binary digits."""
+    return (high.astype(FLOAT64) + low.astype(FLOAT64) * 2.0**-low_bits) * 2.0**-high_bits
 
 
 def to_uniform(bits: jax.Array, dtype: np.dtype) -> jax.Array:
@@ -88,7 +82,7 @@ def uniform(stream: Stream, shape: Dims, dtype: np.dtype) -> jax.Array:
 @sampler
 def normal(stream: Stream, shape: Dims, dtype: np.dtype) -> jax.Array:
     numbers = to_normal(stream.blocks(_block_count(shape, dtype)), dtype)
-    return _first(numbers, shape).astype(canonical(dtype))
+    return _first(numbers, shape).astype(dtype)
 
 
 @sampler
@@ -104,10 +98,10 @@ def truncated_normal(stream: Stream, shape: Dims, dtype: np.dtype) -> jax.Array:
             filled += jnp.abs(candidate) < 2
         return step + 1, filled, numbers
 
-    empty = jnp.zeros((count, width), canonical(working_dtype(dtype)))
+    empty = jnp.zeros((count, width), working_dtype(dtype))
     start = 0, jnp.zeros((count, 1), np.int32), empty
     numbers = varying.while_loop(lambda state: jnp.any(state[1] < width), draw, start)[2]
-    return _first(numbers, shape).astype(canonical(dtype))
+    return _first(numbers, shape).astype(dtype)
 
 
 @sampler
@@ -117,20 +111,17 @@ def bits(stream: Stream, shape: Dims, dtype: np.dtype) -> Words:
     return tuple(_first(blocks[:, i::length], shape) for i in range(length))
 
 
-def integer_bounds(minval: Any, maxval: Any, shape: Dims, dtype: np.dtype) -> tuple[Words, Words]:
+def check_bounds(minval: jax.Array, maxval: jax.Array, shape: Dims) -> None:
     expect(minval.shape == maxval.shape == (), "minval and maxval must be scalars.")
-    low, high = words.split(minval), words.split(maxval)
     if 0 not in shape:
-        require(words.less(low, high, is_signed=dtype.kind == "i"), "Needs minval < maxval.")
-    return low, high
+        require(minval < maxval, "Needs minval < maxval.")
 
 
 def integers(
-    draw: Callable[[Dims, np.dtype], Words], shape: Dims, minval: Any, maxval: Any, dtype: np.dtype
-) -> Any:
+    draw: Callable[[Dims, np.dtype], Words], shape: Dims, minval: jax.Array, maxval: jax.Array
+) -> jax.Array:
     """Integers in [minval, maxval), as remainders of the bits that `draw` gives."""
-    low, high = integer_bounds(minval, maxval, shape, dtype)
-    drawn, span = draw(shape, dtype), words.subtract(high, low)
-    rest = words.remainder(drawn, span) if dtype.itemsize == 8 else (drawn[0] % span[0],)
-    fits = words.is_small(minval) and words.is_small(maxval)
-    return words.joined(words.add(rest, low[: len(rest)]), dtype, fits=fits)
+    check_bounds(minval, maxval, shape)
+    dtype, unsigned = minval.dtype, np.dtype(f"u{minval.dtype.itemsize}")
+    rest = words.joined(draw(shape, dtype), unsigned) % (maxval - minval).view(unsigned)
+    return minval + rest.view(dtype)

@@ -12,13 +12,13 @@ import numpy as np
 
 from tf2jax._ops.arrays.arguments import Dims, as_shape, expect
 from tf2jax._ops.random import distributions, rejection, streams, words
-from tf2jax._ops.random.stateless import IN_FLOAT32
 from tf2jax._ops.random.streams import Stream
 from tf2jax._runtime.checks import require
 from tf2jax._runtime.evaluator import Context
-from tf2jax._runtime.registry import Array, Static, TfDType, Value, op
+from tf2jax._runtime.precision import from_words
+from tf2jax._runtime.registry import Array, Static, Value, op
 from tf2jax._runtime.resources import Resource
-from tf2jax._runtime.values import from_words, host_tensor
+from tf2jax._runtime.values import host_tensor
 from tf2jax.errors import UnsupportedError
 
 _BLOCKS_PER_OUTPUT = 256
@@ -71,7 +71,7 @@ def _full_integers(stream: Stream, shape: Dims, dtype: np.dtype) -> Any:
 def _register(name: str, draw: Callable[[Stream, Dims, np.dtype], Any]) -> None:
     @op(name, limits=_PHILOX_ONLY)
     def rule(
-        ctx: Context, variable: Resource, algorithm: Static, shape: Static, *, dtype: TfDType
+        ctx: Context, variable: Resource, algorithm: Static, shape: Static, *, dtype: np.dtype
     ) -> Any:
         return draw(_reserve(ctx, variable, algorithm, as_shape(shape)), as_shape(shape), dtype)
 
@@ -83,7 +83,7 @@ _register("StatefulUniformFullInt", _full_integers)
 
 
 @op("StatefulStandardNormal")
-def tagged_normal(ctx: Context, variable: Resource, shape: Static, *, dtype: TfDType) -> Array:
+def tagged_normal(ctx: Context, variable: Resource, shape: Static, *, dtype: np.dtype) -> Array:
     """The first form of the op, whose state starts with the algorithm."""
     sizes, tag = as_shape(shape), words.concatenated(ctx.read(variable))[0]
     require(tag == streams.PHILOX, "The generator's algorithm must be Philox.")
@@ -93,18 +93,18 @@ def tagged_normal(ctx: Context, variable: Resource, shape: Static, *, dtype: TfD
 
 @op("StatefulUniformInt", limits=_PHILOX_ONLY)
 def integers(
-    ctx: Context, variable: Resource, algorithm: Static, shape: Static, minval: Value,
-    maxval: Value, *, dtype: TfDType,
+    ctx: Context, variable: Resource, algorithm: Static, shape: Static, minval: Array,
+    maxval: Array,
 ) -> Any:  # fmt: skip
     sizes = as_shape(shape)
     draw = functools.partial(distributions.bits, _reserve(ctx, variable, algorithm, sizes))
-    return distributions.integers(draw, sizes, minval, maxval, dtype)
+    return distributions.integers(draw, sizes, minval, maxval)
 
 
-@op("StatefulRandomBinomial", limits=f"{_PHILOX_ONLY} {IN_FLOAT32}")
+@op("StatefulRandomBinomial", limits=_PHILOX_ONLY)
 def binomial(
     ctx: Context, variable: Resource, algorithm: Static, shape: Static, counts: Array,
-    probs: Array, *, dtype: TfDType,
+    probs: Array, *, dtype: np.dtype,
 ) -> Array:  # fmt: skip
     sets, draws = rejection.draws_per_parameter(as_shape(shape), counts, probs)
     stream = _reserve(ctx, variable, algorithm, (50 * sets, draws + 3))

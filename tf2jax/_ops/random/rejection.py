@@ -1,7 +1,6 @@
 """Gamma, Poisson and binomial numbers, by the methods of TensorFlow's CPU kernels.
 
-Every output has its own part of the stream. TensorFlow computes in float64; the acceptance
-tests here are arranged so that they also hold in float32, where large terms would cancel.
+Every output has its own part of the stream. As in TensorFlow, they are computed in float64.
 """
 
 from __future__ import annotations
@@ -20,7 +19,6 @@ from tf2jax._ops.arrays.arguments import Dims, expect
 from tf2jax._ops.random.distributions import FLOAT64, sampler, to_normal, to_uniform
 from tf2jax._ops.random.streams import Stream
 from tf2jax._runtime import varying
-from tf2jax._runtime.precision import canonical
 from tf2jax._runtime.registry import Array
 
 # Only parameters for which TensorFlow would never return get this far.
@@ -79,7 +77,7 @@ def _next_number(
 @functools.partial(jax.jit, static_argnums=1)
 def gamma(stream: Stream, shape: Dims, concentration: Array) -> Array:
     """Marsaglia and Tsang's method."""
-    places, alpha = _spread(shape, concentration.astype(canonical(FLOAT64)))
+    places, alpha = _spread(shape, concentration.astype(FLOAT64))
     stream = stream.skip(places, _BLOCKS_PER_OUTPUT)
     d = alpha + jnp.where(alpha < 1, 2 / 3, -1 / 3)
     c = 1 / 3 / jnp.sqrt(d)
@@ -125,7 +123,7 @@ def _floor_of_sum(large: Array, small: Array) -> Array:
 @sampler
 def poisson(stream: Stream, shape: Dims, rate: Array, dtype: np.dtype) -> Array:
     """Knuth's product of uniforms below a rate of 10, and Hörmann's PTRS from there on."""
-    places, rate = _spread(shape, rate.astype(canonical(FLOAT64)))
+    places, rate = _spread(shape, rate.astype(FLOAT64))
     stream = stream.skip(places, _BLOCKS_PER_OUTPUT)
     highest = float((jnp.finfo if jnp.issubdtype(dtype, jnp.floating) else jnp.iinfo)(dtype).max)
     highest = min(highest, float(jnp.finfo(rate.dtype).max))
@@ -152,7 +150,7 @@ def poisson(stream: Stream, shape: Dims, rate: Array, dtype: np.dtype) -> Array:
         return accepted, (jnp.where(rate < 10, events, k), product * v)
 
     start = jnp.maximum(rate, 0), jnp.ones_like(rate)
-    return _until_accepted(attempt, start, ~jnp.isfinite(rate))[0].astype(canonical(dtype))
+    return _until_accepted(attempt, start, ~jnp.isfinite(rate))[0].astype(dtype)
 
 
 @sampler
@@ -162,7 +160,7 @@ def binomial(stream: Stream, shape: Dims, counts: Array, probs: Array, dtype: np
     rarer = jnp.where(probs <= 0.5, probs, 1 - probs)
     is_large = counts * rarer >= 10
     stream = stream.skip(places, 42).skip(jnp.where(is_large, places, 0), _BLOCKS_PER_OUTPUT - 42)
-    n, p = counts.astype(canonical(FLOAT64)), rarer.astype(canonical(FLOAT64))
+    n, p = counts.astype(FLOAT64), rarer.astype(FLOAT64)
     spread, mode = jnp.sqrt(n * p * (1 - p)), jnp.floor((n + 1) * p)
     b = 1.15 + 2.53 * spread
     a = -0.0873 + 0.0248 * b + 0.01 * p
@@ -193,4 +191,4 @@ def binomial(stream: Stream, shape: Dims, counts: Array, probs: Array, dtype: np
     is_random = (n > 0) & (p > 0) & jnp.isfinite(n)
     k = _until_accepted(attempt, (jnp.zeros_like(n),) * 2, ~is_random)[0]
     k = jnp.where(jnp.isnan(n + p), jnp.nan, jnp.where(probs <= 0.5, k, n - k))
-    return jnp.where((n <= 0) | (probs <= 0), 0, k).astype(canonical(dtype))
+    return jnp.where((n <= 0) | (probs <= 0), 0, k).astype(dtype)

@@ -13,9 +13,7 @@ import numpy as np
 from tf2jax._ops.arrays.arguments import Dims, as_shape, expect
 from tf2jax._ops.random import bounded_normal, choices, distributions, rejection, streams, words
 from tf2jax._runtime.evaluator import Context
-from tf2jax._runtime.precision import canonical
-from tf2jax._runtime.registry import Array, Static, TfDType, Value, op
-from tf2jax._runtime.values import to_device
+from tf2jax._runtime.registry import Array, Static, op
 
 _random_op = functools.partial(op, ignore=["seed", "seed2"])
 
@@ -42,17 +40,13 @@ def _bits(ctx: Context, shape: Dims, dtype: np.dtype) -> words.Words:
 
 
 @_random_op("RandomUniformInt")
-def integers(ctx: Context, shape: Static, minval: Value, maxval: Value, *, Tout: TfDType) -> Any:
-    sizes = as_shape(shape)
-    if not (words.is_small(minval) and words.is_small(maxval)):
-        return distributions.integers(functools.partial(_bits, ctx), sizes, minval, maxval, Tout)
-    distributions.integer_bounds(minval, maxval, sizes, Tout)
-    bounds = to_device(minval), to_device(maxval)
-    return jax.random.randint(ctx.key(), sizes, *bounds, canonical(Tout))
+def integers(ctx: Context, shape: Static, minval: Array, maxval: Array) -> Array:
+    distributions.check_bounds(minval, maxval, as_shape(shape))
+    return jax.random.randint(ctx.key(), as_shape(shape), minval, maxval, minval.dtype)
 
 
 @op("NonDeterministicInts")
-def full_integers(ctx: Context, shape: Static, *, dtype: TfDType) -> Any:
+def full_integers(ctx: Context, shape: Static, *, dtype: np.dtype) -> Any:
     return words.joined(_bits(ctx, as_shape(shape), dtype), dtype)
 
 
@@ -61,25 +55,25 @@ def shuffle(ctx: Context, x: Array) -> Array:
     return x if x.ndim == 0 else jax.random.permutation(ctx.key(), x)
 
 
-@_random_op("Multinomial")
+@_random_op("Multinomial", needs_x64=True)
 def multinomial(ctx: Context, logits: Array, num_samples: Static) -> Array:
     return choices.multinomial(streams.from_rng(ctx.key()), logits, num_samples)
 
 
-@_random_op("RandomGamma")
+@_random_op("RandomGamma", needs_x64=True)
 def gamma(ctx: Context, shape: Static, alpha: Array) -> Array:
     return rejection.gamma(streams.from_rng(ctx.key()), (*as_shape(shape), *alpha.shape), alpha)
 
 
-@_random_op("RandomPoisson", "RandomPoissonV2")
-def poisson(ctx: Context, shape: Static, rate: Array, *, dtype: TfDType) -> Array:
+@_random_op("RandomPoisson", "RandomPoissonV2", needs_x64=True)
+def poisson(ctx: Context, shape: Static, rate: Array, *, dtype: np.dtype) -> Array:
     stream = streams.from_rng(ctx.key())
     return rejection.poisson(stream, (*as_shape(shape), *rate.shape), rate, dtype)
 
 
 @_random_op("ParameterizedTruncatedNormal")
 def parameterized_truncated_normal(
-    ctx: Context, shape: Static, *parameters: Array, dtype: TfDType
+    ctx: Context, shape: Static, *parameters: Array, dtype: np.dtype
 ) -> Array:
     sizes = as_shape(shape)
     expect(

@@ -20,14 +20,10 @@ from tf2jax._ops.random import (
     words,
 )
 from tf2jax._ops.random.streams import Stream
-from tf2jax._runtime.registry import Array, Static, TfDType, Value, op
-from tf2jax._runtime.values import from_words
+from tf2jax._runtime.precision import from_words
+from tf2jax._runtime.registry import Array, Static, Value, op
 from tf2jax.errors import UnsupportedError
 
-IN_FLOAT32 = (
-    "TensorFlow draws in float64; with x64 off, a draw at the edge between two outcomes"
-    " may take the other."
-)
 _ONE_THREAD = "Gives the numbers of TensorFlow on one thread; its own vary with the threads."
 _PHILOX_ONLY = "Only with the Philox algorithm."
 
@@ -61,11 +57,11 @@ def _philox(key: Any, counter: Any, algorithm: np.ndarray) -> Stream:
 
 def _register_floats(name: str, distribution: str) -> None:
     @op(name)
-    def seeded(shape: Static, seed: Value, *, dtype: TfDType) -> Array:
+    def seeded(shape: Static, seed: Value, *, dtype: np.dtype) -> Array:
         return getattr(distributions, distribution)(streams.from_seed(seed), as_shape(shape), dtype)
 
     @op(f"{name}V2")
-    def keyed(shape: Static, key: Value, counter: Value, alg: Static, *, dtype: TfDType) -> Array:
+    def keyed(shape: Static, key: Value, counter: Value, alg: Static, *, dtype: np.dtype) -> Array:
         stream = streams.from_key(key, counter, alg)
         return getattr(_samplers(alg), distribution)(stream, as_shape(shape), dtype)
 
@@ -76,67 +72,60 @@ _register_floats("StatelessTruncatedNormal", "truncated_normal")
 
 
 @op("StatelessRandomUniformFullInt")
-def full_integers(shape: Static, seed: Value, *, dtype: TfDType) -> Any:
+def full_integers(shape: Static, seed: Value, *, dtype: np.dtype) -> Any:
     return words.joined(distributions.bits(streams.from_seed(seed), as_shape(shape), dtype), dtype)
 
 
 @op("StatelessRandomUniformFullIntV2")
 def full_integers_v2(
-    shape: Static, key: Value, counter: Value, alg: Static, *, dtype: TfDType
+    shape: Static, key: Value, counter: Value, alg: Static, *, dtype: np.dtype
 ) -> Any:
     stream = streams.from_key(key, counter, alg)
     return words.joined(_samplers(alg).bits(stream, as_shape(shape), dtype), dtype)
 
 
 @op("StatelessRandomUniformInt")
-def integers(shape: Static, seed: Value, minval: Value, maxval: Value, *, dtype: TfDType) -> Any:
+def integers(shape: Static, seed: Value, minval: Array, maxval: Array) -> Any:
     draw = functools.partial(distributions.bits, streams.from_seed(seed))
-    return distributions.integers(draw, as_shape(shape), minval, maxval, dtype)
+    return distributions.integers(draw, as_shape(shape), minval, maxval)
 
 
 @op("StatelessRandomUniformIntV2")
 def integers_v2(
-    shape: Static,
-    key: Value,
-    counter: Value,
-    alg: Static,
-    minval: Value,
-    maxval: Value,
-    *,
-    dtype: TfDType,
+    shape: Static, key: Value, counter: Value, alg: Static, minval: Array, maxval: Array
 ) -> Any:
     draw = functools.partial(_samplers(alg).bits, streams.from_key(key, counter, alg))
-    return distributions.integers(draw, as_shape(shape), minval, maxval, dtype)
+    return distributions.integers(draw, as_shape(shape), minval, maxval)
 
 
-@op("StatelessRandomGammaV2", limits=IN_FLOAT32)
+@op("StatelessRandomGammaV2", needs_x64=True)
 def gamma(shape: Static, seed: Value, alpha: Array) -> Array:
     return rejection.gamma(streams.from_seed(seed), as_shape(shape), alpha)
 
 
-@op("StatelessRandomGammaV3", limits=f"{_PHILOX_ONLY} {IN_FLOAT32}")
+@op("StatelessRandomGammaV3", limits=_PHILOX_ONLY, needs_x64=True)
 def gamma_v3(shape: Static, key: Value, counter: Value, alg: Static, alpha: Array) -> Array:
     return rejection.gamma(_philox(key, counter, alg), as_shape(shape), alpha)
 
 
-@op("StatelessRandomPoisson", limits=IN_FLOAT32)
-def poisson(shape: Static, seed: Value, rate: Array, *, dtype: TfDType) -> Array:
+@op("StatelessRandomPoisson", needs_x64=True)
+def poisson(shape: Static, seed: Value, rate: Array, *, dtype: np.dtype) -> Array:
     return rejection.poisson(streams.from_seed(seed), as_shape(shape), rate, dtype)
 
 
-@op("StatelessRandomBinomial", limits=IN_FLOAT32)
-def binomial(shape: Static, seed: Value, counts: Array, probs: Array, *, dtype: TfDType) -> Array:
+@op("StatelessRandomBinomial", needs_x64=True)
+def binomial(shape: Static, seed: Value, counts: Array, probs: Array, *, dtype: np.dtype) -> Array:
     return rejection.binomial(streams.from_seed(seed), as_shape(shape), counts, probs, dtype)
 
 
-@op("StatelessMultinomial", limits=f"{_ONE_THREAD} {IN_FLOAT32}")
+@op("StatelessMultinomial", limits=_ONE_THREAD, needs_x64=True)
 def multinomial(logits: Array, num_samples: Static, seed: Value) -> Array:
     return choices.multinomial(streams.from_seed(seed), logits, num_samples)
 
 
 @op("StatelessParameterizedTruncatedNormal", limits=_ONE_THREAD)
 def parameterized_truncated_normal(
-    shape: Static, seed: Value, *parameters: Array, dtype: TfDType
+    shape: Static, seed: Value, *parameters: Array, dtype: np.dtype
 ) -> Array:
     return bounded_normal.in_turn(streams.from_seed(seed), as_shape(shape), dtype, *parameters)
 
@@ -151,7 +140,7 @@ def shuffle(x: Array, key: Value, counter: Value, alg: Static) -> Array:
     limits="Draws as TensorFlow's XLA kernel does; the CPU's draws vary with the processor.",
 )
 def stochastic_cast(
-    x: Array, key: Value, counter: Value, alg: Static, *, Tin: TfDType, Tout: np.dtype
+    x: Array, key: Value, counter: Value, alg: Static, *, Tin: np.dtype, Tout: np.dtype
 ) -> Array:
     drawn = _samplers(alg).bits(streams.from_key(key, counter, alg), x.shape, Tin)
     noise = threefry.to_uniform(drawn)

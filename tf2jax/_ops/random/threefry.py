@@ -15,7 +15,6 @@ from tf2jax._ops.arrays.arguments import Dims, replaced
 from tf2jax._ops.random.distributions import FLOAT32, box_muller, fraction, sampler
 from tf2jax._ops.random.streams import Stream
 from tf2jax._ops.random.words import Words
-from tf2jax._runtime.precision import canonical
 
 
 def _pairs(stream: Stream, shape: Dims) -> Words:
@@ -59,7 +58,7 @@ def _rounded(numbers: jax.Array, dtype: np.dtype) -> jax.Array:
     if dtype == jnp.bfloat16:
         # Rounding towards zero keeps a uniform number below 1.
         numbers = (numbers.view(np.uint32) & np.uint32(0xFFFF0000)).view(FLOAT32)
-    return numbers.astype(canonical(dtype))
+    return numbers.astype(dtype)
 
 
 def _unrounded_uniform(stream: Stream, shape: Dims, dtype: np.dtype) -> jax.Array:

@@ -6,23 +6,20 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from tf2jax._ops.arrays.arguments import Dims, as_shape, as_vector, expect
 from tf2jax._ops.slicing import windows
-from tf2jax._ops.slicing.strided import Masks, Selection, select
+from tf2jax._ops.slicing.strided import Masks, select
 from tf2jax._ops.slicing.windows import Span
 from tf2jax._runtime import elements
 from tf2jax._runtime.checks import require
 from tf2jax._runtime.evaluator import Context
-from tf2jax._runtime.precision import kind_of
 from tf2jax._runtime.registry import PADDED_UNDER_JIT, Array, Bounds, Indices, Static, op
 from tf2jax._runtime.resources import Resource
 from tf2jax.errors import DynamicShapeError
 
 _CROSSING = (
-    "A slice of fixed length at a traced place, as `x[i:i + 3]`, is filled with NaN (integers: the"
-    " smallest value) if it crosses an edge."
+    "A slice of fixed length at a traced place, as `x[i:i + 3]`, raises if it crosses an edge."
 )
 _TRACED_BOUNDS = f"Under `jit`, traced bounds must be a fixed distance apart. {_CROSSING}"
 
@@ -51,15 +48,6 @@ def slice_(x: Array, begin: Indices, size: Static) -> Array:
     return windows.read(x, [_slice_span(*axis) for axis in axes])
 
 
-def _spoiled_unless(is_whole: Any, x: Array) -> Array:
-    """A slice of the wrong length has no right value, so it gets one that stands out."""
-    if is_whole is True:
-        return x
-    kind = kind_of(x.dtype)
-    marker = jnp.iinfo(x.dtype).min if kind == "i" else False if kind == "b" else np.nan
-    return jnp.where(is_whole, x, jnp.asarray(marker, x.dtype))
-
-
 @op("StridedSlice", moves_data=True, limits=f"{PADDED_UNDER_JIT} {_CROSSING}")
 def strided_slice(
     x: Array, begin: Bounds, end: Bounds, strides: Static, *,
@@ -67,11 +55,7 @@ def strided_slice(
 ) -> Array:  # fmt: skip
     masks = Masks(begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
     part = select(x.shape, begin, end, strides, masks)
-    return _spoiled_unless(part.is_whole, windows.read(x, part.spans).reshape(part.shape))
-
-
-def _written(x: Array, part: Selection, value: Array) -> Array:
-    return _spoiled_unless(part.is_whole, windows.write(x, part.spans, value))
+    return windows.read(x, part.spans).reshape(part.shape)
 
 
 @op("StridedSliceGrad", limits=_TRACED_BOUNDS)
@@ -83,7 +67,7 @@ def strided_slice_grad(
     zeros = jnp.zeros(as_shape(shape), dy.dtype)
     part = select(zeros.shape, begin, end, strides, masks)
     expect(dy.shape == tuple(part.shape), f"The gradient has shape {dy.shape}, not {part.shape}.")
-    return _written(zeros, part, dy)
+    return windows.write(zeros, part.spans, dy)
 
 
 def _broadcast(value: Array, shape: Dims) -> Array:
@@ -100,7 +84,9 @@ def strided_slice_update(
 ) -> Array:  # fmt: skip
     masks = Masks(begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
     part = select(x.shape, begin, end, strides, masks)
-    return x if 0 in part.shape else _written(x, part, _broadcast(value, tuple(part.shape)))
+    return (
+        x if 0 in part.shape else windows.write(x, part.spans, _broadcast(value, tuple(part.shape)))
+    )
 
 
 def _assigning(returns_handle: bool) -> Any:

@@ -34,8 +34,6 @@ class Selection:
 
     spans: list[Span] = dataclasses.field(default_factory=list)
     shape: list[Any] = dataclasses.field(default_factory=list)
-    # False where traced bounds cross an edge, so that TensorFlow's slice would be shorter.
-    is_whole: Any = True
 
     def add(self, span: Span) -> None:
         self.spans.append(span)
@@ -91,8 +89,8 @@ def _known_range(begin: Any, end: Any, stride: int, dim: Any) -> Span:
     return _span(first, last - first if stride > 0 else first - last, stride)
 
 
-def _traced_range(begin: Any, end: Any, gap: Any, stride: int, dim: Any) -> tuple[Span, Any]:
-    """A range of known length at a traced place, and whether TensorFlow's has that length."""
+def _traced_range(begin: Any, end: Any, gap: Any, stride: int, dim: Any) -> Span:
+    """A range of known length at a traced place."""
     if begin is None or end is None or not elements.is_number(gap):
         raise DynamicShapeError(
             "The length of this slice depends on traced values. Pass its bounds as Python or"
@@ -102,8 +100,13 @@ def _traced_range(begin: Any, end: Any, gap: Any, stride: int, dim: Any) -> tupl
     first, last = (jnp.clip(_from_front(bound, dim), low, dim + low) for bound in (begin, end))
     span = _span(first, jax.core.min_dim(sign * gap, dim), stride)
     is_whole = jnp.maximum(0, (sign * (last - first) + abs(stride) - 1) // abs(stride)) == span.size
-    require(is_whole, "A slice with traced bounds crosses an edge, which changes its length.")
-    return span, is_whole
+    require(
+        is_whole,
+        "A slice with traced bounds crosses an edge, which changes its length. Call the function"
+        " outside `jit`.",
+        DynamicShapeError,
+    )
+    return span
 
 
 def select(shape: Dims, begin: Any, end: Any, strides: np.ndarray, masks: Masks) -> Selection:
@@ -140,8 +143,7 @@ def select(shape: Dims, begin: Any, end: Any, strides: np.ndarray, masks: Masks)
         last = None if masks.end >> i & 1 else ends[i]
         if _is_traced(first) or _is_traced(last):
             gap = elements.subtract(elements_of(end).item(i), elements_of(begin).item(i))
-            span, is_whole = _traced_range(first, last, gap, stride, shape[axis])
-            selection.is_whole &= is_whole
+            span = _traced_range(first, last, gap, stride, shape[axis])
         else:
             span = _known_range(first, last, stride, shape[axis])
         selection.add(span)

@@ -16,8 +16,7 @@ from tf2jax._ops.sparse.moving import KNOWN_STRUCTURE, check_sparse, in_order
 from tf2jax._ops.strings.common import scalar
 from tf2jax._runtime.checks import require
 from tf2jax._runtime.registry import Array, Static, Value, op
-from tf2jax._runtime.values import known
-from tf2jax._runtime.wide import as_array
+from tf2jax._runtime.values import known, to_device
 from tf2jax.errors import DynamicShapeError
 
 
@@ -95,7 +94,7 @@ def add(
     for indices in (a_indices, b_indices):
         expect(np.array_equal(_groups(indices)[0], indices), "The indices are not in order.")
     places, groups = _groups(np.concatenate([a_indices, b_indices]))
-    sums = jax.ops.segment_sum(jnp.concatenate([as_array(a), as_array(b)]), groups, len(places))
+    sums = jax.ops.segment_sum(jnp.concatenate([to_device(a), to_device(b)]), groups, len(places))
     if scalar(threshold, "thresh") <= 0:
         return [places, sums, a_shape]
     if (elements := known(sums)) is None:

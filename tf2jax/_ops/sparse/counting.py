@@ -6,7 +6,7 @@ import numpy as np
 
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.strings.common import positions
-from tf2jax._runtime.registry import Static, TfDType, host_op
+from tf2jax._runtime.registry import Static, host_op
 
 
 def _counted(
@@ -31,7 +31,7 @@ def _counted(
 @host_op("DenseCountSparseOutput")
 def of_dense(
     values: Static, weights: Static, *,
-    binary_output: bool, minlength: int, maxlength: int, output_type: TfDType,
+    binary_output: bool, minlength: int, maxlength: int, output_type: np.dtype,
 ) -> list[np.ndarray]:  # fmt: skip
     expect(values.ndim in (1, 2), "The values must have one or two axes.")
     rows = np.arange(values.size) // max(values.shape[-1], 1)
@@ -44,7 +44,7 @@ def of_dense(
 @host_op("SparseCountSparseOutput")
 def of_sparse(
     indices: Static, values: Static, shape: Static, weights: Static, *,
-    binary_output: bool, minlength: int, maxlength: int, output_type: TfDType,
+    binary_output: bool, minlength: int, maxlength: int, output_type: np.dtype,
 ) -> list[np.ndarray]:  # fmt: skip
     expect(shape.shape in ((1,), (2,)), "The tensor must have one or two axes.")
     expect(bool(((indices >= 0) & (indices < shape)).all()), f"An index is outside of {shape}.")
@@ -57,7 +57,7 @@ def of_sparse(
 @host_op("RaggedCountSparseOutput")
 def of_ragged(
     splits: Static, values: Static, weights: Static, *,
-    binary_output: bool, minlength: int, maxlength: int, output_type: TfDType,
+    binary_output: bool, minlength: int, maxlength: int, output_type: np.dtype,
 ) -> list[np.ndarray]:  # fmt: skip
     is_sound = len(splits) > 1 and splits[0] == 0 and splits[-1] == values.size
     expect(bool(is_sound), "The row splits do not fit the values.")

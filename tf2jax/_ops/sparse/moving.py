@@ -11,7 +11,7 @@ import numpy as np
 from tf2jax._formats.dtypes import STRING
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._runtime import host
-from tf2jax._runtime.wide import as_array, rearranged
+from tf2jax._runtime.values import to_device
 
 KNOWN_STRUCTURE = "Under `jit`, the indices or row splits must be known at trace time."
 
@@ -22,14 +22,14 @@ def take(parts: Sequence[Any], rows: np.ndarray) -> Any:
         return host.now_or_later(lambda arrays: [np.concatenate(arrays)[rows]], parts)[0]
     if all(isinstance(part, np.ndarray) for part in parts):
         return np.concatenate(parts)[rows]
-    return rearranged(lambda *arrays: jnp.concatenate(arrays)[rows], *parts)
+    return jnp.concatenate(list(map(to_device, parts)))[rows]
 
 
 def as_row(value: Any, shape: Sequence[int]) -> Any:
     """A default value, as one more row of this shape."""
     if isinstance(value, np.ndarray):
         return np.broadcast_to(value, (1, *shape))
-    return jnp.broadcast_to(as_array(value), (1, *shape))
+    return jnp.broadcast_to(to_device(value), (1, *shape))
 
 
 def check_sparse(indices: np.ndarray, values: Any, shape: np.ndarray) -> None:

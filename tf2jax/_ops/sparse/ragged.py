@@ -11,7 +11,7 @@ from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.sparse.moving import KNOWN_STRUCTURE, as_row, take
 from tf2jax._ops.strings.common import positions, splits_of
 from tf2jax._runtime.registry import Static, Value, op
-from tf2jax._runtime.wide import as_array
+from tf2jax._runtime.values import to_device
 
 
 def _lengths(nested_splits: Sequence[np.ndarray], count: int) -> list[np.ndarray]:
@@ -73,7 +73,7 @@ def to_sparse(nested_splits: list[Static], values: Value) -> list[Any]:
     if inner:
         within = np.indices(inner).reshape(len(inner), -1).T
         indices = np.hstack([indices.repeat(len(within), 0), np.tile(within, (len(indices), 1))])
-        values = (values if isinstance(values, np.ndarray) else as_array(values)).ravel()
+        values = (values if isinstance(values, np.ndarray) else to_device(values)).ravel()
     return [indices, values, np.array([*bounds, *inner], np.int64)]
 
 

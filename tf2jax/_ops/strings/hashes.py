@@ -12,7 +12,7 @@ from tf2jax._formats.dtypes import STRING
 from tf2jax._formats.tensors import little_endian_bytes
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.strings.common import each, library, scalar, vector
-from tf2jax._runtime.registry import Static, TfDType, host_op
+from tf2jax._runtime.registry import Static, host_op
 
 Hash = Callable[[bytes], int]
 MASK = 2**64 - 1
@@ -76,7 +76,7 @@ def strong_bucket(x: Static, *, num_buckets: int, key: tuple[int, ...]) -> np.nd
 
 
 @host_op("Fingerprint", fixed_shapes=True)
-def fingerprint(data: Static, method: Static, *, T: TfDType) -> np.ndarray:
+def fingerprint(data: Static, method: Static, *, T: np.dtype) -> np.ndarray:
     expect(scalar(method, "method") == b"farmhash64", "The only method is 'farmhash64'.")
     expect(data.ndim > 0, "The data must have a batch axis.")
     function, rows = farm_hash(), data.reshape(len(data), math.prod(data.shape[1:]))

@@ -13,7 +13,7 @@ from tf2jax._formats.dtypes import STRING, dtype_name
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.strings.common import each, scalar
 from tf2jax._runtime.precision import kind_of
-from tf2jax._runtime.registry import Forwarded, Static, TfDType, host_op, op
+from tf2jax._runtime.registry import Forwarded, Static, host_op, op
 from tf2jax.errors import InvalidArgumentError
 
 _INTEGER = re.compile(rb"\s*[-+]?[0-9]+\s*")
@@ -35,7 +35,7 @@ def parse_number(text: bytes, dtype: np.dtype) -> Any:
 
 
 @host_op("StringToNumber", fixed_shapes=True)
-def to_number(x: Static, *, out_type: TfDType) -> np.ndarray:
+def to_number(x: Static, *, out_type: np.dtype) -> np.ndarray:
     return each(lambda text: parse_number(text, out_type), x, dtype=out_type)
 
 
@@ -122,14 +122,14 @@ def _numbers(x: np.ndarray, size: int, dtype: np.dtype, is_little: bool) -> np.n
 
 
 @host_op("DecodeRaw")
-def decode_raw(x: Static, *, out_type: TfDType, little_endian: bool) -> np.ndarray:
+def decode_raw(x: Static, *, out_type: np.dtype, little_endian: bool) -> np.ndarray:
     sizes = set(map(len, x.flat)) or {0}
     expect(len(sizes) == 1, f"The strings must have one length, and have {sorted(sizes)[:5]}.")
     return _numbers(x, sizes.pop(), out_type, little_endian)
 
 
 @host_op("DecodePaddedRaw")
-def decode_padded(x: Static, size: Static, *, out_type: TfDType, little_endian: bool) -> Any:
+def decode_padded(x: Static, size: Static, *, out_type: np.dtype, little_endian: bool) -> Any:
     expect(scalar(size, "fixed_length") > 0, "fixed_length must be positive.")
     return _numbers(x, size.item(), out_type, little_endian)
 

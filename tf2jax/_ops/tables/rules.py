@@ -15,11 +15,10 @@ from tf2jax._runtime import host
 from tf2jax._runtime.checks import require
 from tf2jax._runtime.evaluator import Context
 from tf2jax._runtime.padded_calls import PaddedCall, takes_padded
-from tf2jax._runtime.registry import Forwarded, Static, TfDType, Value, op
+from tf2jax._runtime.registry import Forwarded, Static, Value, op
 from tf2jax._runtime.resources import Resource
 from tf2jax._runtime.tables import TableHandle, frozen
-from tf2jax._runtime.values import known, to_static
-from tf2jax._runtime.wide import as_array
+from tf2jax._runtime.values import known, to_device, to_static
 from tf2jax.errors import InvalidArgumentError, UnsupportedError
 
 _SHARING = ["container", "shared_name", "use_node_name_sharing"]
@@ -41,20 +40,20 @@ def _new_table(
 
 @op("HashTable", "HashTableV2", ignore=_SHARING)
 @op("AnonymousHashTable")
-def hash_table(ctx: Context, *, key_dtype: TfDType, value_dtype: TfDType) -> Resource:
+def hash_table(ctx: Context, *, key_dtype: np.dtype, value_dtype: np.dtype) -> Resource:
     return _new_table(ctx, key_dtype, value_dtype, (), is_static=True)
 
 
 @op("MutableHashTable", "MutableHashTableV2", ignore=_SHARING)
 @op("AnonymousMutableHashTable")
-def mutable_table(ctx: Context, *, key_dtype: TfDType, value_dtype: TfDType) -> Resource:
+def mutable_table(ctx: Context, *, key_dtype: np.dtype, value_dtype: np.dtype) -> Resource:
     return _new_table(ctx, key_dtype, value_dtype, ())
 
 
 @op("MutableHashTableOfTensors", "MutableHashTableOfTensorsV2", ignore=_SHARING)
 @op("AnonymousMutableHashTableOfTensors")
 def table_of_tensors(
-    ctx: Context, *, key_dtype: TfDType, value_dtype: TfDType, value_shape: Shape
+    ctx: Context, *, key_dtype: np.dtype, value_dtype: np.dtype, value_shape: Shape
 ) -> Resource:
     return _new_table(ctx, key_dtype, value_dtype, value_shape)
 
@@ -66,7 +65,7 @@ def table_of_tensors(
     limits="Keys are scalars. An export holds the entries, without the empty buckets.",
 )
 def dense_table(
-    ctx: Context, *reserved: Static, key_dtype: TfDType, value_dtype: TfDType, value_shape: Shape
+    ctx: Context, *reserved: Static, key_dtype: np.dtype, value_dtype: np.dtype, value_shape: Shape
 ) -> Resource:
     if any(key.shape != () for key in reserved):
         raise UnsupportedError("A table whose keys are vectors is not supported.")
@@ -93,7 +92,7 @@ def _check_keys(table: TableHandle, keys: Any) -> None:
     )
     elements = known(keys)
     for key in table.reserved if not isinstance(keys, host.Pending) else ():
-        is_free = (as_array(keys) if elements is None else elements) != np.array(key, keys.dtype)
+        is_free = (to_device(keys) if elements is None else elements) != np.array(key, keys.dtype)
         require(is_free, "The empty and the deleted key cannot be used.")
 
 
@@ -181,12 +180,12 @@ def find(ctx: Context, handle: Forwarded, wanted: Value, default: Value) -> Any:
     is_traced = any(known(x) is None for x in (keys, values, wanted, default))
     if is_traced and STRING not in (keys.dtype, values.dtype):
         rows = search.rows_on_device(
-            keys if isinstance(keys, np.ndarray) else as_array(keys), as_array(wanted)
+            keys if isinstance(keys, np.ndarray) else to_device(keys), to_device(wanted)
         )
         if not values.shape[0]:
-            return jnp.broadcast_to(as_array(default), shapes[1])
+            return jnp.broadcast_to(to_device(default), shapes[1])
         is_found = (rows >= 0).reshape(*rows.shape, *[1] * len(shapes[0]))
-        return jnp.where(is_found, as_array(values)[rows], as_array(default))
+        return jnp.where(is_found, to_device(values)[rows], to_device(default))
     inputs = [keys, values, wanted, default]
     return host.now_or_later(lambda arrays: [_found_on_host(*arrays)], inputs)
 

@@ -10,7 +10,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tf2jax._runtime.precision import canonical
 from tf2jax._runtime.tables import frozen
 from tf2jax._runtime.values import to_device
 
@@ -35,16 +34,13 @@ def rows_on_host(keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
 
 
 def _sorted(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A key beyond JAX's integers cannot be asked for, so it is left out."""
-    narrow = keys.astype(canonical(keys.dtype))
-    rows = np.flatnonzero(narrow == keys)
-    rows = rows[np.argsort(narrow[rows])]
-    return frozen(narrow[rows]), frozen(rows.astype(np.int32))
+    rows = np.argsort(keys)
+    return frozen(keys[rows]), frozen(rows.astype(np.int32))
 
 
 def rows_on_device(keys: Any, wanted: jax.Array) -> jax.Array:
     if isinstance(keys, np.ndarray):
-        ordered, rows = map(to_device, _kept(keys, canonical(keys.dtype), lambda: _sorted(keys)))
+        ordered, rows = map(to_device, _kept(keys, sorted, lambda: _sorted(keys)))
     else:
         rows = jnp.argsort(keys)
         ordered = keys[rows]

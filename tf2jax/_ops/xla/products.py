@@ -16,7 +16,7 @@ from tf2jax._stablehlo.semantics.reductions import Window
 _CONVERGED = "It runs until it converges, and a vector may have another sign than TensorFlow's."
 
 
-@op("XlaDot", "XlaDotV2", may_overflow=True)
+@op("XlaDot", "XlaDotV2")
 def dot(
     a: Array,
     b: Array,
@@ -30,7 +30,7 @@ def dot(
     return products.dot(a, b, numbers, messages.precision(precision_config), dtype)
 
 
-@op("XlaConv", "XlaConvV2", may_overflow=True)
+@op("XlaConv", "XlaConvV2")
 def convolve(
     x: Array,
     kernel: Array,

@@ -11,8 +11,8 @@ from jax import lax
 
 from tf2jax._ops.arrays.arguments import Dims, as_shape, expect
 from tf2jax._ops.random import streams, words
-from tf2jax._runtime.registry import Static, TfDType, Value, op
-from tf2jax._runtime.values import from_words
+from tf2jax._runtime.precision import from_words
+from tf2jax._runtime.registry import Static, Value, op
 from tf2jax._stablehlo.semantics import random_bits
 
 _ALGORITHMS = {
@@ -36,7 +36,7 @@ def _with_long_counter(state: Any, shape: Dims, dtype: np.dtype) -> tuple[Any, A
 
 
 @op("XlaRngBitGenerator")
-def generate(algorithm: Static, state: Value, shape: Static, *, dtype: TfDType) -> tuple[Any, Any]:
+def generate(algorithm: Static, state: Value, shape: Static, *, dtype: np.dtype) -> tuple[Any, Any]:
     expect(algorithm.item() in _ALGORITHMS, f"There is no random algorithm {algorithm}.")
     if state.shape == (3,) and algorithm != streams.THREEFRY:
         return _with_long_counter(state, as_shape(shape), dtype)

@@ -8,15 +8,17 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jax.extend.core import jaxpr_as_fun
 
 from tf2jax._graph.ir import Function
 from tf2jax._runtime import checks, forms, varying
 from tf2jax._runtime.evaluator import Context
+from tf2jax._runtime.failures import Failure
 from tf2jax._runtime.forms import Fixed, Form
 from tf2jax._runtime.resources import Resource
 from tf2jax._runtime.values import ABSENT, Unavailable, known
-from tf2jax.errors import DynamicShapeError
+from tf2jax.errors import DynamicShapeError, InvalidArgumentError
 
 # A result's position, or a resource that the function writes.
 Slot = int | Resource
@@ -26,6 +28,8 @@ Slot = int | Resource
 class _Branch:
     jaxpr: Any
     forms: dict[Slot, Form]
+    # What it raises whenever it is taken, if anything.
+    errors: list[Exception]
 
     def run(self) -> dict[Slot, Any]:
         results = forms.unpack_all(list(self.forms.values()), jaxpr_as_fun(self.jaxpr)())
@@ -41,16 +45,25 @@ def _describe(value: Any) -> Form:
 
 def _trace(ctx: Context, function: Function, args: Sequence[Any]) -> _Branch:
     described: dict[Slot, Form] = {}
+    errors: list[Exception] = []
 
     def packed() -> list[jax.Array]:
         layer = ctx.layered()
-        with checks.speculating():
-            results: dict[Any, Any] = dict(enumerate(layer.call(function, args)))
+        try:
+            with checks.speculating():
+                results: dict[Any, Any] = dict(enumerate(layer.call(function, args)))
+        except InvalidArgumentError as error:
+            # TensorFlow raises this only if it takes the branch.
+            if ctx.status is None:
+                raise
+            errors.append(error)
+            layer, results = ctx.layered(), dict.fromkeys(range(len(function.results)), ABSENT)
+            layer.record_check(False, Failure.of(error))
         results |= layer.state.written
         described.update((slot, _describe(value)) for slot, value in results.items())
         return forms.pack_all(list(described.values()), list(results.values()))
 
-    return _Branch(jax.make_jaxpr(packed)(), described)
+    return _Branch(jax.make_jaxpr(packed)(), described, errors)
 
 
 def _joined(ctx: Context, options: Sequence[Form]) -> Form:
@@ -75,7 +88,13 @@ def switch(
     """The results of `functions[index]`, where `index` is in range."""
     if (chosen := known(index)) is not None:
         return ctx.call(functions[int(chosen)], args)
-    branches = [_trace(ctx, function, args) for function in functions]
+    index = jnp.minimum(index, len(functions) - 1)
+    branches = [
+        _trace(ctx.if_chosen(index, number), function, args)
+        for number, function in enumerate(functions)
+    ]
+    if all(branch.errors for branch in branches):
+        raise branches[-1].errors[0]
     slots = list(dict.fromkeys(slot for branch in branches for slot in branch.forms))
     before: dict[Any, Any] = {
         slot: ctx.state.find(slot, ABSENT) for slot in slots if isinstance(slot, Resource)

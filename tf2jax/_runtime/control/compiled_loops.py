@@ -15,13 +15,13 @@ from jax import lax
 
 from tf2jax._config import get_config
 from tf2jax._runtime import derivatives, forms, varying
-from tf2jax._runtime.checks import require
 from tf2jax._runtime.control import steps
 from tf2jax._runtime.control.counting import Counting, is_small
-from tf2jax._runtime.control.scans import Scan
+from tf2jax._runtime.control.scans import Body, Scan
 from tf2jax._runtime.control.steps import GOES_ON, Loop, Slot, Values
 from tf2jax._runtime.derivatives import Arrays
 from tf2jax._runtime.evaluator import Context
+from tf2jax._runtime.failures import PASSED, Failure, new_status
 from tf2jax._runtime.host_jaxprs import HostValue
 from tf2jax._runtime.jax_internals import as_function
 from tf2jax._runtime.lists import ListForm
@@ -38,23 +38,18 @@ _SET_A_BOUND = (
 _MAX_FOLLOWED_STEPS = 64
 
 
-def _nan_if(condition: jax.Array, arrays: Sequence[Any]) -> Arrays:
-    factor = jnp.where(condition, np.nan, 1.0)
-    return [
-        x * factor.astype(x.dtype) if x is not None and derivatives.is_inexact(x) else x
-        for x in arrays
-    ]
-
-
 class CompiledLoop:
     def __init__(self, ctx: Context, loop: Loop, values: Values) -> None:
-        self._ctx, self._loop, self._values = ctx, loop, values
-        self._step = steps.trace(ctx, loop, values)
+        # The steps have a status of their own, which starts as zero and can be shown to stay so.
+        self._outer, status = ctx, ctx.status and ctx.status.apart(ctx.state.depth)
+        self._ctx, self._loop, self._values = dataclasses.replace(ctx, status=status), loop, values
+        self._step = steps.trace(self._ctx, loop, values)
+        self._status_leaf = None if status is None else self._step.first_leaf(status)
         self._first = self._first_leaves()
         avals = self._step.jaxpr.in_avals
         on_host = [
-            known(x) if is_host(x) and is_small(a) else None
-            for x, a in zip(self._first, avals, strict=True)
+            known(x) if is_host(x) and is_small(aval) and leaf != self._status_leaf else None
+            for leaf, (x, aval) in enumerate(zip(self._first, avals, strict=True))
         ]
         self._counting = Counting(self._step.jaxpr, on_host)
         self.count = self._counting.count()
@@ -66,6 +61,15 @@ class CompiledLoop:
             # Unrolled, a slice up to the counter has its exact shape.
             raise DynamicShapeError("A value's size changes from step to step")
         self._limit = self.count.steps if self.count else get_config("max_loop_iterations")
+
+    def _body(self) -> Body:
+        """The step, without its checks if they cannot fail, as on a list's index at a counter."""
+        closed, leaf = self._step.jaxpr, self._status_leaf
+        results = list(closed.outvars)
+        limit = self.count.steps if self.count else None
+        if leaf is not None and self._counting.stays_zero(closed, leaf, limit):
+            results[leaf] = closed.invars[leaf]
+        return Body(closed.constvars, closed.invars, closed.eqns, results, closed.debug_info)
 
     def _initial_values(self) -> list[Any]:
         return [steps.initial_value(self._ctx, self._values, slot) for slot in self._step.forms]
@@ -116,39 +120,49 @@ class CompiledLoop:
         after = [varying.axes_of(aval) for aval in self._step.jaxpr.out_avals]
         return [axes | after[0] for axes in after]
 
-    def _while_loop(self) -> derivatives.ArrayFunction:
-        jaxpr = self._step.jaxpr.jaxpr
+    def _while_loop(self, jaxpr: Body) -> derivatives.ArrayFunction:
         step = as_function(jaxpr, [*jaxpr.constvars, *jaxpr.invars], jaxpr.eqns, jaxpr.outvars)
-        count = len(jaxpr.constvars)
+        count, leaf = len(jaxpr.constvars), self._status_leaf if self.count is None else None
+
+        def goes_on(leaves: Arrays) -> jax.Array:
+            # After a failed check the values mean nothing, and might never end the loop.
+            return leaves[0] if leaf is None else leaves[0] & (leaves[leaf] == PASSED)
 
         def run(*args: jax.Array) -> Arrays:
             def body(leaves: Arrays) -> Arrays:
                 return list(map(jnp.asarray, step(*args[:count], *leaves)))
 
-            loop = functools.partial(lax.while_loop, lambda leaves: leaves[0], body)
+            loop = functools.partial(lax.while_loop, goes_on, body)
             return compiled_once(loop, list(args[count:]))
 
         return run
 
-    def _scan(self, *, is_masked: bool) -> derivatives.ArrayFunction:
+    def _scan(self, body: Body, *, is_masked: bool) -> derivatives.ArrayFunction:
         known = self._counting.in_any_step(self._step.jaxpr, self._limit)
-        return Scan(self._step.jaxpr.jaxpr, known, self._limit, is_masked=is_masked).run
+        return Scan(body, known, self._limit, is_masked=is_masked).run
 
-    def _bounded(self) -> derivatives.ArrayFunction:
+    def _too_many_steps(self) -> Failure:
+        message = f"The loop takes more than max_loop_iterations={self._limit} steps."
+        return Failure(f"{message} Raise that option.", DynamicShapeError)
+
+    def _bounded(self, body: Body) -> derivatives.ArrayFunction:
         """Stops early, unless it is differentiated."""
-        masked, while_loop = self._scan(is_masked=True), self._while_loop()
-        is_proven = self.count is not None
+        masked, while_loop = self._scan(body, is_masked=True), self._while_loop(body)
+        is_proven, failure = self.count is not None, self._too_many_steps()
+        failure.places, status = self._ctx.places(), new_status()
 
         # JAX cannot transpose a `cond` that was batched after it was linearised, as
         # `grad(vmap(...))` would have it. A gradient of its own is batched after both.
         def gradient(args: Sequence[jax.Array], cotangents: Arrays) -> list[Any]:
             leaves, pulled = derivatives.pull_back(masked, args, cotangents)
-            # If the user's bound is too low, the values are still right, and the gradient is NaN.
-            return pulled if is_proven else _nan_if(leaves[0], pulled)
+            if is_proven or status is None:
+                return pulled
+            # If the user's bound is too low, the values are still right, but not the gradient.
+            return status.guarded(pulled, status.of_check(~leaves[0], failure))
 
         return derivatives.with_gradient(while_loop, gradient, masked if is_proven else None)
 
-    def _unbounded(self) -> derivatives.ArrayFunction:
+    def _unbounded(self, body: Body) -> derivatives.ArrayFunction:
         message = (
             f"The loop at {self._ctx.node} has no known bound on its number of steps, so it cannot"
             f" be differentiated in reverse mode. {_SET_A_BOUND}"
@@ -157,7 +171,7 @@ class CompiledLoop:
         def refuse(*_: Any) -> Arrays:
             raise GradientError(message)
 
-        return derivatives.with_gradient(self._while_loop(), refuse)
+        return derivatives.with_gradient(self._while_loop(body), refuse)
 
     def _static_where_known(self, leaves: Arrays, steps_taken: Any) -> list[Any]:
         may_simulate = isinstance(steps_taken, int) and (
@@ -171,21 +185,28 @@ class CompiledLoop:
             for leaf, final, first in zip(leaves, finals, self._first, strict=True)
         ]
 
-    def run(self) -> Values:
-        """The values after the last step, resources included."""
+    def _running(self) -> tuple[Arrays, dict[Slot, Any]]:
         bounds = self._make_room() if self._step.growth else {}
         first = forms.pack_all(list(self._step.forms.values()), self._initial_values())
+        if self.count is None:
+            # Where TensorFlow would not get here, the loop might never end.
+            first[0] &= self._outer.is_taken() & (self._outer.read_status() == PASSED)
         if varying.is_tracked():
             first = varying.settled(list(first), self._retrace_like)
-        args = [*map(jnp.asarray, self._step.jaxpr.consts), *first]
+        args, body = [*map(jnp.asarray, self._step.jaxpr.consts), *first], self._body()
         if self.count and self.count.is_exact:
-            leaves = self._static_where_known(self._scan(is_masked=False)(*args), self._limit)
+            leaves = self._static_where_known(self._scan(body, is_masked=False)(*args), self._limit)
         else:
-            leaves = (self._unbounded() if self._limit is None else self._bounded())(*args)
+            leaves = (self._unbounded if self._limit is None else self._bounded)(body)(*args)
+        if (leaf := self._status_leaf) is not None and body.outvars[leaf] is not body.invars[leaf]:
+            self._outer.record_status(leaves[leaf])
+        return leaves, bounds
+
+    def run(self) -> Values:
+        """The values after the last step, resources included."""
+        leaves, bounds = self._running()
         if bounds and self.count is None:
-            is_over = leaves[1] > self._limit
-            require(~is_over, f"The loop takes more than max_loop_iterations={self._limit} steps.")
-            leaves = _nan_if(is_over, leaves)
+            self._outer.record_check(leaves[1] <= self._limit, self._too_many_steps())
         final = dict(self._step.forms)
         for slot, form in final.items():
             if isinstance(form, ListForm):
@@ -196,4 +217,5 @@ class CompiledLoop:
                     form, bound=bounds.get(slot, form.bound), is_carried=was_carried
                 )
         values = dict(zip(final, forms.unpack_all(list(final.values()), leaves), strict=True))
+        values.pop(self._ctx.status, None)  # type: ignore[arg-type]
         return values | {GOES_ON: np.asarray(False)}

@@ -94,6 +94,13 @@ class Counting:
         leaves = self._at(self.counters, Linear(Step(steps), 1, 0))
         return host_jaxprs.bind(closed, leaves).run(closed.jaxpr.eqns)
 
+    def stays_zero(self, closed: Any, leaf: int, steps: Any) -> bool:
+        """Whether none of so many steps of a jaxpr with these leaves changes one that is zero."""
+        leaves = self._at(self.counters, Linear(Step(steps), 1, 0))
+        leaves[leaf], result = np.zeros((), np.int32), closed.outvars[leaf]
+        after = host_jaxprs.bind(closed, leaves).run(needed_equations(closed.eqns, [result]))
+        return (status := after[result]) is not None and status.item() == 0
+
     def history(self) -> Iterator[list[HostValue]]:
         """The leaves before the first step and after each one."""
         leaves = self._first

@@ -8,14 +8,14 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import jax
-import numpy as np
 
 from tf2jax._runtime.control.compiled_loops import CompiledLoop
 from tf2jax._runtime.control.steps import GOES_ON, Loop, Values
 from tf2jax._runtime.evaluator import Context, watcher
+from tf2jax._runtime.failures import PASSED, Failure, Status
 from tf2jax._runtime.resources import Resource
 from tf2jax._runtime.values import is_staging, is_traced, known
-from tf2jax.errors import DynamicShapeError
+from tf2jax.errors import DynamicShapeError, InvalidArgumentError
 
 # Outside `jit`, about this many steps in Python take as long as compiling the loop.
 _STEPS_WORTH_A_COMPILATION = 32
@@ -46,15 +46,19 @@ def _compiled_if_sound(
     ctx: Context, loop: Loop, values: Values, is_transformed: bool
 ) -> Values | None:
     """Outside `jit`: None if stepping in Python would do more, such as raise where TF does."""
-    passed = Resource("checks", depth=ctx.state.depth, initial=np.asarray(True))
-    watched = dataclasses.replace(ctx, checks_passed=passed)
+    status = (ctx.status or Status()).apart(ctx.state.depth)
+    watched = dataclasses.replace(ctx, status=status)
     compiled = CompiledLoop(watched, loop, values)
     can_step = known(values[GOES_ON]) is not None
     if can_step and is_transformed and compiled.count is None:
         return None
     results = compiled.run()
-    outcome = known(results.pop(passed, watched.read(passed)))
-    return None if can_step and outcome is not None and not outcome else results
+    outcome = ctx.state.written.pop(status, PASSED)
+    if known(outcome) is None or not can_step:
+        ctx.record_status(outcome)
+    elif outcome:
+        return None
+    return results
 
 
 def _outside_jit(ctx: Context, loop: Loop, values: Values) -> Values:
@@ -79,6 +83,12 @@ def _outside_jit(ctx: Context, loop: Loop, values: Values) -> Values:
 def _under_tracing(ctx: Context, loop: Loop, values: Values) -> Values:
     try:
         return _keep(ctx, CompiledLoop(ctx, loop, values).run())
+    except InvalidArgumentError as error:
+        if known(values[GOES_ON]) is not None or ctx.status is None:
+            raise
+        # TensorFlow raises this only if it enters the loop.
+        ctx.record_check(~values[GOES_ON], Failure.of(error))
+        return values
     except DynamicShapeError as error:
         values = _step_in_python(ctx, loop, values, range(_MAX_UNROLLED_STEPS))
         if _has_ended(values):

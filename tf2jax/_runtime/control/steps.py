@@ -132,7 +132,7 @@ def trace_on(
 
     def step(*leaves: jax.Array) -> list[jax.Array]:
         before = dict(zip(given, forms.unpack_all(list(given.values()), leaves), strict=True))
-        layer = ctx.layered()
+        layer = ctx.layered().if_chosen(before[GOES_ON], True)
         layer.state.written.update(
             (s, v) for s, v in before.items() if isinstance(s, Resource) and v is not ABSENT
         )
@@ -157,6 +157,8 @@ def trace(ctx: Context, loop: Loop, values: Values) -> TracedStep:
     """Start by taking every value to be invariant, and loosen what the step changes."""
     given: Forms = {slot: Fixed(value) for slot, value in values.items()}
     given |= {GOES_ON: Dense((), np.dtype(bool)), STEP: Dense((), np.dtype(jnp.int32))}
+    if ctx.status is not None:
+        given[ctx.status] = Dense((), np.dtype(jnp.int32))
     passes = 0
     while passes <= len(given) + _SPARE_PASSES:
         traced, needed = trace_on(ctx, loop, given)

@@ -12,7 +12,7 @@ from jax import lax
 
 from tf2jax._runtime.registry import Array, elementwise, op
 from tf2jax._stablehlo.records import Fields
-from tf2jax._stablehlo.rules.elementwise import OVERFLOWING, PLAIN, compare
+from tf2jax._stablehlo.rules.elementwise import PLAIN, compare
 from tf2jax._stablehlo.semantics import products
 
 _SAME_IN_LAX = (
@@ -32,7 +32,7 @@ _BROADCASTING = (
 )
 
 elementwise(**{f"chlo.{name}": function for name, function in _FUNCTIONS.items()})
-elementwise(may_overflow=True, **{"chlo.mulhi": lax.mulhi})
+elementwise(**{"chlo.mulhi": lax.mulhi})
 for _name in ("erf", "tan"):
     elementwise(**{f"custom_call.mhlo.{_name}": _FUNCTIONS[_name]})
 for _platform in ("cpu", "cu", "hip"):
@@ -56,9 +56,7 @@ def _broadcasting(
 
 
 for _name in _BROADCASTING:
-    op(f"chlo.broadcast_{_name}", may_overflow=_name in OVERFLOWING)(
-        functools.partial(_broadcasting, (PLAIN | OVERFLOWING | _FUNCTIONS)[_name])
-    )
+    op(f"chlo.broadcast_{_name}")(functools.partial(_broadcasting, (PLAIN | _FUNCTIONS)[_name]))
 
 
 @op("chlo.broadcast_compare")

@@ -15,8 +15,7 @@ from jax import lax
 from tf2jax._graph.ir import Function
 from tf2jax._runtime.evaluator import Context
 from tf2jax._runtime.registry import Array, Value, op
-from tf2jax._runtime.values import is_host
-from tf2jax._runtime.wide import as_array
+from tf2jax._runtime.values import is_host, to_device
 from tf2jax._stablehlo.records import Type
 from tf2jax._stablehlo.rewriting.shardings import CONSTRAIN, PER_DEVICE
 from tf2jax._stablehlo.rules.regions import computation, promoted
@@ -65,11 +64,11 @@ def shard_map(
             raise InvalidArgumentError(f"The shape {shape} cannot be split into {tiling.counts}.")
 
     def run(devices: Devices, shards: Sequence[Array]) -> list[Array]:
-        inner = dataclasses.replace(ctx, scope=ctx.scope | {Devices: devices}, checks_passed=None)
+        inner = dataclasses.replace(ctx, scope=ctx.scope | {Devices: devices}, status=None)
         args = dict(enumerate(operands)) | dict(zip(split, shards, strict=True))
-        return [as_array(x) for x in inner.layered().call(body, [*args.values(), *captured])]
+        return [to_device(x) for x in inner.layered().call(body, [*args.values(), *captured])]
 
-    arrays = [as_array(operands[position]) for position in split]
+    arrays = [to_device(operands[position]) for position in split]
     return per_device(run, arrays, [*split.values()], outputs, members, ctx.scope.get(Devices))
 
 

@@ -39,15 +39,6 @@ def _newer(name: str) -> Function:
     return lambda *args, **options: getattr(lax, name)(*args, **options)
 
 
-# For these, a result in 32 bits may differ even where the operands fit.
-OVERFLOWING: dict[str, Function] = {
-    "multiply": _or_on_bools(lax.mul, lax.bitwise_and),
-    "power": _power,
-    "shift_left": lax.shift_left,
-    "shift_right_logical": lax.shift_right_logical,
-    "count_leading_zeros": lax.clz,
-    "popcnt": lax.population_count,
-}
 PLAIN: dict[str, Function] = {
     "abs": lambda x: x if x.dtype.kind == "u" else lax.abs(x),
     "add": _or_on_bools(lax.add, lax.bitwise_or),
@@ -56,6 +47,7 @@ PLAIN: dict[str, Function] = {
     "ceil": lax.ceil,
     "clamp": lax.clamp,
     "complex": lax.complex,
+    "count_leading_zeros": lax.clz,
     "divide": lax.div,
     "floor": lax.floor,
     "fma": _newer("fma"),
@@ -63,15 +55,20 @@ PLAIN: dict[str, Function] = {
     "is_finite": lax.is_finite,
     "maximum": _or_on_bools(lax.max, lax.bitwise_or),
     "minimum": _or_on_bools(lax.min, lax.bitwise_and),
+    "multiply": _or_on_bools(lax.mul, lax.bitwise_and),
     "negate": lax.neg,
     "not": lax.bitwise_not,
     "or": lax.bitwise_or,
+    "popcnt": lax.population_count,
+    "power": _power,
     "real": jnp.real,
     "remainder": lax.rem,
     "round_nearest_afz": lambda x: lax.round(x, lax.RoundingMethod.AWAY_FROM_ZERO),
     "round_nearest_even": lambda x: lax.round(x, lax.RoundingMethod.TO_NEAREST_EVEN),
     "select": lax.select,
+    "shift_left": lax.shift_left,
     "shift_right_arithmetic": lax.shift_right_arithmetic,
+    "shift_right_logical": lax.shift_right_logical,
     "sign": lax.sign,
     "subtract": lax.sub,
     "xor": lax.bitwise_xor,
@@ -101,8 +98,8 @@ def _approximated(function: Function, x: Array, *, result_accuracy: Fields | Non
     return function(x) if is_default else function(x, accuracy=lax.AccuracyMode.HIGHEST)
 
 
-for _name, _function in (PLAIN | OVERFLOWING).items():
-    elementwise(may_overflow=_name in OVERFLOWING, **{f"stablehlo.{_name}": _function})
+for _name, _function in PLAIN.items():
+    elementwise(**{f"stablehlo.{_name}": _function})
 for _name, _function in _APPROXIMATED.items():
     op(f"stablehlo.{_name}")(functools.partial(_approximated, _function))
 

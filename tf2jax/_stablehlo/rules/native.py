@@ -9,7 +9,6 @@ import jax
 import numpy as np
 
 from tf2jax._graph.ir import INTERNAL_PREFIX, Node
-from tf2jax._runtime.precision import canonical
 from tf2jax._runtime.registry import RULES, Array, op
 from tf2jax._stablehlo.records import CUSTOM_CALL, Fields, Type, make_node
 
@@ -50,7 +49,7 @@ def native(*arrays: Array, call: Node, result_types: tuple[Type, ...]) -> Any:
     )
     function = jax.ffi.ffi_call(
         call.op.removeprefix(CUSTOM_CALL),
-        [jax.ShapeDtypeStruct(type_.shape, canonical(type_.dtype)) for type_ in result_types],
+        [jax.ShapeDtypeStruct(type_.shape, type_.dtype) for type_ in result_types],
         has_side_effect=call.attrs.get("call.has_side_effect", False),
         vmap_method="sequential",
         input_layouts=_layouts(call.attrs.get("call.operand_layouts")),

@@ -8,7 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from tf2jax._runtime.precision import canonical
 from tf2jax._runtime.registry import Array, Static, op
 from tf2jax._stablehlo.parsing.types import dtype_of
 from tf2jax._stablehlo.records import Fields
@@ -20,17 +19,17 @@ Dims = tuple[Any, ...]
 
 def _by_algorithm(a: Array, b: Array, numbers: Fields, algorithm: Fields) -> Array:
     """Each algorithm exists on some hardware only. This is at least as exact, anywhere."""
-    dtype = canonical(dtype_of(algorithm["accumulation_type"]))
+    dtype = dtype_of(algorithm["accumulation_type"])
 
     def rounded(x: Array, side: str) -> Array:
         name = algorithm[f"{side}_precision_type"]
         is_one_pass = algorithm["num_primitive_operations"] == 1 and name != "tf32"
-        return (x.astype(canonical(dtype_of(name))) if is_one_pass else x).astype(dtype)
+        return (x.astype(dtype_of(name)) if is_one_pass else x).astype(dtype)
 
     return products.dot(rounded(a, "lhs"), rounded(b, "rhs"), numbers, lax.Precision.HIGHEST, dtype)
 
 
-@op("stablehlo.dot_general", may_overflow=True)
+@op("stablehlo.dot_general")
 def dot_general(
     a: Array,
     b: Array,
@@ -46,7 +45,7 @@ def dot_general(
     return products.dot(a, b, dot_dimension_numbers, precision, result_dtype)
 
 
-@op("stablehlo.dot", may_overflow=True)
+@op("stablehlo.dot")
 def dot(
     a: Array, b: Array, *, precision_config: tuple[str, ...] = (), result_dtype: np.dtype
 ) -> Array:
@@ -54,12 +53,12 @@ def dot(
     return products.dot(a, b, numbers, products.precision_of(precision_config), result_dtype)
 
 
-@op("stablehlo.einsum", "stablehlo.unary_einsum", may_overflow=True)
+@op("stablehlo.einsum", "stablehlo.unary_einsum")
 def einsum(*arrays: Array, einsum_config: str) -> Array:
     return jnp.einsum(einsum_config, *arrays)
 
 
-@op("stablehlo.convolution", "stablehlo.dynamic_conv", may_overflow=True)
+@op("stablehlo.convolution", "stablehlo.dynamic_conv")
 def convolve(
     x: Array,
     kernel: Array,

@@ -12,13 +12,11 @@ from jax import lax
 
 from tf2jax._graph.ir import Function
 from tf2jax._runtime.evaluator import Context
-from tf2jax._runtime.precision import is_narrowed
 from tf2jax._runtime.registry import Array, Value, op
-from tf2jax._runtime.values import to_static
-from tf2jax._runtime.wide import as_array
+from tf2jax._runtime.values import to_device, to_static
 from tf2jax._stablehlo.records import Type
-from tf2jax._stablehlo.rules.regions import computation, on_scalars, promoted
-from tf2jax._stablehlo.semantics import indexing, reductions, word_pairs
+from tf2jax._stablehlo.rules.regions import computation, promoted
+from tf2jax._stablehlo.semantics import indexing, reductions
 from tf2jax._stablehlo.semantics.reductions import Window
 
 Dims = tuple[Any, ...]
@@ -33,14 +31,6 @@ def _reduced(
     types: Sequence[Type],
     extent: Any,
 ) -> list[Any]:
-    if len(types) == 1 and types[0].dtype == np.uint64 and is_narrowed(np.uint64):
-
-        def on_words(*words: Any) -> Any:
-            numbers = (word_pairs.joined(pair, types[0].dtype) for pair in (words[:2], words[2:]))
-            return word_pairs.split(on_scalars(ctx, region, captured, *numbers)[0])
-
-        words = reduction(*map(word_pairs.split, operands), on_words, extent)
-        return [word_pairs.joined(words, types[0].dtype)]
     initials = [
         x.astype(type_.dtype) if isinstance(x, np.ndarray) else promoted([x], [type_])[0]
         for x, type_ in zip(operands[len(types) :], types, strict=True)
@@ -105,7 +95,7 @@ def select_and_scatter(
     window_strides: Dims = (),
     padding: np.ndarray | None = None,
 ) -> Array:
-    x, source, initial = as_array(operands[0]), as_array(operands[1]), operands[2]
+    x, source, initial = to_device(operands[0]), to_device(operands[1]), operands[2]
     select, combine = (computation(ctx, region, captured) for region in regions)
     window = Window.of(window_dimensions or [1] * x.ndim, window_strides, padding)
     return indexing.select_and_scatter(x, source, initial, select, combine, window)

@@ -18,10 +18,8 @@ from tf2jax._runtime.control.branches import switch
 from tf2jax._runtime.control.loops import run_loop
 from tf2jax._runtime.control.steps import Loop
 from tf2jax._runtime.evaluator import Context
-from tf2jax._runtime.precision import canonical
 from tf2jax._runtime.registry import Array, Value, op
 from tf2jax._runtime.values import Symbolic, host_tensor, is_host, known, to_device
-from tf2jax._runtime.wide import as_array
 from tf2jax._stablehlo import records
 from tf2jax._stablehlo.records import Type
 from tf2jax._stablehlo.rewriting.idioms import DIVISION
@@ -40,7 +38,7 @@ _TRIAL_DIVISIONS = [(7, 2), (-7, 2), (7, -3), (-11, -4), (12, 4), (0, 5)]
 
 
 def on_scalars(ctx: Context, region: Function, captured: Sequence[Any], *scalars: Any) -> list[Any]:
-    layer = dataclasses.replace(ctx.layered(), checks_passed=None)
+    layer = dataclasses.replace(ctx.layered(), status=None)
     with checks.speculating():
         return layer.call(region, [*scalars, *captured])
 
@@ -51,7 +49,7 @@ def computation(ctx: Context, region: Function, captured: Sequence[Any] = ()) ->
 
 def promoted(values: Sequence[Any], types: Sequence[Type]) -> list[jax.Array]:
     """A region may work in wider types than its op's operands have."""
-    return [as_array(x).astype(canonical(t.dtype)) for x, t in zip(values, types, strict=True)]
+    return [to_device(x).astype(t.dtype) for x, t in zip(values, types, strict=True)]
 
 
 @op("func.call")

@@ -11,9 +11,8 @@ from jax import lax
 
 from tf2jax._runtime.host_jaxprs import MAX_PARTIAL_SIZE, fits
 from tf2jax._runtime.host_primitives import MOVEMENT
-from tf2jax._runtime.precision import canonical, is_narrowed
-from tf2jax._runtime.registry import Array, Static, TfDType, Value, op
-from tf2jax._runtime.values import Symbolic, Wide, host_tensor, is_host, known, to_device, to_words
+from tf2jax._runtime.registry import Array, Static, Value, op
+from tf2jax._runtime.values import Symbolic, host_tensor, is_host, known, to_device
 
 Dims = tuple[Any, ...]
 
@@ -23,8 +22,6 @@ def _broadcast(x: Any, shape: Sequence[Any], axes: Sequence[int]) -> Any:
     if is_host(x) and fits(shape, MAX_PARTIAL_SIZE) and list(axes) == sorted(axes):
         spread = MOVEMENT["broadcast_in_dim"](known(x), shape=shape, broadcast_dimensions=axes)
         return host_tensor(spread, x.dtype) if isinstance(x, Symbolic) else spread
-    if isinstance(x, Wide) or (x.dtype == np.uint64 and is_narrowed(np.uint64)):
-        return Wide(_broadcast(to_words(x), [*shape, 2], [*axes, len(shape)]), x.dtype)
     array = lax.transpose(to_device(x), np.argsort(axes).tolist())
     return lax.broadcast_in_dim(array, shape, sorted(axes))
 
@@ -55,14 +52,14 @@ def broadcast(x: Value, *, broadcast_sizes: Dims) -> Any:
 
 
 @op("stablehlo.iota")
-def iota(*, iota_dimension: int, result_shape: Dims, result_dtype: TfDType) -> Any:
+def iota(*, iota_dimension: int, result_shape: Dims, result_dtype: np.dtype) -> Any:
     if fits(result_shape, MAX_PARTIAL_SIZE):
         return MOVEMENT["broadcast_in_dim"](
             np.arange(result_shape[iota_dimension]).astype(result_dtype),
             shape=result_shape,
             broadcast_dimensions=[iota_dimension],
         )
-    return lax.broadcasted_iota(canonical(result_dtype), result_shape, iota_dimension)
+    return lax.broadcasted_iota(result_dtype, result_shape, iota_dimension)
 
 
 @op("stablehlo.dynamic_iota")

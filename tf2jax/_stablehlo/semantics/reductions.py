@@ -15,7 +15,7 @@ from jax import lax
 
 from tf2jax._config import get_config
 from tf2jax._runtime import derivatives
-from tf2jax._runtime.precision import kind_of, narrow
+from tf2jax._runtime.precision import kind_of
 from tf2jax._runtime.values import is_traced, to_device
 from tf2jax._stablehlo.semantics import terms
 from tf2jax._stablehlo.semantics.terms import Computation
@@ -59,9 +59,7 @@ class Window:
 
 def _initial(value: Any) -> Any:
     """JAX knows an identity only while it is a NumPy value."""
-    if isinstance(value, np.ndarray):
-        return narrow(value, "An initial value", saturate_sentinels=True)
-    return to_device(value)
+    return value if isinstance(value, np.ndarray) else to_device(value)
 
 
 def _is_identity(function: Callable[..., Any], initial: Any) -> bool:
