@@ -7,13 +7,11 @@ import os
 import tarfile
 import zipfile
 
-import numpy as np
-
 import tf2jax
 from tests.formats.chunks import chunked_bytes
 from tests.formats.support import read_all, write_bundle
 from tests.stored import DATA, assert_close, recorded
-from tf2jax._formats import dtypes, protos
+from tf2jax._formats import protos
 
 TAGGER = DATA / "tagger"
 TF = recorded(TAGGER)
@@ -104,16 +102,8 @@ def text(path, start=b"", newline="\n"):
     return folder_of(path, with_graph(content, "saved_model.pbtxt"))
 
 
-def big_endian(path, outside=True, inside=False):
-    """By default as TensorFlow saves it, which turns only the constants inside of functions."""
-    model = graph()
-    graph_def = model.meta_graphs[0].graph_def
-    inner = [node for function in graph_def.library.function for node in function.node_def]
-    for node in (*(graph_def.node if outside else ()), *(inner if inside else ())):
-        if node.op == "Const" and (tensor := node.attr["value"].tensor).tensor_content:
-            values = np.frombuffer(tensor.tensor_content, dtypes.from_enum(tensor.dtype))
-            tensor.tensor_content = values.byteswap().tobytes()
-    prefix = folder_of(path, with_graph(model)) / "variables" / "variables"
+def big_endian(path, model=None):
+    prefix = folder_of(path, with_graph(model or graph())) / "variables" / "variables"
     write_bundle(prefix, read_all(prefix), "big")
     return path
 
@@ -135,9 +125,6 @@ FORMS = {
     ),
     "hub cache": hub_cache,
     "read-only": read_only,
-    "big-endian": big_endian,
-    "big-endian throughout": lambda path: big_endian(path, inside=True),
-    "big-endian checkpoint": lambda path: big_endian(path, outside=False),
     "chunks": lambda path: folder_of(path, with_graph(chunked_bytes(graph()), "saved_model.cpb")),
     "zip": lambda path: zip_of(path.with_suffix(".zip"), contents()),
     "zip from macOS": lambda path: zip_of(path, {"top/": b""} | contents(under="top/") | LITTER),

@@ -1,50 +1,45 @@
-"""The byte order of a graph's constants, where its checkpoint is big-endian."""
+"""The constants of a graph whose checkpoint is big-endian."""
 
-import ml_dtypes
 import numpy as np
 import pytest
 
-from tests.formats.support import assert_same, sample
-from tf2jax._formats import dtypes, protos
-from tf2jax._formats.byte_order import make_little_endian
+import tf2jax
+from tests.formats import forms
 from tf2jax._formats.tensors import decode_tensor
-
-FLOATS = ["float32", "float64", "complex64", "complex128", ml_dtypes.bfloat16, "float16"]
-CONSTANTS = [
-    *(sample(dtype, (8, 8)) for dtype in FLOATS),
-    *(np.array([-1, 0, 28, 3], dtype) for dtype in ("int16", "int32", "int64")),
-    np.float32([1, 2, 0]),
-    np.zeros(2, np.float32),
-    np.uint8([1, 200]),
-]
+from tf2jax.errors import UnsupportedError
 
 
-def graph_of(*arrays):
-    graph = protos.GraphDef()
-    for array in arrays:
-        tensor = graph.node.add(op="Const").attr["value"].tensor
-        tensor.dtype, tensor.tensor_content = dtypes.to_enum(array.dtype), array.tobytes()
-        for size in array.shape:
-            tensor.tensor_shape.dim.add(size=size)
-    return graph
+def without_raw_constants_outside_of_functions():
+    """The same model, with those constants as lists of numbers, which have no byte order."""
+    model = forms.graph()
+    for node in model.meta_graphs[0].graph_def.node:
+        if node.op == "Const" and (tensor := node.attr["value"].tensor).tensor_content:
+            values = decode_tensor(tensor)
+            field = {"float32": "float_val", "int32": "int_val", "int64": "int64_val"}
+            getattr(tensor, field[values.dtype.name]).extend(values.ravel().tolist())
+            tensor.ClearField("tensor_content")
+    return model
 
 
-@pytest.mark.parametrize("is_big", [False, True])
-@pytest.mark.parametrize("array", CONSTANTS, ids=lambda array: array.dtype.name)
-def test_the_values_decide(array, is_big):
-    graph = graph_of(array.byteswap() if is_big else array)
-    make_little_endian(graph, "m.pb")
-    assert_same(decode_tensor(graph.node[0].attr["value"].tensor), array)
+def test_a_constant_in_doubt_is_refused_by_name(tmp_path):
+    with pytest.raises(UnsupportedError, match=r"big-endian .* constants \['Const'\]"):
+        tf2jax.load(forms.big_endian(tmp_path))
 
 
-def test_random_bits_follow_the_other_constants():
-    arrays = sample("int32", (99,)), np.float32([1, 0.5])
-    graph = graph_of(*(array.byteswap() for array in arrays))
-    assert make_little_endian(graph, "m.pb")
-    assert graph == graph_of(*arrays)
+def test_what_is_certain_loads_and_saves(tmp_path):
+    model = without_raw_constants_outside_of_functions()
+    for content in (np.zeros(2, np.float32), np.int32([-1, 0])):
+        tensor = model.meta_graphs[0].graph_def.node.add(name=content.dtype.name, op="Const").attr
+        tensor["value"].tensor.dtype = tensor["dtype"].type = 1 if content.dtype.kind == "f" else 3
+        tensor["value"].tensor.tensor_shape.dim.add(size=2)
+        tensor["value"].tensor.tensor_content = content.tobytes()
+    forms.assert_loads(path := forms.big_endian(tmp_path / "big", model))
+    tf2jax.save(tmp_path / "saved", {}, like=path)
+    forms.assert_loads(tmp_path / "saved")
 
 
-def test_random_bits_alone_get_a_warning():
-    graph = graph_of(sample("int32", (99,)))
-    with pytest.warns(UserWarning, match=r"m\.pb .*byte order"):
-        assert not make_little_endian(graph, "m.pb")
+def test_old_versions_did_not_turn_the_constants_of_functions(tmp_path):
+    model = without_raw_constants_outside_of_functions()
+    model.meta_graphs[0].meta_info_def.tensorflow_version = "2.4.1"
+    with pytest.raises(UnsupportedError, match="byte order of the constants"):
+        tf2jax.load(forms.big_endian(tmp_path, model))

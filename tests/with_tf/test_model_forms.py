@@ -9,7 +9,7 @@ from tf2jax import test_util
 
 @pytest.mark.parametrize(
     "form",
-    ["odd characters", "text with CRLF and a BOM", "big-endian", "chunks", "tgz from macOS"],
+    ["odd characters", "text with CRLF and a BOM", "chunks", "tgz from macOS"],
 )
 def test_saved_model(tmp_path, form):
     path = forms.FORMS[form](tmp_path / "given")

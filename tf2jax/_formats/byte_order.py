@@ -1,16 +1,15 @@
-"""The constants of a graph that was saved on a big-endian machine.
+"""Refusing the constants of a graph that was saved on a big-endian machine.
 
-A checkpoint states its byte order, and a graph does not. TensorFlow turns the constants inside
-functions little-endian when it saves, but leaves the others as they were in memory; old versions
-turn none, and a converter may have turned all. So where the checkpoint is big-endian, the values
-themselves decide: with its bytes reversed, an ordinary number is huge or tiny.
+A checkpoint states its byte order, and a graph does not. By version 2.6, `tf.saved_model.save`
+turns the `Const` nodes inside of functions little-endian. The order of any other tensor depends on
+what wrote the file.
 """
 
 from __future__ import annotations
 
 import contextlib
-import warnings
-from collections.abc import Iterable
+import re
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -20,12 +19,9 @@ from tf2jax._formats.checkpoint import layout
 from tf2jax._formats.checkpoint.table import Table
 from tf2jax._formats.files import OpenFiles
 from tf2jax._formats.protos import Message
-from tf2jax.errors import Tf2JaxError
+from tf2jax.errors import Tf2JaxError, UnsupportedError
 
-_SAMPLE_SIZE = 256
-_MOST_ODD = 128.0
-# The right order must make the values at most this fraction as odd as the wrong one.
-_CLEARLY_LESS = 0.6
+_FIRST_VERSION_THAT_TURNS = (2, 6)
 
 
 def is_big_endian(checkpoint: Path) -> bool:
@@ -37,51 +33,36 @@ def is_big_endian(checkpoint: Path) -> bool:
     return False
 
 
-def make_little_endian(graph: Message, name: str) -> bool:
-    """Corrects a GraphDef from a big-endian machine; returns whether it changed."""
-    in_functions = (node for function in graph.library.function for node in function.node_def)
-    is_changed = False
-    for nodes in (graph.node, in_functions):
-        constants = list(_constants(nodes))
-        if _are_reversed(constants, name):
-            for tensor, dtype in constants:
-                words = np.frombuffer(tensor.tensor_content, f"u{dtype.itemsize}")
-                tensor.tensor_content = words.byteswap().tobytes()
-            is_changed = True
-    return is_changed
-
-
-def _constants(nodes: Iterable[Message]) -> Iterable[tuple[Message, np.dtype]]:
-    """The tensors that have a byte order, each with the dtype of its real numbers."""
-    for tensor in (v.tensor for node in nodes for v in node.attr.values() if v.HasField("tensor")):
-        if size := len(tensor.tensor_content):
-            dtype = dtypes.from_enum(tensor.dtype)
-            if dtype in (dtypes.STRING, dtypes.RESOURCE, dtypes.VARIANT):
-                continue
-            dtype = np.finfo(dtype).dtype if dtype.kind == "c" else dtype
-            if dtype.itemsize > 1 and size % dtype.itemsize == 0:
-                yield tensor, dtype
-
-
-def _are_reversed(constants: list[tuple[Message, np.dtype]], name: str) -> bool:
-    as_stored = as_reversed = 0.0
-    for tensor, dtype in constants:
-        words = np.frombuffer(tensor.tensor_content, f"u{dtype.itemsize}")
-        words = words[words != words.byteswap()][:_SAMPLE_SIZE]
-        as_stored += _oddness(words.view(dtype))
-        as_reversed += _oddness(words.byteswap().view(dtype))
-    if min(as_stored, as_reversed) > _CLEARLY_LESS * max(as_stored, as_reversed):
-        warnings.warn(
-            f"{name} was saved on a big-endian machine, and the byte order of its constants cannot"
-            " be told. They are read as little-endian, as TensorFlow does here, and may be wrong.",
-            stacklevel=2,
+def check_constants(meta: Message, path: Path) -> None:
+    """For a MetaGraphDef whose checkpoint is big-endian."""
+    names = [
+        node.name
+        for node in _nodes_in_doubt(meta)
+        if any(_depends_on_order(value.tensor) for value in node.attr.values())
+    ]
+    if names:
+        more = f" and {len(names) - 10} more" if len(names) > 10 else ""
+        raise UnsupportedError(
+            f"{path} was saved on a big-endian machine, and does not state the byte order of the"
+            f" constants {names[:10]}{more}. Restore its checkpoint on a little-endian machine, and"
+            " export the model there."
         )
+
+
+def _nodes_in_doubt(meta: Message) -> Iterator[Message]:
+    version = tuple(map(int, re.findall(r"\d{1,9}", meta.meta_info_def.tensorflow_version)[:2]))
+    are_turned = meta.object_graph_def.nodes and version >= _FIRST_VERSION_THAT_TURNS
+    yield from meta.graph_def.node
+    for function in meta.graph_def.library.function:
+        yield from (node for node in function.node_def if not (are_turned and node.op == "Const"))
+
+
+def _depends_on_order(tensor: Message) -> bool:
+    if not (content := tensor.tensor_content):
         return False
-    return as_reversed < as_stored
-
-
-def _oddness(values: np.ndarray) -> float:
-    """By how many powers of two the values differ from 1, on average."""
-    with np.errstate(all="ignore"):
-        powers = np.abs(np.log2(np.abs(values.astype(np.float64))))
-    return float(np.fmin(powers, _MOST_ODD).mean()) if len(values) else 0.0
+    dtype = dtypes.from_enum(tensor.dtype)
+    if dtype in (dtypes.STRING, dtypes.RESOURCE, dtypes.VARIANT):
+        return False
+    size = dtype.itemsize // 2 if dtype.kind == "c" else dtype.itemsize
+    words = np.frombuffer(content, f"u{size}", len(content) // size)
+    return not np.array_equal(words, words.byteswap())

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import os
 from pathlib import Path
 
 from tf2jax._formats import byte_order, model_search, protos
+from tf2jax._formats.checkpoint import layout
 from tf2jax._formats.graph_file import Kind, read_graph_file
+from tf2jax._formats.links import LinkGuard
 
 COMPANIONS = ("assets", "assets.extra", "debug", "keras_metadata.pb", "tfhub_module.pb")
 
@@ -28,7 +31,16 @@ class ModelFiles:
     def companions(self) -> list[Path]:
         """What belongs to the model, apart from its graph and its checkpoint."""
         names = COMPANIONS if self.kind == "saved_model" else ["assets"] if self.assets else []
-        return [path for path in map(self.path.with_name, names) if os.path.exists(path)]
+        return [path for path in map(self.path.with_name, names) if os.path.lexists(path)]
+
+    @property
+    def checkpoint_files(self) -> list[Path]:
+        return layout.files_of(self.checkpoint) if self.checkpoint else []
+
+    @functools.cached_property
+    def links(self) -> LinkGuard:
+        own = "" if self.kind == "saved_model" else "assets"
+        return LinkGuard(self.path, self.checkpoint_files, own)
 
 
 def read_model(path: str | os.PathLike[str]) -> ModelFiles:
@@ -48,6 +60,5 @@ def read_model(path: str | os.PathLike[str]) -> ModelFiles:
         assets = assets if os.path.isdir(file.parent / "assets") else None
     if byte_order.is_big_endian(checkpoint):
         for meta in graphs:
-            if byte_order.make_little_endian(meta.graph_def, file.name):
-                suffix = None
+            byte_order.check_constants(meta, file)
     return ModelFiles(file, kind, graphs, checkpoint, assets, suffix)

@@ -40,10 +40,14 @@ def prefix_of(path: Path) -> Path:
     return path.parent / _ENDING.sub("", path.name)
 
 
-def has_files(prefix: Path) -> bool:
-    """Whether any file of the checkpoint is there."""
+def files_of(prefix: Path) -> list[Path]:
+    """The files of the checkpoint that are there."""
     paths = (with_ending(prefix, ending) for ending in _endings(prefix) if ending)
-    return os.path.isfile(prefix) or any(prefix_of(path) == prefix for path in paths)
+    return [prefix] * os.path.isfile(prefix) + [path for path in paths if prefix_of(path) == prefix]
+
+
+def has_files(prefix: Path) -> bool:
+    return bool(files_of(prefix))
 
 
 def _endings(prefix: Path) -> list[str]:
