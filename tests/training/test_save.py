@@ -92,16 +92,25 @@ def test_patterns_choose_the_constants_to_lift():
         tf2jax.load(FROZEN, lift_constants="kernal")
 
 
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+def test_params_in_16_bits_are_stored_as_a_call_reads_them(tmp_path, dtype):
+    for like, options in ((CLASSIFIER, {}), (FROZEN, {"lift_constants": True})):
+        half = {k: v.astype(dtype) for k, v in tf2jax.load(like, **options)[1].items()}
+        tf2jax.save(tmp_path / like.stem, half, like=like)
+        saved = tf2jax.load(tmp_path / like.stem, **options)[1]
+        assert_same(saved, {key: value.astype("float32") for key, value in half.items()})
+
+
 def test_wrong_params_are_all_named_before_anything_is_written(tmp_path):
     params = {
         "dense/kernal": np.ones((3, 4), np.float32),
         "encoder.bias": np.ones(5, np.float32),
-        "heads.0": np.ones((4, 2), np.float16),
+        "heads.0": np.ones((4, 2), np.float64),
         "heads.1": "text",
     }
     with pytest.raises(errors.InputError) as caught:
         tf2jax.save(tmp_path / "deep" / "new", params, like=CLASSIFIER)
-    for part in ("mean 'dense/kernel'", "'encoder.bias' is float32[5]", "float16[4, 2]", "a str"):
+    for part in ("mean 'dense/kernel'", "'encoder.bias' is float32[5]", "float64[4, 2]", "a str"):
         assert part in str(caught.value)
     assert os.listdir(tmp_path) == []
 

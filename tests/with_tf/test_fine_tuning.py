@@ -209,6 +209,20 @@ def test_a_frozen_keras_model_keeps_its_statistics_out_of_training(tmp_path):
     assert_close(served.serve(x), *fn(params, x)[0].values())
 
 
+def test_the_state_of_an_iterator_is_saved_as_it_was(tmp_path):
+    holder = tf.Module()
+    holder.weight = tf.Variable(1.0, name="weight")
+    tf.saved_model.save(holder, str(tmp_path / "old"))
+    rows = iter(tf.data.Dataset.range(5))
+    next(rows)
+    checkpoint = tf.train.Checkpoint(weight=holder.weight, rows=rows)
+    checkpoint.write(str(tmp_path / "old/variables/variables"))
+    next(rows)
+    tf2jax.save(tmp_path / "new", {}, like=tmp_path / "old")
+    checkpoint.read(str(tmp_path / "new/variables/variables"))
+    assert next(rows).numpy() == 1
+
+
 def test_assign_writes_to_the_live_variables():
     model = sequence_model()
     fn, params = tf2jax.convert(model, X)

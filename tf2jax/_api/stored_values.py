@@ -13,13 +13,17 @@ from tf2jax._api.inputs import shape_fits
 from tf2jax._api.params import holds_words
 from tf2jax._api.structure import TensorSpec
 from tf2jax._api.training import check_is_params
-from tf2jax._formats.dtypes import STRING
+from tf2jax._formats.dtypes import HALF_FLOATS, STRING
 from tf2jax._graph.ir import Variable
 from tf2jax._runtime.values import is_traced
 from tf2jax.errors import InputError, InputTypeError
 
 # What JAX makes of TensorFlow's dtypes while x64 is off.
 _NARROW = {"float64": "float32", "complex128": "complex64", "int64": "int32", "uint64": "uint32"}
+
+
+def _narrow(variable: Variable) -> np.dtype:
+    return np.dtype(_NARROW.get(variable.dtype.name, variable.dtype))
 
 
 def _fault(variable: Variable, value: Any) -> str | None:
@@ -33,8 +37,10 @@ def _fault(variable: Variable, value: Any) -> str | None:
         return f"is a {type(value).__name__}, not an array"
     if holds_words(variable, value):
         return None
-    dtypes = (variable.dtype, np.dtype(_NARROW.get(variable.dtype.name, variable.dtype)))
-    if value.dtype in dtypes and shape_fits(tuple(value.shape), variable.shape):
+    fits = value.dtype in (variable.dtype, _narrow(variable)) or (
+        value.dtype in HALF_FLOATS and variable.dtype in (np.float32, np.float64)
+    )
+    if fits and shape_fits(tuple(value.shape), variable.shape):
         return None
     given, wanted = f"{value.dtype}{list(value.shape)}", TensorSpec(variable.shape, variable.dtype)
     return f"is {given}, but its variable is {wanted!r}"
@@ -65,7 +71,7 @@ def in_tf_dtype(variable: Variable, value: Any, old: Any) -> np.ndarray:
         raise InputTypeError(f"The param {variable.key!r} cannot be read: {error}") from None
     if holds_words(variable, value):
         return np.ascontiguousarray(value).view(variable.dtype)[..., 0]
-    if value.dtype == variable.dtype or variable.dtype.kind in "iu":
+    if value.dtype in (variable.dtype, *HALF_FLOATS) or variable.dtype.kind in "iu":
         return value.astype(variable.dtype, copy=False)
     # Elements that only went through 32 bits and back keep their last digits.
     before = old()

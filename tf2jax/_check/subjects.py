@@ -55,7 +55,8 @@ def _fingerprint_of_files(files: ModelFiles) -> str:
         near = sorted(path for path in prefix.parent.iterdir() if path.is_file())
         paths += [p for p in near if p == prefix or p.name.startswith(starts)]
     if files.assets is not None and files.assets.is_dir():
-        paths += sorted(path for path in files.assets.rglob("*") if path.is_file())
+        assets = filter(files.links.allows, files.assets.rglob("*"))
+        paths += sorted(path for path in assets if path.is_file())
     total = hashlib.sha256()
     for path in paths:
         with path.open("rb") as file:

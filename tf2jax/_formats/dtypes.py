@@ -13,6 +13,7 @@ STRING = np.dtype(object)
 RESOURCE = np.dtype([("resource", "u1")])
 VARIANT = np.dtype([("variant", "u1")])
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+HALF_FLOATS = (np.dtype(np.float16), BFLOAT16)
 
 _REF_OFFSET = 100  # DT_FLOAT_REF is DT_FLOAT + 100, and so on.
 

@@ -80,7 +80,13 @@ def _latest_checkpoint(folder: Path) -> Path | None:
     if not data:
         return None
     text = decode_text(state_path, data)
-    state = protos.parse_text(protos.CheckpointState, text, str(state_path))
+    try:
+        state = protos.parse_text(protos.CheckpointState, text, str(state_path))
+    except ModelFormatError:
+        # The parser quotes the text, which behind a link can be any file's.
+        raise ModelFormatError(
+            f"{state_path} is not a valid CheckpointState in text format."
+        ) from None
     # The folders in it are those of the machine that trained the model, Windows or not.
     name = re.split(r"[/\\]", state.model_checkpoint_path)[-1]
     if name in ("", ".", "..") or (folder / name).parent != folder:

@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import os
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ def listing(names: Iterable[Any], limit: int = 20) -> str:
     return f"{names[:limit]}{more}"
 
 
-def _choose_meta_graph(files: ModelFiles, tags: str | Iterable[str] | None) -> Message:
+def choose_meta_graph(files: ModelFiles, tags: str | Iterable[str] | None) -> Message:
     if tags is None and len(files.meta_graphs) == 1:
         return files.meta_graphs[0]
     wanted = {"serve"} if tags is None else {tags} if isinstance(tags, str) else set(tags)
@@ -49,7 +50,7 @@ class Model:
         with_gradients: bool = True,
     ) -> None:
         self.files = files
-        self.meta = _choose_meta_graph(self.files, tags)
+        self.meta = choose_meta_graph(self.files, tags)
         self.objects = Objects(self) if self.meta.object_graph_def.nodes else None
         custom_ops = {op.name: op for op in self.meta.meta_info_def.stripped_op_list.op}
         find_gradient = self.objects.find_gradient if self.objects else lambda *_: None
@@ -115,10 +116,17 @@ class Model:
             raise ModelFormatError(
                 f"{self.files.path} names the asset {name!r}, which lies outside of its folder."
             )
-        return np.array(os.fsencode(self.files.assets / name), object)
+        return np.array(os.fsencode(self.files.links.checked(self.files.assets / name)), object)
 
 
 def each_model(files: ModelFiles) -> Iterator[Model]:
     """Every MetaGraph, whatever its tags, and without its custom gradients."""
     for meta in files.meta_graphs:
         yield Model(dataclasses.replace(files, meta_graphs=(meta,)), with_gradients=False)
+
+
+def named_assets(files: ModelFiles) -> set[Path]:
+    """The paths of the assets that any of the graphs names."""
+    names = (asset.filename for model in each_model(files) for asset in model.asset_files)
+    folder = files.assets
+    return {folder / name for name in names if folder and parts_inside(name) is not None}

@@ -198,7 +198,9 @@ class Objects:
             return None
         assets = [i for i in self.concrete(name).bound_inputs if self._kind(i) == "asset"]
         asset = self.capture(assets[0]) if assets else None
-        return forests.stored_forest(path, loader, asset) if isinstance(asset, np.ndarray) else None
+        if not isinstance(asset, np.ndarray):
+            return None
+        return forests.stored_forest(path, loader, asset, self._model.files.links)
 
     @functools.cached_property
     def _initializers(self) -> dict[int, list[str]]:

@@ -39,7 +39,8 @@ def save(
             gets a frozen graph too.
         params: New values by key. Variables that are not in it keep theirs.
         like: The model that `params` were loaded from, in any form that `load` takes.
-        overwrite: Whether to replace a model at `path`.
+        overwrite: Whether to replace a model at `path`. Its folder keeps its other files, and its
+            permissions.
         tags: The graph that the keys refer to. By default, all of the model's graphs.
         inputs: If `like` is not a SavedModel, the tensors that its signature takes, as in `load`.
         outputs: Likewise, those that it returns.
@@ -60,7 +61,7 @@ def _save(
     outputs: Names,
 ) -> None:
     plan = make_plan(files, tags, params)
-    is_graph_file = files.kind == "graph_def" and target.suffix == ".pb"
+    is_graph_file = files.kind == "graph_def" and target.suffix.lower() == ".pb"
     if (inputs, outputs) != (None, None) and (is_graph_file or files.kind == "saved_model"):
         raise InputError("inputs= and outputs= give a signature to a SavedModel made of a graph.")
     is_edited = bool(plan.constants)
@@ -75,7 +76,6 @@ def _save(
                 staged.write_bytes(files.meta_graphs[0].graph_def.SerializeToString())
             else:
                 folders.write_folder(staged, files, plan, values, is_edited)
-                folders.keep_other_files(target, staged)
 
     write_once(params, plan.order, write)
 
@@ -93,7 +93,7 @@ def _check_target(target: Path, overwrite: bool, is_graph_file: bool) -> None:
     if not overwrite:
         staging.refuse_existing(target)
     if is_graph_file:
-        is_replaceable = not target.is_dir()
+        is_replaceable = target.is_file() or not target.exists()
     elif target.is_dir():
         names = os.listdir(target)
         is_replaceable = not names or any(name in names for name in SAVED_MODEL_NAMES)

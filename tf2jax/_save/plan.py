@@ -9,17 +9,15 @@ from typing import Any
 import numpy as np
 
 from tf2jax._api.stored_values import check_params, in_tf_dtype
-from tf2jax._formats import dtypes
 from tf2jax._formats.checkpoint.slices import Box, box_shape
 from tf2jax._formats.model_files import ModelFiles
 from tf2jax._formats.protos import Message
-from tf2jax._formats.tensors import decode_static_shape
 from tf2jax._graph.ir import StoredForest, Variable
-from tf2jax._load.lifting import float_constants
-from tf2jax._load.model import Model, each_model, listing
+from tf2jax._load.model import choose_meta_graph, each_model, listing
 from tf2jax._load.session import Session
 from tf2jax._load.tables import fill_tables
 from tf2jax._load.weights import plain_entries, read_variables
+from tf2jax._save.constants import Constant, constants_of, places_to_write
 from tf2jax._save.gathering import gathered
 from tf2jax.errors import InputError
 
@@ -29,7 +27,7 @@ class Plan:
     variables: dict[str, Variable] = dataclasses.field(default_factory=dict)
     # For each tensor of the checkpoint, the params that replace it or its parts.
     tensors: dict[str, dict[str, Box]] = dataclasses.field(default_factory=dict)
-    # For each lifted constant, the TensorProtos that hold it.
+    # For each lifted constant, the TensorProtos that hold it or a copy of it.
     constants: dict[str, list[Message]] = dataclasses.field(default_factory=dict)
     # The forest whose leaf values each of these params replaces.
     forests: dict[str, StoredForest] = dataclasses.field(default_factory=dict)
@@ -41,19 +39,10 @@ class Plan:
         return [*self.constants, *self.forests, *stored]
 
 
-def _sessions(files: ModelFiles, tags: str | Iterable[str] | None) -> list[Session]:
-    if tags is not None:
-        return [Session(Model(files, tags, with_gradients=False))]
-    return list(map(Session, each_model(files)))
-
-
-def _add_constants(plan: Plan, session: Session, params: Mapping[str, Any]) -> None:
-    for key, (_, proto) in float_constants(session).items():
-        tensor = proto.attr["value"].tensor
-        shape, dtype = decode_static_shape(tensor.tensor_shape), dtypes.from_enum(tensor.dtype)
-        variable = Variable(key, shape, dtype)
-        if plan.variables.setdefault(key, variable) == variable and key in params:
-            plan.constants.setdefault(key, []).append(tensor)
+def _sessions(files: ModelFiles, tags: str | Iterable[str] | None) -> dict[Session, bool]:
+    """Each graph, and whether the keys of params refer to it."""
+    chosen = None if tags is None else choose_meta_graph(files, tags)
+    return {Session(model): chosen is None or model.meta is chosen for model in each_model(files)}
 
 
 def _add_variables(plan: Plan, session: Session, wanted: list[Variable]) -> list[Variable]:
@@ -103,15 +92,24 @@ def make_plan(
 ) -> Plan:
     """Raises for any param that the model cannot take."""
     plan, unstored = Plan(), []
-    for session in _sessions(files, tags):
+    constants: list[Constant] = []
+    lifted: list[Constant] = []
+    for session, is_chosen in _sessions(files, tags).items():
+        constants += (own := constants_of(session))
+        if not is_chosen:
+            continue
         new = {key: v for key, v in session.variables.items() if key not in plan.variables}
         plan.variables |= new
         if wanted := [variable for key, variable in new.items() if key in params]:
             unstored.append((session, _add_variables(plan, session, wanted)))
         _add_tables(plan, session, params)
         _add_forests(plan, session, params)
-        _add_constants(plan, session, params)
+        for constant in own:
+            variable = plan.variables.setdefault(constant.key, constant.variable)
+            if constant.key in params and variable == constant.variable:
+                lifted.append(constant)
     check_params(params, plan.variables)
+    plan.constants = places_to_write(lifted, constants, params)
     changed = [
         variable.key
         for session, variables in unstored

@@ -6,11 +6,13 @@ import contextlib
 import ctypes
 import os
 import shutil
+import stat
 import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from tf2jax._save.overwriting import inherit
 from tf2jax.errors import SaveError, TargetExistsError, Tf2JaxError
 
 _CURRENT_DIRECTORY, _EXCHANGE = -100, 2
@@ -28,13 +30,27 @@ def _exchange(a: Path, b: Path) -> bool:
 
 
 def _flush(path: Path) -> None:
-    if path.is_symlink() or (path.is_dir() and os.name == "nt"):
+    if path.is_symlink() or not (path.is_file() or (path.is_dir() and os.name != "nt")):
         return
-    descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    with contextlib.suppress(PermissionError):  # A kept file may be someone else's.
+        descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def _flush_all(path: Path) -> None:
+    for written in (*path.rglob("*"), path):
+        _flush(written)
+
+
+def _remove(folder: Path) -> None:
+    """Only folders are made writable for it: a file may be a hard link to one that is kept."""
+    for inner, _, _ in os.walk(folder):
+        with contextlib.suppress(OSError):
+            os.chmod(inner, stat.S_IRWXU)
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 def refuse_existing(target: Path) -> None:
@@ -60,7 +76,7 @@ def _publish(staged: Path, target: Path, overwrite: bool) -> None:
         except BaseException:
             aside.rename(target)
             raise
-        shutil.rmtree(aside, ignore_errors=True)
+        _remove(aside)
 
 
 @contextlib.contextmanager
@@ -72,8 +88,11 @@ def staged(target: Path, overwrite: bool) -> Iterator[Path]:
         folder = Path(tempfile.mkdtemp(".partial", f".{target.name[:100]}.", target.parent))
         path = folder / "model"
         yield path
-        for written in (*path.rglob("*"), path):
-            _flush(written)
+        _flush_all(path)
+        # After the slow steps, so that what others have put there meanwhile is kept too.
+        if target.exists():
+            inherit(target, path)
+            _flush_all(path)
         _publish(path, target, overwrite)
         with contextlib.suppress(OSError):  # The model is in place; not every folder can be synced.
             _flush(target.parent)
@@ -85,4 +104,4 @@ def staged(target: Path, overwrite: bool) -> Iterator[Path]:
         raise failure from error
     finally:
         if folder is not None:
-            shutil.rmtree(folder, ignore_errors=True)
+            _remove(folder)

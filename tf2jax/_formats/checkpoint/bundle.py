@@ -6,7 +6,7 @@ import collections
 import dataclasses
 import functools
 import math
-from collections.abc import Iterator, KeysView
+from collections.abc import KeysView
 from pathlib import Path
 from typing import Literal
 
@@ -18,7 +18,7 @@ from tf2jax._formats.checkpoint.checksums import masked_crc, masked_crc_of_strea
 from tf2jax._formats.checkpoint.table import Table
 from tf2jax._formats.files import MappedFile, OpenFiles
 from tf2jax._formats.protos import Message
-from tf2jax._formats.varints import read_varints
+from tf2jax._formats.varints import read_varint, read_varints
 from tf2jax.errors import ModelFormatError, UnsupportedError
 
 _VERSION = 1
@@ -87,9 +87,21 @@ class Bundle:
     def description(self, name: str) -> Message:
         return self._entry(self._keys[name])
 
-    def raw(self, name: str) -> Iterator[bytes]:
+    def raw(self, name: str) -> bytes:
+        """The stored bytes of a tensor of variants."""
         entry = self.description(name)
-        return self._shard(entry).chunks(entry.offset, entry.size)
+        file = self._shard_to_read(self._keys[name], entry)
+        data, position = file.read(entry.offset, entry.size), 0
+        # Each element is a varint length, the bytes, and a checksum. The whole tensor's checksum
+        # takes the lengths as fixed-width integers.
+        parts = []
+        while position < len(data):
+            length, start = read_varint(data, position)
+            position = start + length + 4
+            parts += [min(length, len(data)).to_bytes(8, self._order), data[start:position]]
+        if masked_crc(*parts) != entry.crc32c:
+            raise file.damaged(_BAD_CHECKSUM)
+        return data
 
     def _viewable(self, piece: slices.Piece, key: bytes, dtype: np.dtype) -> slices.Piece:
         if dtype == dtypes.STRING or self._order == "big":
@@ -127,8 +139,7 @@ class Bundle:
         file.require(entry.offset, entry.size)
         return file
 
-    def _read(self, dtype: np.dtype, key: bytes, shape: slices.Shape) -> np.ndarray:
-        entry = self._checked_entry(dtype, key, shape)
+    def _shard_to_read(self, key: bytes, entry: Message) -> MappedFile:
         file = self._shard(entry)
         if key not in self._read_keys:
             self._read_keys.add(key)
@@ -136,6 +147,11 @@ class Bundle:
         # Entries that share their data would let a small file fill any memory.
         if self._bytes_read[entry.shard_id] > file.size():
             raise ModelFormatError(f"The entries of {self._index} overlap.")
+        return file
+
+    def _read(self, dtype: np.dtype, key: bytes, shape: slices.Shape) -> np.ndarray:
+        entry = self._checked_entry(dtype, key, shape)
+        file = self._shard_to_read(key, entry)
         if dtype == dtypes.STRING:
             return self._read_strings(file, entry, math.prod(shape)).reshape(shape)
 

@@ -92,8 +92,8 @@ class Checkpoint:
         with self._reading(name):
             return self._store.description(name)
 
-    def raw(self, name: str) -> Iterator[bytes]:
-        """The stored bytes of a tensor that is not partitioned."""
+    def raw(self, name: str) -> bytes:
+        """The stored bytes of a tensor of variants."""
         with self._reading(name):
             return self._store.raw(name)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import os
-from collections.abc import Iterator, KeysView, Sequence
+from collections.abc import KeysView, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -53,7 +53,7 @@ class SliceTables:
         _, listing = self._listings[name][0]
         return protos.BundleEntryProto(dtype=listing.type, shape=listing.shape)
 
-    def raw(self, name: str) -> Iterator[bytes]:
+    def raw(self, name: str) -> bytes:
         raise ModelFormatError("A V1 checkpoint cannot hold a tensor of this dtype.")
 
     def pieces(self, name: str) -> list[slices.Piece]:

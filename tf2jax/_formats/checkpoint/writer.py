@@ -40,10 +40,10 @@ class BundleWriter:
         for stored, value in zip(like.slices, values, strict=True):
             self._add(slices.slice_key(name, slices.extents(stored)), like.dtype, value)
 
-    def add_raw(self, name: str, like: Message, chunks: Iterable[bytes]) -> None:
+    def add_raw(self, name: str, like: Message, data: bytes) -> None:
         """Store a tensor's bytes as they were, with the checksum that they had."""
         entry = protos.BundleEntryProto(dtype=like.dtype, shape=like.shape, crc32c=like.crc32c)
-        self._write(_encoded(name), entry, chunks)
+        self._write(_encoded(name), entry, [data])
 
     def _add(self, key: bytes, dtype: int, value: np.ndarray) -> None:
         entry = protos.BundleEntryProto(dtype=dtype)

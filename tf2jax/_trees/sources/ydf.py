@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tf2jax._formats.allowances import Allowance
+from tf2jax._formats.links import LinkGuard
 from tf2jax._formats.protos import Message
 from tf2jax._trees.features import Feature
 from tf2jax._trees.forest import NEVER, Categories, Forest, Head, Projection, Reading, Tree
@@ -201,9 +202,11 @@ class _Reader:
         )
 
 
-def read_ydf(folder: Path, prefix: str, *, by_value: bool) -> YdfModel:
+def read_ydf(
+    folder: Path, prefix: str, *, by_value: bool, links: LinkGuard | None = None
+) -> YdfModel:
     """With `by_value`, the matrix holds integer categories as the data did, not their numbers."""
-    files = YdfFiles(folder, prefix)
+    files = YdfFiles(folder, prefix, links)
     try:
         return _Reader(files, by_value).read()
     except Tf2JaxError:

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from tf2jax._formats import protos
 from tf2jax._formats.allowances import Allowance
-from tf2jax._formats.files import names_in, read_file
+from tf2jax._formats.files import names_in, parts_inside, read_file
+from tf2jax._formats.links import LinkGuard
 from tf2jax._formats.protos import Message
 from tf2jax._trees.sources.ydf_messages import message_class
 from tf2jax.errors import ModelFormatError, UnsupportedError
@@ -68,10 +69,12 @@ def _nodes(path: Path) -> Iterator[Message]:
 
 
 class YdfFiles:
-    def __init__(self, folder: Path, prefix: str) -> None:
-        if "/" in prefix or "\\" in prefix:
+    def __init__(self, folder: Path, prefix: str, links: LinkGuard | None) -> None:
+        """`links` is of the SavedModel that holds the forest, if there is one."""
+        if parts_inside(header := f"{prefix}header.pb") != [header]:
             raise ModelFormatError(f"The forest's files {prefix!r} lie outside of {folder}.")
         self.folder, self.prefix = folder, prefix
+        self._links = links or LinkGuard(folder / header, [folder / f"{prefix}{_DATA_SPEC}"])
         self.model = self._message("header.pb", "Model")
         if self.model.name not in _HEADERS:
             kind = self.model.name.decode(errors="replace")
@@ -83,8 +86,11 @@ class YdfFiles:
         self.header = self._message(*_HEADERS[self.model.name])
         self.spec = self._message(_DATA_SPEC, "DataSpec")
 
+    def _path(self, name: str) -> Path:
+        return self._links.checked(self.folder / f"{self.prefix}{name}")
+
     def _message(self, name: str, kind: str) -> Message:
-        path = self.folder / f"{self.prefix}{name}"
+        path = self._path(name)
         return protos.parse(message_class(kind), read_file(path), str(path))
 
     def _shards(self) -> Iterator[Path]:
@@ -92,7 +98,7 @@ class YdfFiles:
             name = self.header.node_format.decode(errors="replace")
             raise UnsupportedError(f"YDF's node format {name!r} is not supported.")
         count = self.header.shards
-        return (self.folder / f"{self.prefix}nodes-{i:05}-of-{count:05}" for i in range(count))
+        return (self._path(f"nodes-{i:05}-of-{count:05}") for i in range(count))
 
     def nodes(self) -> Iterator[Message]:
         """Of all trees: each node, then its negative branch, then its positive one."""
@@ -112,4 +118,6 @@ class YdfFiles:
                     node.regressor.top_value = next(rest)
                 blob = node.SerializeToString()
                 parts += [_LENGTH.pack(len(blob)), blob]
+            # Copies of equal files can be hard links to each other.
+            (folder / path.name).unlink(missing_ok=True)
             (folder / path.name).write_bytes(b"".join(parts))
