@@ -1,5 +1,6 @@
-"""Models behind fsspec. Only its file system in memory is ever used."""
+"""Models behind fsspec. Only its file systems in memory and on the local disk are used."""
 
+import io
 import sys
 
 import pytest
@@ -7,7 +8,7 @@ import pytest
 import tf2jax
 from tests.checking.support import run_command
 from tests.formats import forms
-from tests.formats.forms import GRAPH, SHARD, assert_loads, contents
+from tests.formats.forms import GRAPH, SHARD, WORDS, assert_loads, contents
 from tests.formats.support import LFS_POINTER
 from tests.stored import CLASSIFIER, SESSION, assert_close, recorded
 from tf2jax import errors
@@ -58,6 +59,13 @@ def test_archives(memory, tmp_path):
     upload(memory, {"a [1].tar.gz": data, "download": data})
     for name in ("a [1].tar.gz", "a [1].tar.gz/top", "download"):
         assert_loads(f"{URL}/{name}")
+
+
+def test_chained_addresses(memory, tmp_path):
+    data = forms.zip_of(tmp_path / "m", contents(under="top/")).read_bytes()
+    upload(memory, contents() | {"a.zip": data})
+    assert_loads(f"zip://top::{URL}/a.zip")
+    assert_loads(f"dir://m::{URL.removesuffix('/m')}")
 
 
 @pytest.mark.parametrize("name", ["", "/model", "/model.meta", "/checkpoint"])
@@ -117,6 +125,59 @@ def test_limit(memory):
     with pytest.raises(errors.LimitError, match=f"{URL} .*max_archive_bytes"):
         tf2jax.load(URL, max_archive_bytes=1000)
     assert memory.opened == []
+
+
+def test_each_load_lists_the_store_afresh(memory, monkeypatch):
+    kind, listings = type(memory), {}
+    fresh = kind.ls
+
+    def kept(self, path, detail=True, **_):
+        if path not in listings:
+            listings[path] = fresh(self, path, detail)
+        return listings[path]
+
+    monkeypatch.setattr(kind, "ls", kept)
+    monkeypatch.setattr(kind, "invalidate_cache", lambda *_: listings.clear())
+    upload(memory, contents(CLASSIFIER, "1/"))
+    assert "dense/kernel" in tf2jax.load(URL)[1]
+    upload(memory, contents(under="2/"))
+    assert_loads(URL)
+
+
+@pytest.mark.parametrize(("short", "name"), [(WORDS, ""), (GRAPH, ""), (GRAPH, f"/{GRAPH}")])
+def test_a_download_that_ends_early(memory, monkeypatch, short, name):
+    upload(memory, contents())
+
+    def cut_short(self, path, *_, **__):
+        content = contents()[path.removeprefix("/bucket/m/")]
+        return io.BytesIO(content[:4] if path.endswith(short) else content)
+
+    monkeypatch.setattr(type(memory), "_open", cut_short)
+    with pytest.raises(errors.ModelNotFoundError, match=f"{short} ended after 4 of"):
+        tf2jax.load(URL + name)
+
+
+def test_links_behind_an_address(tmp_path):
+    assert_loads(f"file://{forms.hub_cache(tmp_path / 'cache')}")
+    model = forms.folder_of(tmp_path / "m", contents())
+    (model / WORDS).rename(tmp_path / "private")
+    (model / WORDS).symlink_to(tmp_path / "private")
+    with pytest.raises(errors.ModelFormatError, match="outside of the model"):
+        tf2jax.load(f"file://{model}")
+
+
+def test_a_link_in_a_remote_store_is_followed_only_to_the_graph_and_weights(memory, monkeypatch):
+    original = type(memory).ls
+
+    def as_links(*args, **kwargs):
+        entries = original(*args, **kwargs)
+        return [x | {"type": "link", "size": 999} if x["type"] == "file" else x for x in entries]
+
+    monkeypatch.setattr(type(memory), "ls", as_links)
+    upload(memory, contents(CLASSIFIER) | {"assets/notes": b"PRIVATE"})
+    with pytest.warns(UserWarning, match="assets/notes is a link"):
+        assert "dense/kernel" in tf2jax.load(URL)[1]
+    assert "assets/notes" not in memory.opened
 
 
 def test_missing_packages(monkeypatch):

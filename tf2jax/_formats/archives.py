@@ -1,4 +1,8 @@
-"""Unpacking the zip and tar files in which models are shipped."""
+"""Unpacking the zip and tar files in which models are shipped.
+
+tarfile's data filter judges the links and special files of both. The filter has been led astray
+by links that were already unpacked, so none is ever made: each becomes a copy.
+"""
 
 from __future__ import annotations
 
@@ -12,6 +16,7 @@ import stat
 import tarfile
 import zipfile
 import zlib
+from collections.abc import Generator
 from pathlib import Path
 from typing import IO, Any
 
@@ -27,11 +32,16 @@ _DAMAGE = (
     *(ValueError, OverflowError, IndexError, RuntimeError),
 )
 _ZIP_ENCRYPTED, _ZIP_UTF8 = 0x1, 0x800
+_ZIP_KINDS = {
+    stat.S_IFLNK: tarfile.SYMTYPE,
+    **dict.fromkeys((stat.S_IFBLK, stat.S_IFCHR, stat.S_IFSOCK), tarfile.CHRTYPE),
+}
+_BAD_LINK = "links to {!r:.200}, not to a file in it"
 _LONGEST_LINK, _MOST_HOPS = 4096, 8
 _MOST_GLOBAL_HEADERS = 100
 
-# For each link, the name of its target from the top of the archive.
-Links = dict[Path, str]
+# Each member, zipped or not, with the content that it has if it is a file.
+Members = Generator[tuple[tarfile.TarInfo, Any], None, None]
 
 
 def is_archive(path: Path) -> bool:
@@ -59,15 +69,10 @@ def _is_tar_header(head: bytes) -> bool:
 
 def unpack(path: Path, scratch: Scratch) -> None:
     head = files.read_head(path)
+    is_zip = head.startswith(b"PK") and not _is_tar_header(head)
     try:
-        if _is_tar_header(head):
-            links = _unpack_tar(files.open_file(path), scratch)
-        elif head.startswith(b"PK"):
-            links = _unpack_zip(path, scratch)
-        else:
-            opener = next(f for magic, f in _DECOMPRESSORS.items() if head.startswith(magic))
-            links = _unpack_tar(opener(path), scratch)
-        _copy_linked_files(links, scratch)
+        with contextlib.closing((_zip_members if is_zip else _tar_members)(path, scratch)) as found:
+            _write(found, scratch)
     except Tf2JaxError:
         raise
     except _DAMAGE as error:
@@ -77,29 +82,58 @@ def unpack(path: Path, scratch: Scratch) -> None:
         ) from None
 
 
-def _unpack_zip(path: Path, scratch: Scratch) -> Links:
-    links: Links = {}
+def _write(members: Members, scratch: Scratch) -> None:
+    links: dict[Path, Path] = {}
+    for member, content in members:
+        place = scratch.place(member.name)
+        if place and member.isreg():
+            scratch.write(place, content, member.size)
+        elif place and member.isdir() and not os.path.isdir(place):
+            scratch.make_folder(place)
+        else:
+            scratch.count_member()  # Or there could be any amount of litter.
+            if place in links:
+                raise scratch.refusal(member.name, "is there twice")
+            if place and not member.isdir():
+                links[place] = _link_target(member, scratch)
+    for place, source in links.items():
+        for _ in range(_MOST_HOPS):
+            source = links.get(source, source)
+        if source in links or not os.path.isfile(source):
+            name, target = (os.path.relpath(path, scratch.root) for path in (place, source))
+            raise scratch.refusal(name, _BAD_LINK.format(target))
+        with source.open("rb") as content:
+            scratch.write(place, content, 0)
+
+
+def _link_target(member: tarfile.TarInfo, scratch: Scratch) -> Path:
+    if member.issym():  # A hard link names its target from the top of the archive.
+        member.linkname = posixpath.join(posixpath.dirname(member.name), member.linkname)
+        member.type = tarfile.LNKTYPE
+    try:
+        tarfile.data_filter(member, str(scratch.root))
+    except tarfile.FilterError:
+        fault = _BAD_LINK.format(member.linkname) if member.islnk() else "is not a file or a folder"
+        raise scratch.refusal(member.name, fault) from None
+    return Path(os.path.normpath(scratch.root / member.linkname))
+
+
+def _zip_members(path: Path, scratch: Scratch) -> Members:
     with zipfile.ZipFile(path) as archive:
         # zipfile reads no more of a member than its header declares.
-        scratch.reserve(sum(member.file_size for member in archive.infolist()))
-        for member in archive.infolist():
-            name, kind = _zip_name(member), stat.S_IFMT(member.external_attr >> 16)
-            if (place := scratch.place(name)) is None or name.endswith(("/", "\\")):
-                _pass_over(place, scratch)
-                continue
+        scratch.reserve(sum(entry.file_size for entry in archive.infolist()))
+        for entry in archive.infolist():
+            member = tarfile.TarInfo(name := _zip_name(entry))
             # Python would inflate the other methods without any bound.
-            is_plain = member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
-            if member.flag_bits & _ZIP_ENCRYPTED or not is_plain:
+            is_plain = entry.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+            if entry.flag_bits & _ZIP_ENCRYPTED or not is_plain:
                 raise scratch.refusal(name, "is encrypted or oddly compressed. Unpack it yourself")
-            with archive.open(member) as content:
-                if kind == stat.S_IFLNK:
-                    target = _beside(name, os.fsdecode(content.read(_LONGEST_LINK)))
-                    _add_link(links, place, target, scratch)
-                elif kind in (stat.S_IFBLK, stat.S_IFCHR, stat.S_IFSOCK):
-                    raise scratch.refusal(name, "is not a file or a folder")
-                else:
-                    scratch.write(place, content, member.file_size)
-    return links
+            kind = _ZIP_KINDS.get(stat.S_IFMT(entry.external_attr >> 16), tarfile.REGTYPE)
+            member.type = tarfile.DIRTYPE if name.endswith(("/", "\\")) else kind
+            with archive.open(entry) as content:
+                member.size = entry.file_size
+                member.linkname = os.fsdecode(content.read(_LONGEST_LINK * member.issym()))
+                yield member, content
 
 
 def _zip_name(member: zipfile.ZipInfo) -> str:
@@ -146,9 +180,10 @@ class _TarStream:
             raise ValueError("it holds far more than its members")
 
 
-def _unpack_tar(file: IO[bytes], scratch: Scratch) -> Links:
-    links: Links = {}
-    with file:
+def _tar_members(path: Path, scratch: Scratch) -> Members:
+    head = files.read_head(path)
+    openers = (f for magic, f in _DECOMPRESSORS.items() if head.startswith(magic))
+    with (files.open_file if _is_tar_header(head) else next(openers))(path) as file:
         if len(head := file.read(tarfile.BLOCKSIZE)) and not _is_tar_header(head):
             raise ModelFormatError(
                 f"{scratch.source} is compressed, but is not a tar archive. Unpack it, and load"
@@ -165,55 +200,5 @@ def _unpack_tar(file: IO[bytes], scratch: Scratch) -> Links:
                 stored = archive.offset - member.offset_data
                 scratch.reserve(max(member.size, stored - tarfile.BLOCKSIZE))
                 stream.allow_member(stored)
-                _unpack_tar_member(archive, member, links, scratch)
+                yield member, member.isreg() and archive.extractfile(member)
         stream.finish()
-    return links
-
-
-def _unpack_tar_member(
-    archive: tarfile.TarFile, member: tarfile.TarInfo, links: Links, scratch: Scratch
-) -> None:
-    if (place := scratch.place(member.name)) is None or member.isdir():
-        _pass_over(place, scratch)
-    elif member.issym():
-        _add_link(links, place, _beside(member.name, member.linkname), scratch)
-    elif member.islnk():
-        _add_link(links, place, member.linkname, scratch)
-    elif member.isreg() and (content := archive.extractfile(member)):
-        scratch.write(place, content, member.size)
-    else:
-        raise scratch.refusal(member.name, "is not a file or a folder")
-
-
-def _pass_over(folder: Path | None, scratch: Scratch) -> None:
-    """Litter and repeated folders count too, or there could be any number of them."""
-    if folder is None or os.path.isdir(folder):
-        scratch.count_member()
-    else:
-        scratch.make_folder(folder)
-
-
-def _beside(link: str, target: str) -> str:
-    return posixpath.normpath(posixpath.join(posixpath.dirname(link), target))
-
-
-def _add_link(links: Links, place: Path, target: str, scratch: Scratch) -> None:
-    if place in links:
-        raise scratch.refusal(place.relative_to(scratch.root).as_posix(), "is there twice")
-    scratch.count_member()
-    links[place] = target
-
-
-def _copy_linked_files(links: Links, scratch: Scratch) -> None:
-    """A link becomes a copy, as those in an archive of a download cache must."""
-    for place in links:
-        source: Path | None = place
-        for _ in range(_MOST_HOPS):
-            if source in links:
-                parts = files.parts_inside(links[source])
-                source = None if parts is None else scratch.root.joinpath(*parts)
-        if source is None or source in links or not os.path.isfile(source):
-            name = place.relative_to(scratch.root).as_posix()
-            raise scratch.refusal(name, f"links to {links[place][:200]!r}, not to a file in it")
-        with source.open("rb") as content:
-            scratch.write(place, content, 0)

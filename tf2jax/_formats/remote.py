@@ -10,12 +10,12 @@ import io
 import os
 import posixpath
 import re
+import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from tf2jax._formats import archives, files, model_search
-from tf2jax._formats.checkpoint import layout
 from tf2jax._formats.model_files import read_model
 from tf2jax._formats.scratch import Scratch
 from tf2jax.errors import MissingDependencyError, ModelNotFoundError, Tf2JaxError
@@ -34,37 +34,37 @@ def download(url: str, new_scratch: Callable[[str], Scratch]) -> Path:
     """
     with _explaining(url):
         import fsspec
+        from fsspec.implementations.local import LocalFileSystem
 
-        system, path = fsspec.core.url_to_fs(url)
-        path = path.rstrip("/")
-        if system.isdir(path):
-            scratch = new_scratch(url.rstrip("/"))
-            _Mirror(system, path, scratch).fetch_model(scratch.root)
-            return scratch.root
-
-        file = next(filter(system.isfile, _outwards(path)), None)
-        folder = posixpath.dirname(file or path)
-        name = path.removeprefix(folder).lstrip("/")
-        scratch = new_scratch(url.rstrip("/").removesuffix(f"/{name}"))
-        mirror, given = _Mirror(system, folder, scratch), scratch.place(name) or scratch.root
-        if file is None:
+        # fsspec shares each file system, with its listings, for as long as the process lives.
+        chain = url.split("::")
+        for start in reversed(range(len(chain))):
+            system, path = fsspec.core.url_to_fs("::".join(chain[start:]))
+            system.invalidate_cache()
+        if type(system) is LocalFileSystem:
+            return Path(path)
+        folder = path = path.rstrip("/")
+        file = None
+        if not system.isdir(path):
+            file = next(filter(system.isfile, _outwards(path)), None)
+            folder = posixpath.dirname(file or path)
             # It may be a checkpoint's prefix. Only this call says when access is denied.
             with contextlib.suppress(FileNotFoundError):
                 system.info(path)
-        else:
-            local = scratch.place(posixpath.basename(file)) or scratch.root
-            mirror.fetch(local, file)
+        name = path.removeprefix(folder).lstrip("/")
+        scratch = new_scratch(url.rstrip("/").removesuffix(f"/{name}"))
+        mirror, given = _Mirror(system, folder, scratch), scratch.place(name) or scratch.root
+        if file is not None:
+            mirror.fetch(local := scratch.place(posixpath.basename(file)) or given, {"name": file})
             if archives.is_archive(local):
                 return given
         mirror.fetch_model(given)
         return given
 
 
-def _outwards(path: str) -> Iterator[str]:
+def _outwards(path: str) -> list[str]:
     """The path, and those above it that look like the names of archives."""
-    yield path
-    for match in re.finditer(r"\.(zip|tgz|tar(\.\w+)?)(?=/)", path):
-        yield path[: match.end()]
+    return [path, *(path[: x.end()] for x in re.finditer(r"\.(zip|tgz|tar(\.\w+)?)(?=/)", path))]
 
 
 @contextlib.contextmanager
@@ -88,21 +88,25 @@ class _Mirror:
 
     def __init__(self, system: Any, folder: str, scratch: Scratch) -> None:
         self._system, self._scratch = system, scratch
-        self._folders = {scratch.root: folder}
-        self._pending: dict[Path, tuple[str, int]] = {}
+        # What fsspec says of each folder that is not listed yet, and each file that is empty yet.
+        self._pending: dict[Path, dict[str, Any]] = {scratch.root: {"name": folder}}
 
-    def fetch(self, local: Path, remote: str, size: int = 0) -> None:
+    def fetch(self, local: Path, entry: dict[str, Any]) -> None:
+        remote, size = entry["name"], entry.get("size")
+        if not size or entry.get("type") != "file":  # Not every listing has the file's own size.
+            size = self._system.size(remote) or 0
         self._scratch.reserve(size)
         with self._system.open(remote, "rb") as content:
             self._scratch.write(local, content, size)
+        if (got := local.stat().st_size) < size:
+            raise OSError(f"The download of {remote} ended after {got:,} of {size:,} bytes.")
 
     def fetch_model(self, given: Path) -> None:
         folder = self._scratch.root
         try:
             self._list(folder)
         except OSError:
-            # A file may be readable where its folder is not.
-            if given == folder:
+            if given == folder:  # A file may be readable where its folder is not.
                 raise
         while given == folder and (inner := model_search.inner_folder(folder)):
             given = folder = folder / inner
@@ -119,15 +123,15 @@ class _Mirror:
             graph, _ = model_search.find_graph(given)
         self._fill(graph)
         model = read_model(given)
-        for path in list(self._pending):
-            if layout.prefix_of(path) == model.checkpoint:
-                self._fill(path)
-        for path in model.companions:
+        for path in model.checkpoint_files:
             self._fill(path)
+        for path in model.companions:
+            self._fill(path, follows_links=False)
 
     def _list(self, folder: Path) -> None:
-        if (remote := self._folders.pop(folder, None)) is None:
+        if folder not in self._pending or not folder.is_dir():
             return
+        remote = self._pending.pop(folder)["name"].rstrip("/")
         for entry in self._system.ls(remote, detail=True):
             path = entry["name"].rstrip("/")
             inside = folder.relative_to(self._scratch.root) / posixpath.basename(path)
@@ -135,19 +139,23 @@ class _Mirror:
             # Object stores list a folder in itself.
             if place is None or os.path.lexists(place) or path.strip("/") == remote.strip("/"):
                 continue
+            self._pending[place] = entry
             if entry["type"] == "directory":
                 self._scratch.make_folder(place)
-                self._folders[place] = path
             else:
                 self._scratch.write(place, io.BytesIO(), 0)
-                self._pending[place] = path, entry.get("size") or 0
 
-    def _fill(self, path: Path) -> None:
+    def _fill(self, path: Path, follows_links: bool = True) -> None:
         """Gives a file, or all files under a folder, their content."""
-        if path in self._pending:
-            path.unlink()
-            self.fetch(path, *self._pending.pop(path))
+        entry = self._pending.get(path, {})
+        if not follows_links and (entry.get("islink") or entry.get("type") == "link"):
+            # Where it leads in the end cannot be told from here.
+            warnings.warn(f"{entry['name']} is a link, and was not downloaded.", stacklevel=1)
+            (os.rmdir if path.is_dir() else os.unlink)(path)
         elif path.is_dir():
             self._list(path)
             for name in files.names_in(path):
-                self._fill(path / name)
+                self._fill(path / name, follows_links)
+        elif entry:
+            path.unlink()
+            self.fetch(path, self._pending.pop(path))
