@@ -27,7 +27,11 @@ def per_channel(vector: Array, x: Array, axis: int, name: str) -> Array:
 
 @op("BiasAdd", "BiasAddV1")
 def bias_add(x: Array, bias: Array, *, data_format: str = "NHWC") -> Array:
-    return x + per_channel(bias, x, channel_axis(x, data_format), "bias")
+    bias = per_channel(bias, x, channel_axis(x, data_format), "bias")
+    if bias.dtype == jnp.float16:
+        # So that its gradient is summed in float32, as TensorFlow's is.
+        bias = jnp.broadcast_to(widened(bias), x.shape).astype(bias.dtype)
+    return x + bias
 
 
 @op("BiasAddGrad")
