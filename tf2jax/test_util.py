@@ -68,7 +68,8 @@ def compare(
         *args: The model's inputs. Without any, seeded ones are made from its signature, or from
             the `tf.TensorSpec`s that are given in their place.
         kwargs: The model's keyword inputs, such as `{"training": True}`.
-        grad: Also compare the gradients for floating-point inputs and trainable params.
+        grad: Also compare the gradients for floating-point inputs and trainable params. The
+            check then passes only if at least one of them could be compared.
         rtol: With `atol`, replaces the default tolerance by `atol + rtol * abs(expected)`.
             Alone, it also allows `rtol` times the tensor's median size.
         atol: See `rtol`.
@@ -81,7 +82,7 @@ def compare(
         nodes: Compare every node too, even if all outputs match; and record the inner tensors.
         jit: Run the JAX side under `jit` where it can be.
         seed: For the inputs that are made.
-        **options: What else `load` takes, such as `signature`.
+        **options: What else `load` takes, such as `signature` or `mixed_precision`.
     """
     settings = Settings(
         grad, rtol, atol, params, jax_fn, original, record, against, nodes, jit, seed

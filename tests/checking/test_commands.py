@@ -11,7 +11,7 @@ import jax
 import numpy as np
 import pytest
 
-from tests.checking.support import RECORDING, planted, run_command
+from tests.checking.support import RECORDING, planted, replaced_rule, run_command
 from tests.stored import CLASSIFIER, RECURRENT, SESSION, assert_close, recorded
 from tf2jax._cli import terminal
 
@@ -89,6 +89,42 @@ def test_run_reads_and_writes_each_format(tf2jax, tmp_path):
         assert_close(read(), WANT["logits"])
 
 
+def test_run_takes_extensions_in_upper_case(tf2jax, tmp_path):
+    (tmp_path / "x.npy").rename(tmp_path / "ROWS.NPY")
+    (tmp_path / "ONE.JSON").write_text("1")
+    done = tf2jax("run", CLASSIFIER, "--inputs", "ROWS.NPY", "--inputs", "ONE.JSON", "-o", "Y.Npz")
+    assert done.status == 0
+    assert_close(np.load("Y.Npz")["logits"], WANT["logits"])
+
+
+@pytest.mark.parametrize(
+    ("x", "message"),
+    [
+        ('[[1.5, "N/A", 2]]', "'N/A' at [0, 1] among numbers"),
+        ('[["", 1, 2]]', "'' at [0, 0] among numbers"),
+        ('[["a", "b", 2]]', "2 at [0, 2] among strings"),
+        ("[[1, 2, {}]]", "{} at [0, 2]"),
+        ('[[1, 2, 3]], "x": [[4, 5, 6]]', "the key 'x' twice"),
+    ],
+)
+def test_run_names_the_bad_value(tf2jax, tmp_path, x, message):
+    (tmp_path / "in.json").write_text(f'{{"scale": 1, "x": {x}}}')
+    done = tf2jax("run", CLASSIFIER, "--inputs", "in.json")
+    assert done.status == 2 and message in done.err
+
+
+def test_import_registers_a_rule_from_the_current_folder(tf2jax, tmp_path, odd_graph, monkeypatch):
+    (tmp_path / "my_rules.py").write_text(
+        "import tf2jax\ntf2jax.register_op('Mystery')(lambda a, b, **_: a @ b)"
+    )
+    monkeypatch.setattr(sys, "path", [path for path in sys.path if path])
+    with replaced_rule("Mystery", lambda a, b, **_: 0 * a @ b):
+        done = tf2jax("run", odd_graph, "--fetch", "probs", "--import", "my_rules")
+    assert sys.modules.pop("my_rules") and done.status == 0
+    want = tf2jax("run", FROZEN, "--fetch", "probs").out
+    assert done.out.splitlines()[-1] == want.splitlines()[-1]
+
+
 def test_run_takes_nested_inputs_by_path(tf2jax, tmp_path):
     inputs = {"batch/a": [1, 2], "batch/b/0": [3, 9], "batch/b/1": [4, 5]}
     (tmp_path / "in.json").write_text(json.dumps(inputs))
@@ -111,6 +147,7 @@ def test_run_makes_up_inputs_and_shows_state(tf2jax):
         (["inspect", "nowhere"], "does not exist"),
         (["inspect", CLASSIFIER, "--signature", "token"], "Did you mean 'tokens'"),
         (["inspect", SESSION / "saved_model", "--tags", "gpu"], "as --tags."),
+        (["check", CLASSIFIER, "--import", "no_such_ops"], "Cannot import 'no_such_ops'"),
         (["frobnicate"], "invalid choice"),
         (["run", CLASSIFIER, "--inputs", "missing.npy"], "missing.npy: No such file"),
         (["run", CLASSIFIER, "--inputs", "x.npy"], "['scale'] are missing"),

@@ -191,8 +191,22 @@ def test_an_empty_comparison_fails(function):
 def test_where_tensorflow_has_no_gradient():
     report = assert_equivalent(lambda x, y: x * tf.stop_gradient(y), X, X, grad=True)
     assert statuses(report)["input gradient", "y"] == "not comparable"
-    report = assert_equivalent(lambda x: tf.image.adjust_hue(x[None, :, :3], 0.1), X, grad=True)
-    assert report.notes[0].startswith("TensorFlow has no gradient for this model")
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: tf.image.adjust_hue(x[None, :, :3], 0.1),
+        tf.stop_gradient,
+        lambda x: tf.argmax(x, output_type=tf.int32),
+    ],
+    ids=["no gradient function", "stopped", "integer output"],
+)
+def test_a_gradient_check_that_compares_no_gradient_does_not_pass(function, tmp_path):
+    for how in ("record", "against"):
+        report = compare(function, X, grad=True, **{how: tmp_path / "recording"})
+        assert report.status == "unchecked" and "no gradient could be compared" in str(report)
+    assert compare(function, X)
 
 
 def test_inputs_that_tensorflow_refuses():

@@ -17,6 +17,7 @@ from tf2jax.errors import InputError, InputTypeError
 # Arguments this small may be flags or sizes, which are worth knowing at trace time.
 _MAX_FLAG_SIZE = 8
 _NUMBERS = (numbers.Number, np.bool_)
+_WANTED = "must be an array of numbers or of strings"
 
 
 def is_frame(value: Any) -> bool:
@@ -38,6 +39,20 @@ def _missing_value(where: str) -> InputError:
     )
 
 
+def _odd_items(items: np.ndarray) -> str:
+    """The first item that is neither, or else the first of the kind that there is less of."""
+    kinds = [(isinstance(x, str | bytes), isinstance(x, _NUMBERS)) for x in items.flat]
+    texts, numbers = np.array(kinds).T
+    odd, among = ~(texts | numbers), ""
+    if not texts.any() and not odd.any():
+        return "numbers where strings are wanted"
+    if not odd.any():
+        is_numeric = numbers.sum() >= texts.sum()
+        odd, among = (texts, " among numbers") if is_numeric else (numbers, " among strings")
+    place = [int(i) for i in np.unravel_index(odd.argmax(), items.shape)]
+    return f"{items.flat[odd.argmax()]!r:.60} at {place}{among}"
+
+
 def as_strings(value: Any, where: str) -> np.ndarray:
     """Text or bytes, nested or not, as an array of `bytes` objects."""
     items = np.asarray(value, object)
@@ -49,11 +64,9 @@ def as_strings(value: Any, where: str) -> np.ndarray:
             return item.encode() if isinstance(item, str) else bytes(item)
         if items.ndim and (_is_missing(item) or (isinstance(item, float) and np.isnan(item))):
             raise _missing_value(where)
-        holding = f" holding {type(item).__name__}" if items.ndim else ""
-        raise InputTypeError(
-            f"{where} must be an array of numbers or of strings, not {type(value).__name__}"
-            f"{holding}."
-        )
+        if not items.ndim:
+            raise InputTypeError(f"{where} {_WANTED}, not {type(value).__name__}.")
+        raise InputTypeError(f"{where} {_WANTED}, but it holds {_odd_items(items)}.")
 
     return np.array(list(map(encoded, items.flat)), object).reshape(items.shape)
 

@@ -94,6 +94,15 @@ class Call:
         pairs = zip(input_specs(trace).items(), tensors, strict=True)
         return Call(program, trace), {name: np.asarray(x, spec.dtype) for (name, spec), x in pairs}
 
+    @property
+    def has_mixed_precision(self) -> bool:
+        with _config.overridden(self.program.options):
+            return bool(_config.get_config("mixed_precision"))
+
+    def in_full_precision(self) -> Call:
+        options = {**self.program.options, "mixed_precision": False}
+        return Call(dataclasses.replace(self.program, options=options), self.trace)
+
     def arguments(self, inputs: Arrays) -> tuple[tuple[Any, ...], dict[str, Any]]:
         tensors = iter(inputs[name] for name in input_specs(self.trace))
 

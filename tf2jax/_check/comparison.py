@@ -36,13 +36,15 @@ from tf2jax._runtime.support import check_supported
 from tf2jax.errors import InputError, Tf2JaxError
 
 _NOISY = "This model magnifies rounding, in TensorFlow too."
+_MIXED = "With mixed_precision, the results have the tolerance of bfloat16."
 
 
 class Comparison:
     def __init__(self, subject: Subject, call: Call, settings: Settings) -> None:
         self.subject, self.call, self.settings = subject, call, settings
         self.params = {**subject.params, **(settings.params or {})}
-        self.traits = traits.traits_of(call)
+        self.is_mixed = settings.jax_fn is None and call.has_mixed_precision
+        self.traits = traits.traits_of(call, self.is_mixed)
         self.notes: list[str] = []
         self._may_be_rounding = False
         if settings.jax_fn is None:
@@ -100,7 +102,9 @@ class Comparison:
         rtol, atol = self.settings.rtol, self.settings.atol
         tensors = verdicts.judge(got, want, reference, self.traits, rtol, atol)
         is_open = rtol is None and atol is None and _status(tensors) != "mismatch"
-        is_doubtful = is_open and verdicts.could_hide_a_fault(got, want, tensors, self.traits)
+        is_doubtful = is_open and (
+            self.is_mixed or verdicts.could_hide_a_fault(got, want, tensors, self.traits)
+        )
         reason = "TensorFlow keeps a lookup table in an order of its own"
         tensors += [
             TensorResult("not comparable", reason, kind="state", name=key) for key in changed
@@ -121,6 +125,7 @@ class Comparison:
         self, report: Report, reference: Reference, writer: Any, is_doubtful: bool
     ) -> Report:
         settings, is_bad = self.settings, report.status == "mismatch"
+        cause = _MIXED if self.is_mixed else _NOISY
         nodes_decide = settings.nodes or is_doubtful
         if not (is_bad or nodes_decide or settings.survey):
             return report
@@ -128,7 +133,7 @@ class Comparison:
             if settings.nodes:
                 raise InputError("The reference has no inner tensors to compare. Record them too.")
             if is_doubtful:
-                self.notes.append(f"{_NOISY} A small fault could hide in that.")
+                self.notes.append(f"{cause} A small fault could hide in that.")
             elif settings.jax_fn is None:
                 self.notes.append("To compare nodes, use TensorFlow or a recording that has them.")
             return report
@@ -137,16 +142,23 @@ class Comparison:
         kernels = reference.kernels(settings.grad and (nodes_decide or blames_gradients))
         if writer is not None and settings.nodes:
             writer.kernels, kernels = kernels, writer
-        results, first_bad = nodes.compare_nodes(self.call, self.params, reference.inputs, kernels)
+        call = self.call.in_full_precision() if self.is_mixed else self.call
+        results, first_bad = nodes.compare_nodes(call, self.params, reference.inputs, kernels)
         report = dataclasses.replace(report, nodes=results, first_bad_node=first_bad)
         if is_doubtful:
-            self.notes.append(f"{_NOISY} So each node was compared as well.")
+            self.notes.append(f"{cause} So each node was compared as well, in its own dtype.")
         if first_bad is not None:
             return dataclasses.replace(report, status="mismatch") if nodes_decide else report
         if is_bad and results and not far_off and self._may_be_rounding:
             tensors = tuple(map(verdicts.excused, report.tensors))
             return dataclasses.replace(report, status="match", tensors=tensors)
-        if is_bad:
+        summed = [node.name for node in results if nodes.IN_FLOAT32 in node.detail]
+        if is_bad and summed:
+            self.notes.append(
+                f"TensorFlow loses digits by summing in 16 bits in the nodes {summed[:8]}. Ours"
+                " match its float32 kernel there, and no other node differs."
+            )
+        elif is_bad:
             self.notes.append(
                 f"None of the {len(results)} nodes that TensorFlow can run alone differs when given"
                 " TensorFlow's inputs. The cause lies in the weights, in control flow, in `jit`,"
@@ -167,18 +179,17 @@ class Comparison:
             )
         is_fixed = self.settings.rtol is not None or self.settings.atol is not None
         self._may_be_rounding = not (has_raised or other or is_fixed)
-        if (
-            self.settings.grad
-            and not reference.notes
-            and not any(map(is_gradient, reference.results))
-        ):
-            self.notes.append(
-                "There is no gradient to check: that takes a floating-point output that is not"
-                " random, and a floating-point input or a trainable variable."
-            )
         where = f"{reference.description}; JAX {jax.__version__} on {jax.default_backend().upper()}"
         report = Report(self.subject.name, status, where, dict(inputs), tuple(tensors))
         report = self._with_nodes(report, reference, writer, is_doubtful)
+        gradients = [tensor for tensor in report.tensors if "gradient" in tensor.kind]
+        if self.settings.grad and report.passed and _status(gradients) != "match":
+            report = dataclasses.replace(report, status="unchecked")
+            self.notes.append(
+                "The outputs match, but no gradient could be compared. That takes a floating-point"
+                " output that is not random, and TensorFlow's gradient of it for an input or a"
+                " trainable variable. Leave out the gradients to check the outputs alone."
+            )
         return dataclasses.replace(
             report, notes=(*reference.notes, *self.runner.notes, *self.notes)
         )
@@ -200,6 +211,7 @@ class Comparison:
             self.settings.grad,
             inputs,
             self.subject.entry(),
+            self.is_mixed,
         )
         writer.finish(origin, reference, noise)
 

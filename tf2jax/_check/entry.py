@@ -25,6 +25,7 @@ from tf2jax._check.calls import (
 )
 from tf2jax._check.comparison import Comparison
 from tf2jax._check.examples import Example
+from tf2jax._check.files import check_outputs
 from tf2jax._check.report import Report
 from tf2jax._check.settings import Settings
 from tf2jax._check.subjects import Subject
@@ -85,6 +86,16 @@ def _against_recording(
         )
         call, reference = sources.recorded(subject, recording, given, settings.grad)
         comparison = Comparison(subject, call, settings)
+        if origin.mixed_precision and not comparison.is_mixed:
+            raise InputError(
+                f"{recording.path} was made with mixed_precision, and has its wider tolerances."
+                " Turn that on, or record the model without it."
+            )
+        if comparison.is_mixed and not origin.mixed_precision:
+            comparison.notes.append(
+                "The recording lacks the noise of mixed_precision, so rounding may look like a"
+                " fault. Record with that option."
+            )
         comparison.targets_for(reference.inputs)
         return comparison.report(reference, origin.input_notes, None)
 
@@ -93,6 +104,7 @@ def run(model: Any, args: Any, kwargs: Arrays, options: Arrays, settings: Settin
     progress.announce("loading the model")
     if not isinstance(model, str | os.PathLike):
         return _run(model, args, kwargs, options, settings)
+    check_outputs([settings.record], model)
     with local_copy(model, options) as copy:
         report = _run(_Stored(copy.path, os.fspath(model)), args, kwargs, options, settings)
         return dataclasses.replace(report, notes=tuple(map(copy.as_named_by_user, report.notes)))

@@ -34,6 +34,7 @@ from tf2jax.errors import Tf2JaxError
 # A single rule may be further off than a whole model, where the errors of many average out.
 _FLOOR_FACTOR = 4
 _LONGEST_ATTRIBUTE = 60
+IN_FLOAT32 = "against the float32 kernel"
 
 
 @dataclasses.dataclass
@@ -48,6 +49,9 @@ class Answer:
     noise: Callable[[], list[np.ndarray | None]]
     # The lists among the outputs, by port, in a form that only the kernels understand.
     lists: dict[int, Any] = dataclasses.field(default_factory=dict)
+    # For a node in 16-bit floats, by their place among the values and then the gradients: those
+    # that come out otherwise when TensorFlow computes in float32 and rounds once.
+    rounded_once: Callable[[], dict[int, np.ndarray]] = dict
 
 
 class Kernels(Protocol):
@@ -181,6 +185,11 @@ class _Walk:
             if result.status == "mismatch" and is_inexact(want.dtype):
                 measured = dataclasses.replace(floor, noise=answer.noise()[index])
                 result = tolerance.difference(ours, want, measured)
+                # TensorFlow rounds after each term of a 16-bit sum, where we accumulate in float32.
+                if result.status == "mismatch" and index in answer.rounded_once():
+                    second = tolerance.difference(ours, answer.rounded_once()[index], floor)
+                    if second.status == "match":
+                        result, name = second, f"{name}, {IN_FLOAT32}"
             if result.status != "not comparable":
                 found.append(dataclasses.replace(result, detail=f"{name}: {result.detail}"))
         if found:

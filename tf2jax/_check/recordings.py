@@ -48,7 +48,7 @@ _LAYOUT = {
     "has_state": bool,
     "targets": [str],
     "inputs": {str: _ARRAY},
-    "results": [{"kind": str, "name": str, "value": _ARRAY, "noise": (_ARRAY,)}],
+    "results": [{"kind": str, "name": str, "value": (_ARRAY,), "noise": (_ARRAY,)}],
     "nodes": {str: {"values": [(_ARRAY,)], "gradients": [(_ARRAY,)], "noise": [(_ARRAY,)]}},
 }
 
@@ -79,6 +79,8 @@ class Origin:
     input_notes: Mapping[str, str]
     # The name of a stored model's signature or function.
     function: str | None
+    # Whether the noise is that of bfloat16. The first recordings do not have this field.
+    mixed_precision: bool = False
 
 
 class Writer:
@@ -107,6 +109,8 @@ class Writer:
         if (found := self.kernels.answer(place, node, inputs)) is not None:
             parts = {"values": found.values, "gradients": found.gradients, "noise": found.noise()}
             self._nodes[place] = {name: list(map(self._put, part)) for name, part in parts.items()}
+            if others := found.rounded_once():
+                self._nodes[place]["rounded_once"] = {i: self._put(x) for i, x in others.items()}
         return found
 
     def finish(self, origin: Origin, reference: Reference, noise: Noise) -> None:
@@ -156,11 +160,13 @@ class Recording:
                     f" {index['written_by']}. Upgrade tf2jax to read it."
                 )
             _check_layout(index, _LAYOUT, "the index")
+            if not all(item["value"] or "gradient" in item["kind"] for item in index["results"]):
+                raise ValueError("a result has no value")
             outputs = {item["name"] for item in index["results"] if item["kind"] == "output"}
             if not outputs.issuperset(index["targets"]):
                 raise ValueError("it has gradients of an output that it lacks")
             fields = [field.name for field in dataclasses.fields(Origin)]
-            self.origin = Origin(*(index["origin"][name] for name in fields))
+            self.origin = Origin(**{k: x for k, x in index["origin"].items() if k in fields})
 
     def _member(self, name: str) -> bytes:
         info = self._archive.getinfo(name)
@@ -186,8 +192,9 @@ class Recording:
                 return None
             parts = (entry[name] for name in ("values", "gradients", "noise"))
             values, gradients, noise = (list(map(self._get, part)) for part in parts)
+            others = {int(i): self._get(x) for i, x in entry.get("rounded_once", {}).items() if x}
         lists = {port: place for port, value in enumerate(values) if value is None}
-        return Answer(values, gradients, lambda: noise, lists)
+        return Answer(values, gradients, lambda: noise, lists, lambda: others)
 
     def reference(self, with_gradients: bool) -> Reference:
         with _refusing_damage(self.path):

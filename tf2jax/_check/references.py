@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from tf2jax._check import progress, tolerance
-from tf2jax._check.calls import Arrays, Key, Results, Runner, cotangent
+from tf2jax._check.calls import Arrays, Key, Results, Runner, cotangent, is_same
 from tf2jax._check.nodes import Answer, Kernels
 from tf2jax._check.tolerance import is_inexact, most_noise, noise_between, nudged
+from tf2jax._formats.dtypes import HALF_FLOATS
 from tf2jax._graph.ir import Node
 
 # Noise only grows with more trials, so stopping once all matches gives the same verdict.
@@ -133,7 +134,31 @@ class LiveKernels:
         values = [x if isinstance(x, np.ndarray) else None for x in found[0]]
         lists = {port: x for port, x in enumerate(found[0]) if values[port] is None}
         noise = functools.cache(lambda: self._noise(node, inputs, [*values, *found[1]]))
-        return Answer(values, found[1], noise, lists)
+        rounded_once = functools.cache(lambda: self._rounded_once(node, inputs, values + found[1]))
+        return Answer(values, found[1], noise, lists, rounded_once)
+
+    def _rounded_once(
+        self, node: Node, inputs: Sequence[Any], wanted: Sequence[Any]
+    ) -> dict[int, np.ndarray]:
+        def weigh(like: np.ndarray, port: int) -> np.ndarray:
+            return cotangent(wanted[port], port).astype(like.dtype)
+
+        halves = [k for k, x in node.attrs.items() if isinstance(x, np.dtype) and x in HALF_FLOATS]
+        if not halves:
+            return {}
+        wide = node.replace(attrs={**node.attrs, **dict.fromkeys(halves, np.dtype(np.float32))})
+        given = [
+            x.astype(np.float32) if isinstance(x, np.ndarray) and x.dtype in HALF_FLOATS else x
+            for x in inputs
+        ]
+        values, gradients = self._run(wide, given, weigh) or ([], [])
+        with np.errstate(over="ignore"):
+            return {
+                index: rounded
+                for index, (want, other) in enumerate(zip(wanted, values + gradients, strict=False))
+                if want is not None and other is not None and want.dtype in HALF_FLOATS
+                if not is_same(rounded := other.astype(want.dtype), want)
+            }
 
     def _noise(self, node: Node, inputs: Sequence[Any], wanted: Collection[Any]) -> list[Any]:
         arrays = {i: x for i, x in enumerate(inputs) if isinstance(x, np.ndarray)}

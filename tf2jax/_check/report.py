@@ -82,8 +82,8 @@ class Report:
 
     Attributes:
         model: The model's name or path.
-        status: "match", "mismatch", "unchecked" if nothing could be compared, or "skipped" if
-            this machine has nothing to compare with.
+        status: "match", "mismatch", "unchecked" if no output could be compared (or no gradient, if
+            they were asked for), or "skipped" if this machine has nothing to compare with.
         reference: What stood for TensorFlow, and where it ran.
         inputs: A description of each input that was used.
         tensors: Each output, updated variable and gradient.

@@ -121,6 +121,8 @@ def opened(
             raise
         except Exception as error:
             reason = f"TensorFlow cannot load the model. {references.summary(error)}"
+            if "not registered" in str(error):
+                reason += " Import the package that has the op first, as with --import MODULE."
             raise NoReference("unchecked", reason) from error
         yield Source(runner, f"TensorFlow {setup.version} on {platform}", True)
 

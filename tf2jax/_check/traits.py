@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 
 from tf2jax._check import jax_side, tolerance
 from tf2jax._check.calls import Arrays, Call, Key, Results, input_specs, is_same, output_specs
 from tf2jax._check.flow import NONE, Flow, Labels
 from tf2jax._formats import op_defs
+from tf2jax._formats.dtypes import BFLOAT16
 from tf2jax._graph.ir import Function, Node
 from tf2jax._runtime import evaluator
 from tf2jax._runtime.evaluator import Context
@@ -36,8 +39,9 @@ def is_random(node: Node) -> bool:
     return is_seeded or node.op == "NonDeterministicInts"
 
 
-def _transfer(node: Node, inputs: Sequence[Labels]) -> Labels:
-    labels = NONE.union(*inputs, [tolerance.epsilon(node.dtypes or ())])
+def _transfer(is_mixed: bool, node: Node, inputs: Sequence[Labels]) -> Labels:
+    dtypes = [BFLOAT16 if is_mixed and x == np.float32 else x for x in node.dtypes or ()]
+    labels = NONE.union(*inputs, [tolerance.epsilon(dtypes)])
     if is_random(node) and not any(isinstance(label, str) for label in labels):
         return labels | {str(node)}
     return labels
@@ -48,10 +52,10 @@ def _traits(labels: Labels) -> Traits:
     return Traits(eps, min((label for label in labels if isinstance(label, str)), default=None))
 
 
-def traits_of(call: Call) -> dict[Key, Traits]:
-    """For each output and each variable."""
-    closure = call.trace.closure
-    flow = Flow(closure, [NONE] * len(input_specs(call.trace)), _transfer)
+def traits_of(call: Call, is_mixed: bool) -> dict[Key, Traits]:
+    """For each output and each variable. With mixed precision, float32 counts as bfloat16."""
+    closure, transfer = call.trace.closure, functools.partial(_transfer, is_mixed)
+    flow = Flow(closure, [NONE] * len(input_specs(call.trace)), transfer)
     outputs = zip(output_specs(call.trace), flow.results, strict=True)
     found: dict[Key, Traits] = {("output", name): _traits(labels) for name, labels in outputs}
     return found | {("state", v.key): _traits(flow.of_variable(v)) for v in closure.variables}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import importlib.util
 import os
 import sys
 import traceback
@@ -11,8 +12,22 @@ from collections.abc import Sequence
 from tf2jax import _config
 from tf2jax._cli import terminal
 from tf2jax._cli.arguments import parser
+from tf2jax.errors import MissingDependencyError
 
 _INTERRUPTED = 130
+
+
+def _import(name: str) -> None:
+    terminal.show_progress(f"importing {name}")
+    try:
+        # `python -m tf2jax` looks in the current folder, and the script would not.
+        if importlib.util.find_spec(name.partition(".")[0]) is None:
+            sys.path.append(os.getcwd())
+        importlib.import_module(name)
+    except Exception as error:
+        raise MissingDependencyError(
+            f"Cannot import {name!r}. {type(error).__name__}: {error}"
+        ) from error
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -27,6 +42,8 @@ def main(argv: Sequence[str] | None = None) -> int:
                 jax.enable_x64(arguments.x64 or jax.config.read("jax_enable_x64")),
                 _config.overridden(dict(arguments.limit or ())),
             ):
+                for name in arguments.imports or ():
+                    _import(name)
                 status = command.main(arguments)
             sys.stdout.flush()
             return status

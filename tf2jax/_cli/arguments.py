@@ -71,6 +71,13 @@ def _command(commands: Any, name: str, module: str, summary: str, more: str = ""
         metavar="OPTION=N",
         help="change a limit on what a model may ask for, or lift it with none; repeatable",
     )
+    command.add_argument(
+        "--import",
+        dest="imports",
+        action="append",
+        metavar="MODULE",
+        help="import a Python module first, for the ops or rules that it registers; repeatable",
+    )
     command.add_argument("--x64", action="store_true", help="turn on JAX's 64-bit mode")
     command.add_argument(
         "--verbose", action="store_true", help="show tracebacks and TensorFlow's own messages"
@@ -94,6 +101,9 @@ def _add_check(commands: Any) -> None:
     _add_inputs(check)
     check.add_argument("--grad", action="store_true", help="compare gradients too")
     check.add_argument("--nodes", action="store_true", help="compare, and record, every node too")
+    check.add_argument(
+        "--mixed-precision", action="store_true", help="run JAX's float32 products in bfloat16"
+    )
     check.add_argument("--rtol", type=float, help="in place of the measured tolerance")
     check.add_argument("--atol", type=float, help="in place of the measured tolerance")
     source = check.add_mutually_exclusive_group()
@@ -137,7 +147,7 @@ def _add_export(commands: Any) -> None:
 def parser() -> argparse.ArgumentParser:
     root = _Parser("tf2jax", description="TensorFlow models as JAX functions.")
     root.add_argument("--version", action="version", version=f"tf2jax {__version__}")
-    root.set_defaults(verbose=False, x64=False, limit=None)
+    root.set_defaults(verbose=False, x64=False, limit=None, imports=None)
     commands = root.add_subparsers(required=True, metavar="COMMAND")
 
     inspect = _command(commands, "inspect", "inspect", "show what a model holds and if it converts")

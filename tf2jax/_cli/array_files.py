@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import collections
 import json
 import os
 import zipfile
@@ -23,17 +24,26 @@ from tf2jax.errors import InputError
 SUFFIXES = (".npy", ".npz", ".json")
 
 
-def _bytes_from_json(item: dict[str, Any]) -> Any:
+def _suffix(path: str) -> str:
+    if (suffix := Path(path).suffix.lower()) not in SUFFIXES:
+        raise InputError(f"{path} must be a .npy, .npz or .json file.")
+    return suffix
+
+
+def _json_object(pairs: list[tuple[str, Any]]) -> Any:
+    item = dict(pairs)
+    if len(item) < len(pairs):
+        ((key, _),) = collections.Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"it has the key {key!r} twice")
     return base64.b64decode(item["b64"], validate=True) if item.keys() == {"b64"} else item
 
 
-def _read_file(path: Path) -> Any:
+def _read_file(path: str) -> Any:
     """One array, or a dict of them."""
-    if path.suffix not in SUFFIXES:
-        raise InputError(f"{path} must be a .npy, .npz or .json file.")
+    suffix = _suffix(path)
     try:
-        if path.suffix == ".json":
-            return json.loads(path.read_bytes(), object_hook=_bytes_from_json)
+        if suffix == ".json":
+            return json.loads(Path(path).read_bytes(), object_pairs_hook=_json_object)
         loaded = np.load(path, allow_pickle=False)
         if isinstance(loaded, np.ndarray):
             return loaded
@@ -52,14 +62,23 @@ def _read_file(path: Path) -> Any:
         raise InputError(f"Cannot read {path}: {reason}.") from None
 
 
+def _name_and_path(item: str) -> tuple[str, str]:
+    name, _, path = item.partition("=")
+    # A shell leaves a tilde after "=" as it is.
+    return (
+        ("", item) if os.path.exists(item) or "=" not in item else (name, os.path.expanduser(path))
+    )
+
+
+def paths_of(items: Sequence[str]) -> list[str]:
+    return [path for _, path in map(_name_and_path, items)]
+
+
 def read_inputs(items: Sequence[str]) -> tuple[list[Any], dict[str, Any]]:
     """The inputs that come by position, and those that come by name."""
     unnamed, named = [], {}
-    for item in items:
-        name, _, path = (
-            ("", "", item) if os.path.exists(item) or "=" not in item else item.partition("=")
-        )
-        content = _read_file(Path(path))
+    for name, path in map(_name_and_path, items):
+        content = _read_file(path)
         if name and isinstance(content, dict):
             raise InputError(f"{path} holds named arrays, so pass it without {name}=.")
         if not name and not isinstance(content, dict):
@@ -114,15 +133,12 @@ def _to_json(item: Any) -> Any:
 
 
 def check_output_path(path: str, names: Sequence[str]) -> None:
-    suffix = Path(path).suffix
-    if suffix not in SUFFIXES:
-        raise InputError(f"{path} must be a .npy, .npz or .json file.")
-    if suffix == ".npy" and len(names) != 1:
+    if _suffix(path) == ".npy" and len(names) != 1:
         raise InputError(f"A .npy file holds one array, and the outputs are {names}. Write .npz.")
 
 
 def write_outputs(path: str, outputs: Arrays) -> None:
-    suffix = Path(path).suffix
+    suffix = _suffix(path)
     with replacing(path) as draft:
         if suffix == ".npz":
             write_npz(draft, outputs)

@@ -8,7 +8,7 @@ import json
 import traceback
 
 from tf2jax._check import entry
-from tf2jax._check.files import check_writable, replacing
+from tf2jax._check.files import check_outputs, replacing
 from tf2jax._check.report import Report
 from tf2jax._check.settings import Settings
 from tf2jax._cli import array_files, html_report, junit_report, terminal
@@ -26,15 +26,19 @@ def _compare(arguments: argparse.Namespace) -> Report:
         lay_out=array_files.as_arguments,
     )
     unnamed, named = array_files.read_inputs(arguments.inputs or ())
-    report = entry.run(arguments.model, unnamed, named, load_options(arguments), settings)
+    options = load_options(arguments)
+    if arguments.mixed_precision:
+        options["mixed_precision"] = True
+    report = entry.run(arguments.model, unnamed, named, options, settings)
     return dataclasses.replace(report, notes=tuple(map(terminal.with_flags, report.notes)))
 
 
 def main(arguments: argparse.Namespace) -> int:
     pages = [(arguments.junit, junit_report.render), (arguments.html, html_report.render)]
     pages = [(path, render) for path, render in pages if path is not None]
-    for path, _ in pages:
-        check_writable(path)
+    read = array_files.paths_of(arguments.inputs or ())
+    read += filter(None, [arguments.against])
+    check_outputs([*(path for path, _ in pages), arguments.record], arguments.model, read)
     try:
         report = _compare(arguments)
         if not arguments.json:

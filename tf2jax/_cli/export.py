@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import os
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -97,7 +98,7 @@ def exported(
 def _check_target(out: Path, is_forced: bool) -> None:
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file. An export is a folder.")
-    if not is_forced and any((out / name).exists() for name in (FUNCTION_FILE, PARAMS_FILE)):
+    if not is_forced and any(os.path.lexists(out / name) for name in (FUNCTION_FILE, PARAMS_FILE)):
         raise InputError(f"{out} already holds an export. Pass --force to replace it.")
 
 
@@ -126,7 +127,10 @@ def main(arguments: argparse.Namespace) -> int:
     except ValueError as error:
         raise InputError(f"The function or its gradient does not export. {error}") from error
     out.mkdir(parents=True, exist_ok=True)
-    with replacing(out / FUNCTION_FILE) as code, replacing(out / PARAMS_FILE) as weights:
+    with (
+        replacing(out / FUNCTION_FILE, follows_link=False) as code,
+        replacing(out / PARAMS_FILE, follows_link=False) as weights,
+    ):
         code.write_bytes(serialized)
         array_files.write_npz(weights, {k: np.asarray(v) for k, v in subject.params.items()})
     head = f"wrote {out / FUNCTION_FILE} and {PARAMS_FILE} for {', '.join(function.platforms)}"

@@ -8,6 +8,7 @@ import numpy as np
 
 from tf2jax._check import examples, jax_side, sources, subjects
 from tf2jax._check.calls import Call, default_call, output_specs
+from tf2jax._check.files import check_outputs
 from tf2jax._check.report import printable
 from tf2jax._cli import array_files, terminal
 from tf2jax._cli.arguments import load_options
@@ -35,6 +36,8 @@ def _summary(array: np.ndarray) -> str:
 
 
 def main(arguments: argparse.Namespace) -> int:
+    read = array_files.paths_of(arguments.inputs or ())
+    check_outputs([arguments.output], arguments.model, read)
     unnamed, named = array_files.read_inputs(arguments.inputs or ())
     terminal.show_progress("loading the model")
     subject = subjects.open_stored(arguments.model, load_options(arguments))
