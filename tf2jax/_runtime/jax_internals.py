@@ -91,7 +91,8 @@ def with_int64_dimensions(lowering_context: Any) -> Any:
     if not lowering_context.dim_var_values:
         return lowering_context
     int64 = mlir.ir.RankedTensorType.get((), mlir.ir.IntegerType.get_signless(64))
-    values = [stablehlo.ConvertOp(int64, value).result for value in lowering_context.dim_var_values]
+    dialect: Any = stablehlo
+    values = [dialect.convert(int64, value) for value in lowering_context.dim_var_values]
     # A cached function has the dimensions among its arguments.
     module = lowering_context.module_context.replace(
         lowering_cache={}, cached_primitive_lowerings={}
