@@ -11,6 +11,8 @@ import jax
 import numpy as np
 import pytest
 
+from tests import built
+from tests.boundary.graphs import LONG
 from tests.checking.support import RECORDING, planted, replaced_rule, run_command
 from tests.stored import CLASSIFIER, RECURRENT, SESSION, assert_close, recorded
 from tf2jax._cli import terminal
@@ -233,3 +235,18 @@ def test_export_of_a_loop_with_state_and_its_gradient(tf2jax, tmp_path):
     gradients, updated = jax.grad(loss, has_aux=True)(params)
     assert_close(gradients["kernel"], want["kernel_gradient"])
     assert_close(updated["mean"], want["mean"])
+
+
+def test_export_names_the_flags_that_an_int64_input_and_a_bool_output_need(tf2jax, tmp_path):
+    model = built.Model()
+    model.add("Placeholder", name="id", dtype=LONG, shape=(2,))
+    quotient = model.add("FloorDiv", "id", "id", T=LONG)
+    model.add("Greater", quotient, model.const(0, LONG), T=LONG, name="y")
+    (tmp_path / "graph.pb").write_bytes(model.graph.SerializeToString())
+    command = ["export", "graph.pb", "out", "--feed", "id", "--fetch", "y"]
+    for flag in ("--assume-32-bit-inputs", "--no-checks"):
+        assert flag in tf2jax(*command).err
+        command.append(flag)
+    assert tf2jax(*command).status == 0
+    function, params = exported(tmp_path / "out")
+    assert function.call(params, {"id": np.int32([3, -3])})[0]["y"].all()

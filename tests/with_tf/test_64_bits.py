@@ -166,6 +166,13 @@ def test_a_mask_that_turns_out_to_be_a_quantity_is_refused():
     assert_raises_when_compiled(fn, IDS + 2**32 + 4, ROWS, kind=errors.PrecisionError, match="'t'")
 
 
+def test_large_integers_for_a_float_input_are_refused():
+    fn = jax.jit(both(lambda x: x / 2, ROWS)[1])
+    assert fn(IDS).tolist() == [0.5, 0, 0.5]
+    times = IDS + 1_700_000_000_000
+    assert_raises_when_compiled(fn, times, kind=errors.PrecisionError, match="Pass floats")
+
+
 def test_features_are_numpy_arrays_that_slice_and_stack():
     theirs, ours = both(lambda t, d: (t % 1000, d - 1e300), TIMES, np.float64([1e300] * 3))
     features = ours.preprocess(TIMES, np.float64([1e300] * 3))

@@ -14,6 +14,7 @@ from tf2jax._api.arrays import as_array, is_column, is_frame
 from tf2jax._api.composites import Ragged, Sparse, as_composite
 from tf2jax._api.structure import TensorSpec
 from tf2jax._api.wide_arrays import WidePair
+from tf2jax._api.widening import is_cut_quantity
 from tf2jax._config import get_config
 from tf2jax._formats.dtypes import BFLOAT16, STRING, dtype_name
 from tf2jax._runtime import bfloat16
@@ -60,7 +61,7 @@ def _keeps_its_values(array: Any, dtype: np.dtype, is_literal: bool) -> bool:
 def as_tensor(value: Any, spec: TensorSpec, where: str, leeway: Leeway, check_shape: bool) -> Any:
     """`value` on the host if it was, and otherwise on the device.
 
-    It has the spec's dtype, unless it is on the device and that needs x64.
+    It has the spec's dtype, unless it is on the device and `widened` has yet to see it.
     """
     array = as_array(value, where, takes_nan=kind_of(spec.dtype) in "fc")
     if is_column(value) and array.ndim == 1 and (spec.shape or ())[1:] == (1,):
@@ -93,6 +94,7 @@ def as_tensor(value: Any, spec: TensorSpec, where: str, leeway: Leeway, check_sh
     if isinstance(array, WidePair):
         raise InputError(f"{where} has the dtype {array.dtype}, expected {spec!r}.")
     must_wait = isinstance(array, jax.Array) and is_narrowed(spec.dtype)
+    must_wait |= is_traced(array) and not is_literal and is_cut_quantity(array.dtype, spec.dtype)
     return array if must_wait else array.astype(spec.dtype)
 
 

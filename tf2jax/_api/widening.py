@@ -31,15 +31,25 @@ _WHAT_WORKS = (
 )
 
 
+def is_cut_quantity(given: np.dtype, wanted: np.dtype) -> bool:
+    """Whether integers for a floating-point input may be the low bits of larger ones."""
+    return given in (np.int32, np.uint32) and kind_of(wanted) in "fc"
+
+
 def widened(value: Any, dtype: np.dtype) -> Any:
     if isinstance(value, WidePair):
         return value.joined()
-    return value.astype(dtype) if is_64_bit(dtype) and isinstance(value, jax.Array) else value
+    is_due = isinstance(value, jax.Array) and (
+        is_64_bit(dtype) or is_cut_quantity(value.dtype, dtype)
+    )
+    return value.astype(dtype) if is_due else value
 
 
 def may_be_cut(value: Any, dtype: np.dtype) -> bool:
     """Whether JAX, with x64 off, may have made this argument of a 64-bit one."""
-    if not (is_traced(value) and is_64_bit(dtype) and value.dtype in NARROWER.values()):
+    if not is_traced(value) or value.dtype not in NARROWER.values():
+        return False
+    if not (is_64_bit(dtype) or is_cut_quantity(value.dtype, dtype)):
         return False
     # JAX refuses a Python int that does not fit.
     is_literal = value.weak_type and kind_of(value.dtype) == "i"
@@ -48,6 +58,11 @@ def may_be_cut(value: Any, dtype: np.dtype) -> bool:
 
 def check_uncut(value: jax.Array, dtype: np.dtype, what: str, use: Use) -> None:
     """Refuse an argument that `may_be_cut`, unless that makes no difference."""
+    if is_cut_quantity(value.dtype, dtype):
+        message = f"{what} has large integers, and JAX cuts those to 32 bits while x64 is off."
+        is_small = jnp.abs(value.astype(np.float32)) < LARGEST_EXACT_FLOAT32
+        require(is_small, f"{message} Pass floats, as the model expects.", PrecisionError)
+        return
     if use.need <= Need.LOW_BITS:
         return
     where = "an output" if use.node is None else use.node
@@ -55,7 +70,7 @@ def check_uncut(value: jax.Array, dtype: np.dtype, what: str, use: Use) -> None:
     if kind_of(value.dtype) != "i":
         message = f"{cause}, and it is too large for that to hold its whole numbers."
         is_sound = ~(jnp.abs(value) >= LARGEST_EXACT_FLOAT32)
-    elif use.need == Need.ALL_BITS or kind_of(dtype) != "i":
+    elif use.need == Need.ALL_BITS:
         raise PrecisionError(f"{cause}, and its high bits matter to {where}. {_WHAT_WORKS}")
     else:
         most = 1 if use.need == Need.MASK else LARGEST_EXACT_FLOAT32

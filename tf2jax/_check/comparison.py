@@ -81,7 +81,7 @@ class Comparison:
                 progress.announce("computing the gradients in JAX")
                 cotangents = references.cotangents_for(reference.results, reference.targets)
                 got |= self.runner.gradients(reference.inputs, self.runner.variables, cotangents)
-        except (Tf2JaxError, ValueError) as error:
+        except (Tf2JaxError, ValueError, jax.errors.JaxRuntimeError) as error:
             if self.settings.jax_fn is not None or (
                 isinstance(error, InputError) and not error._trail
             ):
@@ -162,7 +162,7 @@ class Comparison:
             self.notes.append(
                 f"None of the {len(results)} nodes that TensorFlow can run alone differs when given"
                 " TensorFlow's inputs. The cause lies in the weights, in control flow, in `jit`,"
-                " in 64-bit types while x64 is off, or in rounding that adds up."
+                " or in rounding that adds up."
             )
         return report
 

@@ -13,6 +13,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from tf2jax import _config
 from tf2jax._api.binding import NamedBinding
 from tf2jax._api.structure import TensorSpec
 from tf2jax._check import example_strings
@@ -136,7 +137,8 @@ def trace_shapes(call: Call, params: Arrays, inputs: Arrays) -> Arrays:
     def outputs(params: Arrays, inputs: Arrays) -> Arrays:
         return call({**params, **text_params}, {**inputs, **texts}, jax.random.key(0))[0]
 
-    return jax.eval_shape(outputs, params, {k: narrow(x, k) for k, x in inputs.items()})
+    with _config.overridden({"assume_32_bit_inputs": True}):
+        return jax.eval_shape(outputs, params, {k: narrow(x, k) for k, x in inputs.items()})
 
 
 @dataclasses.dataclass(frozen=True)

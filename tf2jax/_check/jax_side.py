@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -20,6 +21,7 @@ from tf2jax.errors import InputError, Tf2JaxError
 
 # From params and inputs to outputs and new params.
 Flat = Callable[[Arrays, Arrays], tuple[Arrays, Arrays]]
+_REFUSAL = re.compile("(PrecisionError|DynamicShapeError): .*")
 
 
 def first_line(error: BaseException) -> str:
@@ -52,17 +54,21 @@ class JaxRunner:
         def numeric(params: Arrays, inputs: Arrays) -> Any:
             return function({**params, **text_params}, {**inputs, **texts})
 
-        if self._jit:
-            try:
-                narrowed = {k: narrow(v, f"The input {k!r}") for k, v in inputs.items()}
-                traced = jax.jit(numeric).trace(params, narrowed)
-            except (Tf2JaxError, TypeError, ValueError) as error:
-                note = f"JAX computed the {what} outside `jit`, which raised: {first_line(error)}"
-                results = numeric(params, inputs)
-                self.notes.append(note)
-                return results
-            return traced.lower().compile()(params, narrowed)
-        return numeric(params, inputs)
+        if not self._jit:
+            return numeric(params, inputs)
+        try:
+            narrowed = {k: narrow(v, f"The input {k!r}") for k, v in inputs.items()}
+            return jax.block_until_ready(jax.jit(numeric)(params, narrowed))
+        except jax.errors.JaxRuntimeError as error:
+            # Compiled code may refuse what it cannot do. Any other error is its result.
+            if not (refusal := _REFUSAL.search(str(error))):
+                raise
+            cause = refusal[0]
+        except (Tf2JaxError, TypeError, ValueError) as error:
+            cause = first_line(error)
+        results = numeric(params, inputs)
+        self.notes.append(f"JAX computed the {what} outside `jit`, which raised: {cause}")
+        return results
 
     def values(self, inputs: Arrays, variables: Arrays) -> Results:
         def outputs_and_writes(params: Arrays, inputs: Arrays) -> Any:

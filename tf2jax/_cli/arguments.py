@@ -141,6 +141,14 @@ def _add_export(commands: Any) -> None:
         help="what holds of the dimensions, such as 'length >= 4'; repeatable",
     )
     export.add_argument("--grad", action="store_true", help="include the gradient")
+    export.add_argument(
+        "--no-checks", action="store_true", help="leave out TensorFlow's run-time checks"
+    )
+    export.add_argument(
+        "--assume-32-bit-inputs",
+        action="store_true",
+        help="vouch that 64-bit inputs fit in 32 bits",
+    )
     export.add_argument("--force", action="store_true", help="replace an earlier export in OUT")
 
 

@@ -26,6 +26,10 @@ from tf2jax._runtime.support import check_supported
 from tf2jax.errors import InputError, MissingInputError, Tf2JaxError
 
 FUNCTION_FILE, PARAMS_FILE = "function.jax", "params.npz"
+_FLAGS = {
+    "runtime_checks": "\nOn the command line, that is --no-checks.",
+    "assume_32_bit_inputs": "\nOn the command line, pass --x64 or --assume-32-bit-inputs.",
+}
 _KEY_SPEC = jax.ShapeDtypeStruct((2,), np.uint32)
 
 
@@ -92,6 +96,7 @@ def exported(
         listed = "; ".join(f"{name}={','.join(map(str, x.shape))}" for name, x in inputs.items())
         is_open = any(jax.export.is_symbolic_dim(n) for x in inputs.values() for n in x.shape)
         advice = "\nFix dimensions with --shape, or bound them with --constraint." * is_open
+        advice = next((text for name, text in _FLAGS.items() if name in str(error)), advice)
         raise InputError(f"The model does not export for {listed}. {error}{advice}") from error
 
 
@@ -119,7 +124,10 @@ def main(arguments: argparse.Namespace) -> int:
     out = Path(arguments.out)
     _check_target(out, arguments.force)
     terminal.show_progress("loading the model")
-    subject = subjects.open_stored(arguments.model, load_options(arguments))
+    options = load_options(arguments)
+    options["runtime_checks"] = not arguments.no_checks
+    options["assume_32_bit_inputs"] = arguments.assume_32_bit_inputs
+    subject = subjects.open_stored(arguments.model, options)
     function = exported(subject, arguments.platforms, arguments.shape, arguments.constraint)
     terminal.show_progress("writing")
     try:

@@ -50,7 +50,6 @@ def main(arguments: argparse.Namespace) -> int:
         array_files.check_output_path(arguments.output, list(output_specs(call.trace)))
 
     terminal.show_progress("running the model")
-    # Only a plain call raises where TensorFlow does, as for an index out of range.
     runner = jax_side.converted(call, subject.params, arguments.seed, jit=False)
     if inputs is not None:
         results = runner.values(inputs, subject.params)
