@@ -10,7 +10,7 @@ import numpy as np
 
 from tf2jax._formats.dtypes import RESOURCE, STRING, VARIANT
 from tf2jax._graph.cuts import downstream, has_effect
-from tf2jax._graph.inline import inline_calls
+from tf2jax._graph.inline import inline_calls, without_identities
 from tf2jax._graph.ir import Closure, Function, Node, StoredForest, Table, Tensor, Variable
 from tf2jax._graph.order import build_function, reachable
 from tf2jax._runtime.padded_calls import PRODUCERS
@@ -19,7 +19,7 @@ from tf2jax._runtime.registry import RULES, Kind
 
 _SHAPE_OPS = ("Shape", "ShapeN", "Size", "Rank")
 # In a frozen graph, these are where the model begins.
-_HEAVY_PARTS = ("MatMul", "Conv", "Einsum", "XlaCallModule", "LSTM", "CudnnRNN", "LiftedConstant")
+_HEAVY_PARTS = ("MatMul", "Conv", "Einsum", "XlaCallModule", "LSTM", "CudnnRNN")
 # Their shapes follow from their inputs' shapes more often than not.
 _SELDOM_DYNAMIC = ("Broadcast", "Fill", "Pad", "Range", "Reshape", "Slice", "Strided", "Tile")
 _DIVIDING = ("Div", "FloorDiv", "FloorMod", "Mod", "TruncateDiv", "TruncateMod")
@@ -46,26 +46,21 @@ class Partition:
     dtypes: Mapping[Tensor, np.dtype]
 
 
-def _without_identities(function: Function) -> tuple[list[Node], tuple[Tensor, ...]]:
-    same: dict[Tensor, Tensor] = {}
-    nodes = []
-    for node in function.nodes:
-        node = node.rewired(lambda tensor: same.get(tensor, tensor), ())
-        if node.op in ("Identity", "IdentityN"):
-            same.update((Tensor(node.name, i), tensor) for i, tensor in enumerate(node.inputs))
-        elif node.op != "NoOp":
-            nodes.append(node)
-    return nodes, tuple(same.get(tensor, tensor) for tensor in function.results)
-
-
 def _with_inner(node: Node) -> Iterable[Node]:
     yield node
     yield from (inner for callee in node.functions() for _, inner in callee.walk())
 
 
+def _is_in_params(resource: object) -> bool:
+    if isinstance(resource, Table):
+        return bool(resource.variables)
+    return isinstance(resource, Variable | StoredForest)
+
+
 def _is_model_proper(node: Node) -> bool:
     return any(
         any(part in inner.op for part in _HEAVY_PARTS)
+        or _is_in_params(inner.resource)
         or ("seed2" in inner.attrs and not inner.op.startswith("Stateless"))
         for inner in _with_inner(node)
     )
@@ -101,7 +96,7 @@ class _Analysis:
     def __init__(self, closure: Closure, input_dtypes: Sequence[np.dtype]) -> None:
         inlined = inline_calls(closure.function)
         self.short_names, args = inlined.short_names, inlined.function.args
-        nodes, self.outputs = _without_identities(inlined.function)
+        nodes, self.outputs = without_identities(inlined.function)
         self.nodes = {node.name: node for node in nodes}
         self.inputs, self.captures = args[: len(input_dtypes)], args[len(input_dtypes) :]
         self.dtypes: dict[Tensor, np.dtype] = dict(zip(self.inputs, input_dtypes, strict=True))
@@ -112,16 +107,11 @@ class _Analysis:
             self.dtypes.update((Tensor(node.name, i), d) for i, d in enumerate(node.dtypes or ()))
             for tensor in node.inputs:
                 self.readers[tensor].append(node.name)
-        state = {
-            arg
-            for arg, capture in captured.items()
-            if isinstance(capture, Variable | StoredForest)
-            or (isinstance(capture, Table) and capture.variables)
-        }
+        state = {arg for arg, capture in captured.items() if _is_in_params(capture)}
         # What must be in the core, and what therefore cannot come before it.
         self.anchors = self.where(lambda n: _is_model_proper(n) or not state.isdisjoint(n.inputs))
         self.late = self.with_descendants(self.anchors)
-        makers = self.where(lambda node: RESOURCE in (node.dtypes or ()))
+        makers = self.where(lambda node: RESOURCE in (node.dtypes or ()) and not node.resource)
         # Any other node is a constant, which each stage can compute for itself.
         self.varying = self.late | self.with_descendants(makers) | downstream(nodes, self.inputs)
         self.on_host = self.where(self._is_on_host) & self.varying

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import dataclasses
 import weakref
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from tf2jax._convert import tf_internals
-from tf2jax._convert.tables import table_contents
+from tf2jax._convert.named_resources import VARIABLE_OPS, named_table, named_value
+from tf2jax._convert.tables import live_table
 from tf2jax._formats import dtypes
-from tf2jax._graph.ir import Capture, Opaque, Shape, Table, Variable
-from tf2jax._graph.tables import table_variables
+from tf2jax._graph import tables
+from tf2jax._graph.decode import Body
+from tf2jax._graph.ir import Capture, Node, Opaque, Shape, Table, Variable
 from tf2jax.errors import UnsupportedError
 
 
@@ -41,10 +44,10 @@ class Captures:
         self.names: dict[Variable, str] = {}
         self.sources: dict[Variable, weakref.ref[Any]] = {}
         self._live: dict[int, Any] = {}
-        self._by_handle: dict[int, Variable] = {}
-        self._tables: dict[int, Table] = {}
-        # Whether the function changes any table, in which case all are part of `params`.
-        self.writes_tables = False
+        self._variables: dict[Hashable, Variable] = {}
+        self._tables: dict[Hashable, Table] = {}
+        # The ops of the function, which tell whether it changes its tables.
+        self.ops: set[str] = set()
 
     def learn(self, variables: Iterable[Any]) -> None:
         """Note which handles belong to which variables."""
@@ -66,20 +69,53 @@ class Captures:
                 constant = _numpy(tensor)
                 constant.flags.writeable = False
                 return constant
-            return self._by_handle.get(id(tensor)) or self._resource(tensor)
+            return self._variables.get(id(tensor)) or self._resource(tensor)
 
-    def _table(self, handle: Any) -> Capture:
-        if id(handle) not in self._tables:
-            if (contents := table_contents(handle)) is None:
-                return Opaque("a captured resource")
-            name = f"table_{len(self._tables)}" if self._tables else "table"
-            table = self._tables[id(handle)] = Table(name, contents=contents)
-            if self.writes_tables:
-                keys, values = contents
-                table.variables = table_variables(name, keys.dtype, values.dtype, values.shape[1:])
-                self.values.update(zip(table.variables, contents, strict=True))
-                self.names.update((variable, variable.key) for variable in table.variables)
-        return self._tables[id(handle)]
+    def find(self, body: Body, node: Node) -> Table | Variable | None:
+        """The table or the variable that a node stands for, if it outlives the call."""
+        is_table = node.op in tables.MAKING_OPS and not node.op.startswith("Anonymous")
+        if not (is_table or node.op in VARIABLE_OPS):
+            return None
+        proto = body.protos[node.name]
+        place = tables.shared_as(proto)
+        with tf.init_scope():
+            if not is_table:
+                return place and (self._variables.get(place) or self._named_variable(node, place))
+            if place is not None:
+                return self._table(named_table(body, node, *place))
+        # Only this node's kernel can reach its table, so it starts afresh.
+        key, contents = (body.name, node.name), tables.empty_contents(proto)
+        new = Table(self._table_name(), contents=contents, is_static=tables.is_static(proto))
+        return self._tables.get(key) or self._add_table(key, new)
+
+    def _table_name(self) -> str:
+        return f"table_{len(self._tables)}" if self._tables else "table"
+
+    def _table(self, handle: Any) -> Table | None:
+        # Several handles may lead to one table, and only their text tells.
+        if (key := repr(handle)) not in self._tables:
+            table = live_table(self._table_name(), handle)
+            return table and self._add_table(key, table)
+        return self._tables[key]
+
+    def _add_table(self, key: Hashable, table: Table) -> Table:
+        # If the function inserts into any table, all are part of `params`.
+        inserts = not (table.is_unfilled or self.ops.isdisjoint(tables.WRITING_OPS))
+        if table.contents and (inserts or tables.can_change(table, self.ops)):
+            table.variables = tables.table_variables(table.name, *table.contents)
+            self.values.update(zip(table.variables, table.contents, strict=True))
+            self.names.update((variable, variable.key) for variable in table.variables)
+        self._tables[key] = table
+        return table
+
+    def _named_variable(self, node: Node, place: tuple[bytes, bytes]) -> Variable | None:
+        if (value := named_value(node, *place)) is None:
+            return None
+        shape = None if node.op == "Variable" else node.attrs["shape"]
+        like = Variable(
+            f"{node.name}:0", shape, node.attrs["dtype"], is_ref=node.op != "VarHandleOp"
+        )
+        return self._add_variable(place, like, value)
 
     def _resource(self, handle: Any) -> Capture:
         if (live := self._live.get(id(handle))) is not None:
@@ -88,16 +124,21 @@ class Captures:
             value = tf.raw_ops.ReadVariableOp(resource=handle, dtype=dtype)
             name, trainable, shape = "Variable:0", False, value.shape
         else:
-            return self._table(handle)
-        key = base = name.removesuffix(":0")
+            return self._table(handle) or Opaque("a captured resource")
+        is_trained = bool(trainable) and id(live) not in self._frozen
+        like = Variable(name, plain_shape(shape), numpy_dtype(value.dtype), is_trained)
+        variable = self._add_variable(id(handle), like, value)
+        if live is not None:
+            self.sources[variable] = weakref.ref(live)
+        return variable
+
+    def _add_variable(self, identity: Hashable, like: Variable, value: Any) -> Variable:
+        """`like` has TensorFlow's name in place of a key."""
+        key = base = like.key.removesuffix(":0")
         taken, repeats = {variable.key for variable in self.values}, 0
         while key in taken:
             repeats += 1
             key = f"{base}_{repeats}"
-        is_trained = bool(trainable) and id(live) not in self._frozen
-        variable = Variable(key, plain_shape(shape), numpy_dtype(value.dtype), is_trained)
-        self._by_handle[id(handle)] = variable
-        self.values[variable], self.names[variable] = _numpy(value), name
-        if live is not None:
-            self.sources[variable] = weakref.ref(live)
+        variable = self._variables[identity] = dataclasses.replace(like, key=key)
+        self.values[variable], self.names[variable] = _numpy(value), like.key
         return variable

@@ -11,9 +11,10 @@ from tf2jax._convert.captures import Captures
 from tf2jax._formats import protos
 from tf2jax._formats.protos import Message
 from tf2jax._graph.custom_gradients import FindGradient
-from tf2jax._graph.decode import Body, Library
+from tf2jax._graph.decode import Body, Library, names_in
+from tf2jax._graph.implementations import interface, is_for_cpu
 from tf2jax._graph.ir import Closure, Cotangent, Function, Node, OuterTensor, StoredGradient, Tensor
-from tf2jax._graph.tables import WRITING_OPS
+from tf2jax._ops.tables.first_call import fill_on_first_call
 from tf2jax.errors import GradientError
 
 
@@ -22,9 +23,34 @@ def _op_definition(op: str) -> Message | None:
     return None if data is None else protos.parse(protos.OpDef, data, f"the op {op}")
 
 
-def _decode(graph: Any, find_gradient: FindGradient | None) -> Function:
+def _add_cpu_implementations(library: Message) -> None:
+    """TensorFlow chooses among all functions of the process, not only those that a graph calls."""
+    known = {function.signature.name: function for function in library.function}
+    on_cpu = {interface(function) for function in known.values() if is_for_cpu(function)}
+    lacking = set(map(interface, known.values())) - on_cpu - {None}
+    others = {
+        name: protos.parse(protos.FunctionDef, data, name)
+        for name, data in (tf_internals.registered_functions() if lacking else ())
+    }
+    pending = [name for name, f in others.items() if is_for_cpu(f) and interface(f) in lacking]
+    while pending:
+        if (name := pending.pop()) in others and name not in known:
+            known[name] = others[name]
+            library.function.append(others[name])
+            pending += (callee for node in others[name].node_def for callee in names_in(node))
+
+
+def _body(concrete: Any, captures: Captures, find_gradient: FindGradient | None) -> Body:
+    graph = concrete.graph
     proto = protos.parse(protos.GraphDef, graph.as_graph_def().SerializeToString(), graph.name)
-    body = Body(Library(proto.library, _op_definition, find_gradient), graph.name, proto.node)
+    _add_cpu_implementations(proto.library)
+    library = Library(proto.library, _op_definition, find_gradient, captures.find)
+    if tf_internals.must_compile(concrete):
+        library = library.compiled
+    return Body(library, graph.name, proto.node)
+
+
+def _decode(graph: Any, body: Body) -> Function:
     feeds = [Tensor.parse(tensor.name) for tensor in graph.inputs]
     # Once a tape has differentiated a function, its graph also returns intermediate values.
     leaves = tf.nest.flatten(graph.structured_outputs, expand_composites=True)
@@ -61,7 +87,8 @@ class _GradientTracer:
         self._captures.learn(concrete.variables)
         captured = [self._source(tensor, function, name) for tensor in concrete.captured_inputs]
         args = (*map(Cotangent, range(len(specs))), *captured)
-        return StoredGradient(_decode(concrete.graph, lambda *_: None), args, tuple(layout))
+        body = _body(concrete, self._captures, lambda *_: None)
+        return StoredGradient(_decode(concrete.graph, body), args, tuple(layout))
 
     def _source(self, tensor: Any, function: str, gradient: str) -> Any:
         """Where a tensor that a gradient captured is found when `function` runs."""
@@ -95,9 +122,13 @@ def _named_gradient(op: Any) -> str | None:
 
 def to_closure(concrete: Any, captures: Captures, with_gradients: bool) -> Closure:
     captures.learn(concrete.variables)
-    graphs = [concrete.graph, *tf_internals.function_graphs(concrete.graph).values()]
-    ops = {op.type for graph in filter(None, graphs) for op in graph.get_operations()}
-    captures.writes_tables = not ops.isdisjoint(WRITING_OPS)
-    captured = tuple(captures.capture(tensor) for tensor in concrete.captured_inputs)
     tracer = _GradientTracer(concrete.graph, captures) if with_gradients else None
-    return Closure(_decode(concrete.graph, tracer), captured)
+    body = _body(concrete, captures, tracer)
+    own = body.protos.values()
+    captures.ops = {node.op for node in own} | {
+        node.op for _, node in body.library.nodes_below(own)
+    }
+    captured = tuple(captures.capture(tensor) for tensor in concrete.captured_inputs)
+    closure = Closure(_decode(concrete.graph, body), captured)
+    fill_on_first_call([closure], readable=())
+    return closure

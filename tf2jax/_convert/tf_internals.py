@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from tensorflow.python.eager import context, execute
-from tensorflow.python.framework import op_def_library, op_def_registry, ops
+from tensorflow.python.framework import errors, op_def_library, op_def_registry, ops
 
 
 def op_definition(op: str) -> bytes | None:
@@ -28,6 +29,21 @@ def function_graphs(graph: Any) -> dict[str, Any]:
     functions = graph._functions.values()
     graphs = {function.name: getattr(function, "graph", None) for function in functions}
     return {_text(name): value for name, value in graphs.items() if value is not None}
+
+
+def registered_functions() -> Iterator[tuple[str, bytes]]:
+    """The name and the serialized FunctionDef of each function that this process can run."""
+    runtime = context.context()
+    for name in sorted(runtime.list_function_names()):
+        # Another thread, or the garbage collector, may have removed it since.
+        with contextlib.suppress(errors.NotFoundError):
+            yield name, runtime.get_function_def(name).SerializeToString()
+
+
+def must_compile(concrete: Any) -> bool:
+    """Whether the function has `jit_compile=True`."""
+    value = concrete._attrs.get("_XlaMustCompile")
+    return bool(getattr(value, "b", value))
 
 
 def argument_names(graph: Any, function: str) -> list[str] | None:

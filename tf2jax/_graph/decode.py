@@ -2,24 +2,29 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from tf2jax._formats import op_defs
 from tf2jax._formats.allowances import Allowance
+from tf2jax._formats.dtypes import RESOURCE
 from tf2jax._formats.protos import Message
-from tf2jax._graph import extent, nodes
+from tf2jax._graph import extent, implementations, nodes
 from tf2jax._graph.custom_gradients import FindGradient, with_stored_gradients
 from tf2jax._graph.definitions import Definition, read_definition
-from tf2jax._graph.ir import INTERNAL_PREFIX, Function, Node, OpReference, Tensor
+from tf2jax._graph.ir import INTERNAL_PREFIX, Function, Node, OpReference, Table, Tensor, Variable
 from tf2jax._graph.locate import locate
 from tf2jax._graph.order import in_running_order, reachable
 from tf2jax._graph.stack import room_for
 from tf2jax._graph.v1_control_flow import functionalize
 from tf2jax.errors import ModelFormatError, Tf2JaxError, UnsupportedError
+
+# From a node to the table or variable that it makes or finds by name, if that outlives a call.
+FindResource = Callable[["Body", Node], Table | Variable | None]
 
 
 class Library:
@@ -30,16 +35,29 @@ class Library:
         proto: Message,
         custom_ops: Callable[[str], Message | None] = lambda name: None,
         find_gradient: FindGradient | None = None,
+        find_resource: FindResource = lambda body, node: None,
     ) -> None:
         """`find_gradient` is None where custom gradients are to be ignored."""
         self.protos = {function.signature.name: function for function in proto.function}
-        self.find_gradient = find_gradient
+        self.find_gradient, self.find_resource = find_gradient, find_resource
+        self.for_cpu = implementations.cpu_implementations(self.protos)
+        self.is_compiled = False
         self.gradient_of = {entry.function_name: entry.gradient_func for entry in proto.gradient}
         self.expansion = Allowance("max_expanded_bytes")
         self._custom_ops = custom_ops
         self._definitions: dict[str, Definition | None] = {}
         self._decoded: dict[str, Function] = {}
         self._in_progress: list[str] = []
+
+    @functools.cached_property
+    def compiled(self) -> Library:
+        """The same functions, as they are inside of one that XLA compiles."""
+        ops = (node.op for function in self.protos.values() for node in function.node_def)
+        twin = copy.copy(self)
+        twin.is_compiled = True
+        if self.for_cpu or "DeviceIndex" in ops:
+            twin._decoded = {}
+        return twin
 
     def definition(self, op: str) -> Definition | None:
         if op not in self._definitions:
@@ -49,6 +67,21 @@ class Library:
             proto = own or op_defs.op_def(op) or self._custom_ops(op)
             self._definitions[op] = proto and read_definition(proto)
         return self._definitions[op]
+
+    def callees(self, proto: Message) -> tuple[str, ...]:
+        """The functions that a node may call."""
+        names = [name for name in names_in(proto) if name in self.protos]
+        return (*names, *(self.for_cpu[name] for name in names if name in self.for_cpu))
+
+    def nodes_below(self, protos: Iterable[Message]) -> Iterator[tuple[str, Message]]:
+        """Once, each node of the functions that these nodes lead to, with its function's name."""
+        seen, pending = set(), list(protos)
+        while pending:
+            for name in self.callees(pending.pop()):
+                if name not in seen:
+                    seen.add(name)
+                    pending += self.protos[name].node_def
+                    yield from ((name, node) for node in self.protos[name].node_def)
 
     def find(self, name: str) -> Function | OpReference:
         if name in self.protos:
@@ -77,7 +110,9 @@ class Library:
     def _decode(self, proto: Message) -> Function:
         signature = proto.signature
         args = [Tensor(arg.name) for arg in signature.input_arg]
-        body = Body(self, signature.name, proto.node_def, (arg.node for arg in args))
+        is_entered = implementations.is_compiled(proto) and not self.is_compiled
+        library = self.compiled if is_entered else self
+        body = Body(library, signature.name, proto.node_def, (arg.node for arg in args))
         if missing := [arg.name for arg in signature.output_arg if arg.name not in proto.ret]:
             raise ModelFormatError(f"The function {signature.name!r} lacks result {missing[0]!r}.")
         results = [body.tensor(proto.ret[arg.name]) for arg in signature.output_arg]
@@ -168,6 +203,17 @@ class Body:
                 return dict(zip(inputs, dtypes, strict=False)).get(tensor)
         return None
 
+    def ancestors(self, roots: Iterable[str], fed: Collection[Tensor] = ()) -> list[Message]:
+        """The nodes that `roots` need, themselves included, in the graph's order."""
+        seen, pending = set(), list(roots)
+        while pending:
+            name = pending.pop()
+            if name not in seen and name in self.protos:
+                seen.add(name)
+                texts = self.protos[name].input
+                pending += [source_of(text) for text in texts if Tensor.parse(text) not in fed]
+        return [self.protos[name] for name in sorted(seen, key=self.positions.__getitem__)]
+
     def node(self, name: str) -> Node:
         if name not in self.protos:
             raise ModelFormatError(f"{self.name!r} refers to the missing node {name!r}.")
@@ -180,12 +226,12 @@ class Body:
             node = nodes.decode_node(proto, definition, inputs, controls, library)
             if proto.op in library.protos:
                 attrs = {"f": library.function(proto.op)}
-                return node.replace(op="PartitionedCall", attrs=attrs, groups=(len(inputs),))
+                node = node.replace(op="PartitionedCall", attrs=attrs, groups=(len(inputs),))
             if proto.op == "SymbolicGradient" and (
                 stored := library.gradient_of.get(node.attrs["f"].name)
             ):
                 return node.replace(op="PartitionedCall", attrs={"f": library.function(stored)})
-            return node
+            return _bound(implementations.selected(node, self), self)
         except Tf2JaxError as error:
             locate(error, name, proto.op, self.name)
             raise
@@ -231,6 +277,25 @@ class Body:
     def _is_source(self, name: str) -> bool:
         proto = self.protos.get(name)
         return proto is None or proto.op.startswith(("Placeholder", "Variable", "VarHandleOp"))
+
+
+def names_in(proto: Message) -> list[str]:
+    """The names by which a node may call functions."""
+    return [proto.op, *(f.name for x in proto.attr.values() for f in (x.func, *x.list.func))]
+
+
+def source_of(text: str) -> str:
+    """The node that a GraphDef's input names."""
+    return Tensor.parse(text.removeprefix("^")).node
+
+
+def _bound(node: Node, body: Body) -> Node:
+    if (resource := body.library.find_resource(body, node)) is None:
+        return node
+    if isinstance(resource, Variable):
+        return node.replace(attrs={**node.attrs, "variable": resource})
+    # The oldest tables have a string for a handle.
+    return node.replace(attrs={**node.attrs, "table": resource}, dtypes=(RESOURCE,))
 
 
 def _check_ports(where: str, needed: Mapping[str, Node], results: Sequence[Tensor]) -> None:

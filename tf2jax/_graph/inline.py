@@ -57,3 +57,16 @@ def inline_calls(function: Function) -> Inlined:
         results = add(function, function.args, "")
     flat = Function(function.name, function.args, tuple(nodes.values()), results)
     return Inlined(flat, {name: _UNNAMED_CALL.sub("", name) for name in nodes})
+
+
+def without_identities(function: Function) -> tuple[list[Node], tuple[Tensor, ...]]:
+    """The nodes and results of an inlined function, each reading a tensor where it is made."""
+    same: dict[Tensor, Tensor] = {}
+    nodes = []
+    for node in function.nodes:
+        node = node.rewired(lambda tensor: same.get(tensor, tensor), ())
+        if node.op in ("Identity", "IdentityN"):
+            same.update((Tensor(node.name, i), tensor) for i, tensor in enumerate(node.inputs))
+        elif node.op != "NoOp":
+            nodes.append(node)
+    return nodes, tuple(same.get(tensor, tensor) for tensor in function.results)

@@ -70,6 +70,12 @@ class Node:
                 yield from (item for item in value if isinstance(item, Function))
 
     @property
+    def resource(self) -> Table | Variable | None:
+        """The table or variable that this node reaches without being given a handle."""
+        found = self.attrs.get("table", self.attrs.get("variable"))
+        return found if isinstance(found, Table | Variable) else None
+
+    @property
     def size(self) -> int:
         """How many nodes tracing this one comes to. Each further output counts as a node."""
         inner = sum(callee.size for callee in self.functions())
@@ -177,7 +183,10 @@ class Opaque:
 
 @dataclasses.dataclass(eq=False)
 class Table:
-    """A captured lookup table. Its contents are filled in once it is known to be needed."""
+    """A lookup table that outlives a call. It gets its contents once it is known to be needed.
+
+    A function captures it, or has a node that finds it by name and holds it as an attribute.
+    """
 
     name: str
     # If the model changes the table: the params that hold its keys and its values.
@@ -192,6 +201,11 @@ class Table:
         self.__dict__.update(state)
         for array in self.contents or ():
             array.flags.writeable = False
+
+    @property
+    def is_unfilled(self) -> bool:
+        """TensorFlow cannot fill a static table with nothing, and raises if one is searched."""
+        return self.is_static and not (self.contents and len(self.contents[0]))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -263,24 +277,27 @@ class Closure:
         args = (*function.args[:first], *kept)
         return Closure(dataclasses.replace(function, args=args), tuple(kept.values()))
 
+    @functools.cached_property
+    def _held(self) -> list[Any]:
+        """All that the function, or a gradient stored in it, captures, lifts or finds by name."""
+        held: list[Any] = list(self.captures)
+        for gradient in self.function.stored_gradients():
+            held += gradient.args
+        return held + [node.resource for _, node in self.function.walk()]
+
     @property
     def tables(self) -> list[Table]:
-        return [capture for capture in self.captures if isinstance(capture, Table)]
+        return list(dict.fromkeys(item for item in self._held if isinstance(item, Table)))
 
     @functools.cached_property
     def variables(self) -> tuple[Variable, ...]:
-        """The variables that the function, or a gradient stored in it, captures or lifts."""
-        captures: list[Any] = [
+        found: list[Any] = [
             *self.captures,
             *(v for table in self.tables for v in table.variables),
             *(forest.leaves for forest in self.captures if isinstance(forest, StoredForest)),
+            *self._held,
         ]
-        for gradient in self.function.stored_gradients():
-            captures += gradient.args
-        captures += (
-            n.attrs["variable"] for _, n in self.function.walk() if n.op == LIFTED_CONSTANT
-        )
-        return tuple(dict.fromkeys(item for item in captures if isinstance(item, Variable)))
+        return tuple(dict.fromkeys(item for item in found if isinstance(item, Variable)))
 
 
 def _closure_of_last(functions: list[Function], captures: tuple[Capture, ...]) -> Closure:

@@ -2,40 +2,60 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection
 
 import numpy as np
 
 from tf2jax._formats import dtypes
 from tf2jax._formats.protos import Message
 from tf2jax._formats.tensors import decode_shape
-from tf2jax._graph.ir import Shape, Table, Variable
+from tf2jax._graph.ir import Table, Variable
 
 _KINDS = ("HashTable", "MutableHashTable", "MutableHashTableOfTensors", "MutableDenseHashTable")
 MAKING_OPS = tuple(name for kind in _KINDS for name in (kind, f"{kind}V2", f"Anonymous{kind}"))
-FILLING_OPS = tuple(
-    name + version
-    for name in ("InitializeTable", "InitializeTableFromTextFile", "LookupTableImport")
-    for version in ("", "V2")
-)
-WRITING_OPS = ("LookupTableInsert", "LookupTableInsertV2", "LookupTableRemoveV2")
+IMPORTING_OPS = frozenset({"LookupTableImport", "LookupTableImportV2"})
+FILLING_OPS = IMPORTING_OPS | {
+    f"InitializeTable{source}{version}" for source in ("", "FromTextFile") for version in ("", "V2")
+}
+WRITING_OPS = frozenset({"LookupTableInsert", "LookupTableInsertV2", "LookupTableRemoveV2"})
+# The shared name with which TensorFlow asks for a new variable each time that the op runs.
+ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
 
 
-def table_variables(
-    name: str, key_dtype: np.dtype, value_dtype: np.dtype, value_shape: Shape
-) -> tuple[Variable, Variable]:
-    """Users checkpoint these keys, so they must never change."""
-    return (
-        Variable(f"{name}/keys", (None,), key_dtype),
-        Variable(f"{name}/values", (None, *(value_shape or ())), value_dtype),
+def shared_as(maker: Message) -> tuple[bytes, bytes] | None:
+    """The container and the name under which any node finds this node's table or variable."""
+    container, name = (
+        maker.attr[attr].s if attr in maker.attr else b"" for attr in ("container", "shared_name")
     )
+    if name == ANONYMOUS.encode():
+        return None
+    if not name and (maker.op not in MAKING_OPS or shares_node_name(maker)):
+        name = maker.name.encode()
+    return (container or b"localhost", name) if name else None
 
 
-def table_of(name: str, maker: Message, ops_in_use: Iterable[str]) -> Table:
-    """The table that a node makes. It is part of `params` if any of these ops can change it."""
+def shares_node_name(maker: Message) -> bool:
+    return "use_node_name_sharing" in maker.attr and maker.attr["use_node_name_sharing"].b
+
+
+def is_static(maker: Message) -> bool:
+    return "Mutable" not in maker.op
+
+
+def empty_contents(maker: Message) -> tuple[np.ndarray, np.ndarray]:
     attrs = maker.attr
-    if "Mutable" not in maker.op or set(WRITING_OPS).isdisjoint(ops_in_use):
-        return Table(name)
     key, value = (dtypes.from_enum(attrs[f"{part}_dtype"].type) for part in ("key", "value"))
     shape = decode_shape(attrs["value_shape"].shape) if "value_shape" in attrs else ()
-    return Table(name, table_variables(name, key, value, shape))
+    return np.zeros(0, key), np.zeros((0, *(size or 0 for size in shape or ())), value)
+
+
+def can_change(table: Table, ops: Collection[str]) -> bool:
+    return not table.is_static and not (WRITING_OPS | IMPORTING_OPS).isdisjoint(ops)
+
+
+def table_variables(name: str, keys: np.ndarray, values: np.ndarray) -> tuple[Variable, Variable]:
+    """Users checkpoint these keys, so they must never change."""
+    return (
+        Variable(f"{name}/keys", (None,), keys.dtype),
+        Variable(f"{name}/values", (None, *values.shape[1:]), values.dtype),
+    )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from tf2jax._api.binding import suggestion
 from tf2jax._api.structure import TensorSpec
 from tf2jax._formats.protos import Message
 from tf2jax._formats.tensors import decode_shape
-from tf2jax._graph.decode import Body
+from tf2jax._graph.decode import Body, source_of
 from tf2jax._graph.ir import Shape, Tensor
 from tf2jax._load.model import Model, listing
 from tf2jax.errors import InputError, UnsupportedError
@@ -27,23 +27,6 @@ _LAST_VERSION_WITHOUT_SCALAR_PLACEHOLDERS = 21
 
 class UnclearEndsError(InputError):
     """A graph has too many ends, or ends that are not its results."""
-
-
-def _source(text: str) -> str:
-    return Tensor.parse(text.removeprefix("^")).node
-
-
-def ancestors(graph: Body, roots: Iterable[str], fed: Collection[Tensor] = ()) -> list[Message]:
-    """The nodes that `roots` need, themselves included, in the graph's order."""
-    seen, pending = set(), list(roots)
-    while pending:
-        name = pending.pop()
-        if name not in seen and name in graph.protos:
-            seen.add(name)
-            pending += [
-                _source(text) for text in graph.protos[name].input if Tensor.parse(text) not in fed
-            ]
-    return [graph.protos[name] for name in sorted(seen, key=graph.positions.__getitem__)]
 
 
 def find_tensor(graph: Body, name: str) -> Tensor:
@@ -95,12 +78,12 @@ def default_value(graph: Body, tensor: Tensor) -> np.ndarray | None:
 
 
 def _unread(graph: Body) -> list[Message]:
-    read = {_source(text) for proto in graph.protos.values() for text in proto.input}
+    read = {source_of(text) for proto in graph.protos.values() for text in proto.input}
     return [proto for name, proto in graph.protos.items() if name not in read]
 
 
 def _is_result(graph: Body, proto: Message) -> bool:
-    source = graph.op_of(_source(proto.input[0])) if proto.input else None
+    source = graph.op_of(source_of(proto.input[0])) if proto.input else None
     if proto.op == "Identity" and source in ("Switch", "Const", *VARIABLES):
         return False
     definition = graph.library.definition(proto.op)
@@ -137,7 +120,7 @@ def default_outputs(graph: Body, feeds: Collection[Tensor]) -> list[Tensor]:
     )
     if feeds and len(ends) <= _MAX_DEFAULT_OUTPUTS:
         fed = {feed.node for feed in feeds}
-        ends = [end for end in ends if any(p.name in fed for p in ancestors(graph, [end.node]))]
+        ends = [end for end in ends if any(p.name in fed for p in graph.ancestors([end.node]))]
     if is_for_training or not 0 < len(ends) <= _MAX_DEFAULT_OUTPUTS:
         raise UnclearEndsError(
             "It is not clear which tensors are this graph's results. Name them with outputs=."

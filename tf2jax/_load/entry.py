@@ -28,7 +28,9 @@ from tf2jax._load.lifting import lift
 from tf2jax._load.model import Model
 from tf2jax._load.placement import Placement, load_params
 from tf2jax._load.session import Session
+from tf2jax._load.set_up import asset_paths
 from tf2jax._load.tables import fill_tables, table_params
+from tf2jax._ops.tables.first_call import fill_on_first_call
 from tf2jax.errors import InputError, ModelFormatError, UnsupportedError
 
 Names = str | Sequence[str] | None
@@ -77,6 +79,8 @@ def load(
         tables = [table for trace in traces for table in trace.closure.tables]
         with _config.overridden(kept):
             fill_tables(session, tables)
+            if any(table.is_unfilled for table in tables):
+                fill_on_first_call([trace.closure for trace in traces], asset_paths(session))
         captures = [capture for trace in traces for capture in trace.closure.captures]
         constants |= table_params(tables) | forest_params(captures)
         params = load_params(session, program, constants, sharding)

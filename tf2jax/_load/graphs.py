@@ -70,7 +70,7 @@ def _open_placeholders(
 ) -> list[Message]:
     roots = [tensor.node for tensor in fetches if tensor not in feeds]
     fed = {feed.node for feed in feeds}
-    needed = endpoints.ancestors(model.graph, roots, set(feeds))
+    needed = model.graph.ancestors(roots, set(feeds))
     return [
         proto for proto in needed if proto.op.startswith("Placeholder") and proto.name not in fed
     ]

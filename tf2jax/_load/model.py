@@ -16,10 +16,14 @@ from tf2jax._formats.files import parts_inside
 from tf2jax._formats.model_files import ModelFiles
 from tf2jax._formats.protos import Message
 from tf2jax._graph.decode import Body, Library
+from tf2jax._graph.ir import Tensor
 from tf2jax._load.objects import Objects
+from tf2jax._load.table_makers import TableMakers
 from tf2jax.errors import InputError, ModelFormatError
 
 INIT_OP_SIGNATURE = "__saved_model_init_op"
+# The last is that of a session bundle, which TensorFlow Serving read before SavedModels.
+_INIT_OP_COLLECTIONS = ("saved_model_main_op", "legacy_init_op", "serving_init_op")
 
 
 def listing(names: Iterable[Any], limit: int = 20) -> str:
@@ -53,8 +57,12 @@ class Model:
         self.objects = Objects(self) if self.meta.object_graph_def.nodes else None
         custom_ops = {op.name: op for op in self.meta.meta_info_def.stripped_op_list.op}
         find_gradient = self.objects.find_gradient if self.objects else lambda *_: None
+        self.tables = TableMakers(self)
         self.library = Library(
-            self.meta.graph_def.library, custom_ops.get, find_gradient if with_gradients else None
+            self.meta.graph_def.library,
+            custom_ops.get,
+            find_gradient if with_gradients else None,
+            self.tables.find,
         )
 
     @functools.cached_property
@@ -89,6 +97,16 @@ class Model:
                 f" not as {' or '.join(kinds)}."
             )
         return items
+
+    def init_ops(self) -> list[str]:
+        """The nodes that TensorFlow runs once it has restored a TF1 model's variables."""
+        signatures = self.meta.signature_def
+        if INIT_OP_SIGNATURE in signatures:
+            names = [info.name for info in signatures[INIT_OP_SIGNATURE].outputs.values()]
+        else:
+            listed = (self.collection(name, "node_list") for name in _INIT_OP_COLLECTIONS)
+            names = next(filter(None, listed), [])
+        return [Tensor.parse(name).node for name in names]
 
     def checkpoint(self) -> Checkpoint:
         if self.files.checkpoint is None:

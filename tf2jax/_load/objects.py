@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,7 +11,6 @@ import numpy as np
 from tf2jax._api.binding import suggestion
 from tf2jax._api.program import INFERENCE_ONLY
 from tf2jax._formats import dtypes
-from tf2jax._formats.checkpoint import Checkpoint
 from tf2jax._formats.protos import Message
 from tf2jax._formats.tensors import decode_shape
 from tf2jax._graph.ir import (
@@ -23,11 +22,9 @@ from tf2jax._graph.ir import (
     OuterTensor,
     StoredForest,
     StoredGradient,
-    Table,
     Tensor,
     Variable,
 )
-from tf2jax._graph.tables import MAKING_OPS, table_of
 from tf2jax._load import forests, object_paths
 from tf2jax._load.structures import gradient_layout
 from tf2jax.errors import InputError, ModelFormatError, UnsupportedError
@@ -51,6 +48,9 @@ class Objects:
 
     def children(self, index: int) -> dict[str, int]:
         return {child.local_name: child.node_id for child in self.node(index).children}
+
+    def path(self, index: int) -> str:
+        return ".".join(self._paths.get(index, (str(index),)))
 
     def _kind(self, index: int) -> str | None:
         return self.node(index).WhichOneof("kind")
@@ -105,22 +105,15 @@ class Objects:
         captures = tuple(map(self.capture, self.concrete(name).bound_inputs))
         return Closure(self._model.library.function(name), captures)
 
-    def _by_capture(self, functions: Iterable[str]) -> dict[int, list[str]]:
-        found: dict[int, list[str]] = {}
-        for name in functions:
-            for index in set(self.concrete(name).bound_inputs):
-                found.setdefault(index, []).append(name)
-        return found
-
     @functools.cached_property
-    def _captured_by(self) -> dict[int, list[str]]:
-        """For each object that some functions capture, their names."""
-        return self._by_capture(self.concrete_functions)
+    def _captured(self) -> list[int]:
+        """The objects that some function captures."""
+        return sorted({i for f in self.concrete_functions.values() for i in f.bound_inputs})
 
     @functools.cached_property
     def variables(self) -> Mapping[int, Variable]:
         """Each variable that any function captures, by the index of its object."""
-        indices = [index for index in self._captured_by if self._kind(index) == "variable"]
+        indices = [index for index in self._captured if self._kind(index) == "variable"]
         variables, frozen = {}, self._frozen(set(indices))
         for index, key in object_paths.param_keys(self._nodes, self._paths, indices).items():
             saved = self._nodes[index].variable
@@ -147,7 +140,7 @@ class Objects:
         return self._captures[index]
 
     def _decode_capture(self, index: int) -> Capture:
-        node, path = self.node(index), ".".join(self._paths.get(index, (str(index),)))
+        node, path = self.node(index), self.path(index)
         match self._kind(index):
             case "variable":
                 return self.variables[index]
@@ -161,72 +154,71 @@ class Objects:
             case "asset":
                 return self._model.asset_path(node.asset.asset_file_def_index)
             case "resource":
-                return self._table(index, path) or self._forest(index, path) or Opaque(path)
+                table = self._model.tables.of_object(index)
+                return table or self._forest(index, path) or Opaque(path)
         raise UnsupportedError(f"A function captures {path!r}, a saved {self._kind(index)}.")
 
-    def method(self, index: int, name: str) -> str:
-        """The name of the one trace of a resource's method, or "" if it has none."""
-        child = self.children(index).get(name)
-        if child is None or self._kind(child) not in FUNCTION_KINDS:
+    def trace_of(self, index: int | None) -> str:
+        """The name of the one trace of a function, or "" if it has none."""
+        if index is None or self._kind(index) not in FUNCTION_KINDS:
             return ""
-        node = self.node(child)
+        node = self.node(index)
         return node.bare_concrete_function.concrete_function_name or next(
             iter(node.function.concrete_functions), ""
         )
 
-    def _ops_in(self, function: str, seen: set[str]) -> Iterator[Message]:
-        """The nodes of a function, and of those that it calls, unless they were `seen`."""
-        library, pending = self._model.library.protos, [function]
-        while pending:
-            if (name := pending.pop()) in library and name not in seen:
-                seen.add(name)
-                for proto in library[name].node_def:
-                    yield proto
-                    pending += (f.name for v in proto.attr.values() for f in (v.func, *v.list.func))
+    def methods(self, name: str) -> dict[int, str]:
+        """For each resource that has this method, its trace, in the order of their loading."""
+        resources = (i for i, node in enumerate(self._nodes) if node.HasField("resource"))
+        traces = {index: self.trace_of(self.children(index).get(name)) for index in resources}
+        return {index: trace for index, trace in traces.items() if trace}
 
-    def _table(self, index: int, path: str) -> Table | None:
-        made = self._ops_in(self.method(index, "_create_resource"), set())
-        maker = next((proto for proto in made if proto.op in MAKING_OPS), None)
-        seen = set(self.initializers(index))
-        ops = (proto.op for name in self._captured_by[index] for proto in self._ops_in(name, seen))
-        return None if maker is None else table_of(path, maker, ops)
+    def savers(self) -> dict[tuple[int, str], tuple[str, str]]:
+        """The functions that save and restore what an object keeps under a name."""
+        return {
+            (index, name): (self.trace_of(pair.save_function), self.trace_of(pair.restore_function))
+            for index, node in enumerate(self._nodes)
+            if not node.HasField("variable")
+            for name, pair in sorted(node.saveable_objects.items())
+        }
+
+    def loaders(self) -> set[str]:
+        """The functions that TensorFlow runs on loading."""
+        methods = map(self.methods, ("_create_resource", "_initialize", "_restore_from_tensors"))
+        restorers = (restore for _, restore in self.savers().values())
+        return {*restorers, *(name for found in methods for name in found.values())}
+
+    def variables_of(self, name: str) -> set[Variable]:
+        return {self.variables[i] for i in self.concrete(name).bound_inputs if i in self.variables}
 
     def _forest(self, index: int, path: str) -> StoredForest | None:
-        name = self.method(index, "_initialize")
-        loader = next((p for p in self._ops_in(name, set()) if p.op == forests.LOADING_OP), None)
+        name, library = self.trace_of(self.children(index).get("_initialize")), self._model.library
+        own = library.protos[name].node_def if name in library.protos else ()
+        protos = [*own, *(proto for _, proto in library.nodes_below(own))]
+        loader = next((proto for proto in protos if proto.op == forests.LOADING_OP), None)
         if loader is None:
             return None
         assets = [i for i in self.concrete(name).bound_inputs if self._kind(i) == "asset"]
         asset = self.capture(assets[0]) if assets else None
         return forests.stored_forest(path, loader, asset) if isinstance(asset, np.ndarray) else None
 
-    @functools.cached_property
-    def _initializers(self) -> dict[int, list[str]]:
-        resources = (index for index in self._paths if self._kind(index) == "resource")
-        return self._by_capture(filter(None, (self.method(i, "_initialize") for i in resources)))
-
-    def initializers(self, index: int) -> list[str]:
-        """The functions that TensorFlow runs on loading, and that capture this resource."""
-        return self._initializers.get(index, [])
-
     def resources(self) -> list[Capture]:
-        return [self.capture(i) for i in sorted(self._captured_by) if self._kind(i) == "resource"]
+        return [self.capture(i) for i in self._captured if self._kind(i) == "resource"]
 
-    def tables(self) -> list[Table]:
-        return [capture for capture in self.resources() if isinstance(capture, Table)]
-
-    def table_index(self, table: Table) -> int:
-        return next(index for index, capture in self._captures.items() if capture is table)
-
-    def table_keys(self, checkpoint: Checkpoint, index: int) -> tuple[str, ...]:
-        """Where the checkpoint keeps a mutable table's keys and values, if it does."""
-        stored = checkpoint.object_graph()
-        matches = object_paths.matching_objects(self._nodes, stored.nodes) if stored else {}
-        if stored is None or index not in matches:
-            return ()
-        attributes = object_paths.node_at(stored.nodes, matches[index]).attributes
-        stem = next((a.checkpoint_key.removesuffix("-keys") for a in attributes), None)
-        return () if stem is None else (f"{stem}-keys", f"{stem}-values")
+    @functools.cached_property
+    def attribute_keys(self) -> dict[int, dict[str, str]]:
+        """For each object, the checkpoint's key for each name under which it keeps something."""
+        with self._model.checkpoint() as checkpoint:
+            stored = checkpoint.object_graph()
+        if stored is None:
+            raise ModelFormatError(f"{self._model.files.checkpoint} is not a TF2 checkpoint.")
+        return {
+            index: {
+                attribute.name: attribute.checkpoint_key
+                for attribute in object_paths.node_at(stored.nodes, match).attributes
+            }
+            for index, match in object_paths.matching_objects(self._nodes, stored.nodes).items()
+        }
 
     def graph_captures(self) -> dict[str, Capture]:
         """What the nodes of the serving graph stand for, as its calls of saved functions show."""
@@ -239,17 +231,12 @@ class Objects:
                 found.update({Tensor.parse(text).node: index for text, index in pairs})
         return {name: self.capture(i) for name, i in found.items() if self._kind(i) != "constant"}
 
-    def checkpoint_keys(self, stored: Message | None) -> dict[Variable, str]:
-        """Where a checkpoint with this object graph keeps each variable."""
-        if stored is None:
-            raise ModelFormatError(f"{self._model.files.checkpoint} is not a TF2 checkpoint.")
-        matches = object_paths.matching_objects(self._nodes, stored.nodes)
+    def checkpoint_keys(self) -> dict[Variable, str]:
+        """Where the checkpoint keeps each variable."""
         return {
-            variable: attribute.checkpoint_key
+            variable: key
             for index, variable in self.variables.items()
-            if index in matches
-            for attribute in object_paths.node_at(stored.nodes, matches[index]).attributes
-            if attribute.name == "VARIABLE_VALUE"
+            if (key := self.attribute_keys.get(index, {}).get("VARIABLE_VALUE")) is not None
         }
 
     @functools.cached_property

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any, NoReturn
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 
-from tf2jax._graph.ir import Shape
+from tf2jax._graph.ir import Shape, Variable
+from tf2jax._graph.tables import ANONYMOUS
 from tf2jax._ops.plumbing import shape_of
 from tf2jax._runtime.checks import require
 from tf2jax._runtime.evaluator import Context
@@ -18,17 +19,17 @@ from tf2jax.errors import InvalidArgumentError, UnsupportedError
 
 _PLACEMENT = ["container", "debug_name", "allowed_devices", "shape"]
 _STORED_ONLY = "Only for variables that the model stores"
-# The shared name with which TensorFlow asks for a new variable each time that the op runs.
-_ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
 
 
 @op("Variable", "VariableV2", ignore=[*_PLACEMENT, "shared_name"], limits=f"{_STORED_ONLY}.")
-def unbound_variable(*, dtype: TfDType) -> NoReturn:
-    # The variables of a model are bound to `params` before it runs, and never get here.
-    raise UnsupportedError(
-        f"This {dtype} variable is made inside of a function, so it has no place in params."
-        " Create it once, outside of the function."
-    )
+def named_variable(ctx: Context, *, dtype: TfDType, variable: Variable | None = None) -> Resource:
+    # Decoding finds the variable that has this node's name, if the model has one.
+    if variable is None:
+        raise UnsupportedError(
+            f"This {dtype} variable is made inside of a function, so it has no place in params."
+            " Create it once, outside of the function."
+        )
+    return ctx.scope[variable]
 
 
 @op(
@@ -37,10 +38,12 @@ def unbound_variable(*, dtype: TfDType) -> NoReturn:
     ignore=_PLACEMENT,
     limits=f"{_STORED_ONLY}, and those that last for one call.",
 )
-def local_variable(ctx: Context, *, dtype: TfDType, shared_name: str = "") -> Resource:
-    if shared_name != _ANONYMOUS:
-        unbound_variable(dtype=dtype)
-    return ctx.new_resource(dtype=dtype)
+def variable_handle(
+    ctx: Context, *, dtype: TfDType, shared_name: str = "", variable: Variable | None = None
+) -> Resource:
+    if shared_name == ANONYMOUS:
+        return ctx.new_resource(dtype=dtype)
+    return named_variable(ctx, dtype=dtype, variable=variable)
 
 
 @op("TemporaryVariable", ignore=["var_name"])

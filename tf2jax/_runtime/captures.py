@@ -11,7 +11,7 @@ from tf2jax._runtime import bfloat16
 from tf2jax._runtime.evaluator import Context
 from tf2jax._runtime.forests import ForestHandle
 from tf2jax._runtime.resources import Resource
-from tf2jax._runtime.tables import TableHandle
+from tf2jax._runtime.tables import table_handle
 
 
 def bind_capture(ctx: Context, capture: Capture | OuterTensor) -> Any:
@@ -25,11 +25,7 @@ def bind_capture(ctx: Context, capture: Capture | OuterTensor) -> Any:
         leaves = ctx.scope.get(capture.leaves, stored)
         return ForestHandle(capture.name, children={"leaves": leaves}, contents=capture.contents)
     if isinstance(capture, Table):
-        parts = [ctx.scope.get(variable) for variable in capture.variables] or [
-            Resource(capture.name, array.dtype, initial=array) for array in capture.contents or ()
-        ]
-        children: Any = dict(zip(("keys", "values"), parts, strict=False))
-        return TableHandle(
-            capture.name, children=children, reserved=capture.reserved, is_static=capture.is_static
-        )
+        # A table is in scope only while the model's set-up fills it.
+        parts = [ctx.scope[v] for v in capture.variables if v in ctx.scope] or capture.contents
+        return ctx.scope.get(capture) or table_handle(capture, parts or ())
     return ctx.scope.get(capture)

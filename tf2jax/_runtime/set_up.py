@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,12 +12,15 @@ import numpy as np
 
 from tf2jax._formats.allowances import Allowance
 from tf2jax._formats.dtypes import STRING
-from tf2jax._graph.ir import Function
+from tf2jax._graph.ir import Closure, Function
+from tf2jax._graph.seeds import with_seeds_applied
 from tf2jax._runtime import checks
+from tf2jax._runtime.captures import bind_capture
 from tf2jax._runtime.dispatch import apply_rule
 from tf2jax._runtime.evaluator import Context, watched_by
 from tf2jax._runtime.folding import largest_array_bytes
 from tf2jax._runtime.registry import RULES
+from tf2jax._runtime.support import check_supported
 from tf2jax.errors import LimitError
 
 _TOO_LARGE = "Setting up the model's variables and tables would compute at least {} bytes."
@@ -58,3 +63,18 @@ def run_set_up(ctx: Context, function: Function, args: Sequence[Any]) -> list[An
 
     with watched_by(watch):
         return ctx.call(function, args)
+
+
+def run_closure(ctx: Context, closure: Closure, args: Sequence[Any]) -> list[Any]:
+    """As TensorFlow runs it for the first time."""
+    function = with_seeds_applied(closure.function)
+    check_supported(function)
+    if node := next((node for _, node in function.walk() if "seed2" in node.attrs), None):
+        warnings.warn(
+            f"The model draws random values at {node} each time that it is loaded, and has no seed"
+            " for them. They differ from those of any one load in TensorFlow.",
+            stacklevel=2,
+        )
+        ctx = dataclasses.replace(ctx, rng=jax.random.key(0))
+    captures = [bind_capture(ctx, capture) for capture in closure.captures]
+    return run_set_up(ctx, function, [*args, *captures])

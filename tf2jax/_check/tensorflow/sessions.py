@@ -69,7 +69,7 @@ class _SessionRunner(TensorFlowRunner):
             with plain_files.checkpoint_prefix(model.files.checkpoint) as prefix:
                 saver.restore(session, _restore_path(prefix))
         session.run(v1.local_variables_initializer())
-        session.run(stored.init_ops() or v1.tables_initializer(), self._assets)
+        session.run(model.init_ops() or v1.tables_initializer(), self._assets)
         super().__init__(call)
         self.input_shapes = {name: plain_shape(x.shape) for name, x in self._feeds.items()}
 

@@ -8,10 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from tf2jax._formats.dtypes import STRING, dtype_name
-from tf2jax._graph.ir import Shape
+from tf2jax._graph.ir import Shape, Table
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.tables import search
 from tf2jax._runtime import host
+from tf2jax._runtime.captures import bind_capture
 from tf2jax._runtime.checks import require
 from tf2jax._runtime.evaluator import Context
 from tf2jax._runtime.padded_calls import PaddedCall, takes_padded
@@ -22,63 +23,73 @@ from tf2jax._runtime.values import known, to_static
 from tf2jax._runtime.wide import as_array
 from tf2jax.errors import InvalidArgumentError, UnsupportedError
 
+# Decoding turns these into the attribute `table`. Only an anonymous table is new at each run.
 _SHARING = ["container", "shared_name", "use_node_name_sharing"]
 _SIZING = ["initial_num_buckets", "max_load_factor"]
 _ON_HOST = "It runs on the host, so under `jit` its inputs and the table must be known."
 
 
-def _new_table(
-    ctx: Context, key_dtype: np.dtype, value_dtype: np.dtype, value_shape: Shape, **fields: Any
-) -> Resource:
+def _handle(
+    ctx: Context, table: Table | None, dtypes: tuple[np.dtype, np.dtype], value_shape: Shape
+) -> TableHandle:
+    if table is not None:
+        handle = as_table(bind_capture(ctx, table))
+        is_alike = (handle.keys.dtype, handle.values.dtype) == dtypes
+        expect(is_alike, f"Another node makes {handle!r} with other dtypes.")
+        return handle
     shape: Any = (0, *(value_shape or ()))
-    empty = {"keys": np.zeros(0, key_dtype), "values": np.zeros(shape, value_dtype)}
+    empty = {"keys": np.zeros(0, dtypes[0]), "values": np.zeros(shape, dtypes[1])}
     parts = {
         name: Resource(ctx.node.name, x.dtype, depth=ctx.state.depth, initial=frozen(x))
         for name, x in empty.items()
     }
-    return ctx.new_resource(kind=TableHandle, children=parts, **fields)
+    is_static = "Mutable" not in ctx.node.op
+    return as_table(ctx.new_resource(kind=TableHandle, children=parts, is_static=is_static))
 
 
-@op("HashTable", "HashTableV2", ignore=_SHARING)
-@op("AnonymousHashTable")
-def hash_table(ctx: Context, *, key_dtype: TfDType, value_dtype: TfDType) -> Resource:
-    return _new_table(ctx, key_dtype, value_dtype, (), is_static=True)
-
-
-@op("MutableHashTable", "MutableHashTableV2", ignore=_SHARING)
-@op("AnonymousMutableHashTable")
-def mutable_table(ctx: Context, *, key_dtype: TfDType, value_dtype: TfDType) -> Resource:
-    return _new_table(ctx, key_dtype, value_dtype, ())
-
-
+@op("HashTable", "HashTableV2", "MutableHashTable", "MutableHashTableV2", ignore=_SHARING)
 @op("MutableHashTableOfTensors", "MutableHashTableOfTensorsV2", ignore=_SHARING)
-@op("AnonymousMutableHashTableOfTensors")
-def table_of_tensors(
-    ctx: Context, *, key_dtype: TfDType, value_dtype: TfDType, value_shape: Shape
-) -> Resource:
-    return _new_table(ctx, key_dtype, value_dtype, value_shape)
+@op("AnonymousHashTable", "AnonymousMutableHashTable", "AnonymousMutableHashTableOfTensors")
+def hash_table(
+    ctx: Context, *,
+    key_dtype: TfDType, value_dtype: TfDType, value_shape: Shape = (), table: Table | None = None,
+) -> Resource:  # fmt: skip
+    return _handle(ctx, table, (key_dtype, value_dtype), value_shape)
 
 
 @op(
     "MutableDenseHashTableV2",
     "AnonymousMutableDenseHashTable",
     ignore=[*_SHARING, *_SIZING],
-    limits="Keys are scalars. An export holds the entries, without the empty buckets.",
+    limits="Keys are scalars. It cannot be exported.",
 )
 def dense_table(
-    ctx: Context, *reserved: Static, key_dtype: TfDType, value_dtype: TfDType, value_shape: Shape
-) -> Resource:
+    ctx: Context, *reserved: Static,
+    key_dtype: TfDType, value_dtype: TfDType, value_shape: Shape, table: Table | None = None,
+) -> Resource:  # fmt: skip
     if any(key.shape != () for key in reserved):
         raise UnsupportedError("A table whose keys are vectors is not supported.")
     keys = tuple(key.item() for key in reserved)
     expect(len(set(keys)) == len(keys), "The empty and the deleted key must differ.")
-    return _new_table(ctx, key_dtype, value_dtype, value_shape, reserved=keys)
+    handle = _handle(ctx, table, (key_dtype, value_dtype), value_shape)
+    handle.reserved = keys
+    return handle
 
 
 def as_table(handle: Any) -> TableHandle:
     if not isinstance(handle, TableHandle):
         raise InvalidArgumentError(f"A lookup table is needed here, not {handle!r}.")
     return handle
+
+
+def is_filled(ctx: Context, table: TableHandle) -> bool:
+    return not table.is_static or ctx.read(table.keys).shape[0] > 0
+
+
+def _readable(ctx: Context, handle: Any) -> TableHandle:
+    table = as_table(handle)
+    expect(is_filled(ctx, table), f"Nothing has filled {table!r}.")
+    return table
 
 
 def _contents(ctx: Context, table: TableHandle) -> list[np.ndarray]:
@@ -124,6 +135,7 @@ def fill(ctx: Context, handle: Forwarded, keys: Static, values: Static) -> None:
     keys, values = _entries(ctx, table, keys, values)
     _check_keys(table, keys)
     if table.is_static:
+        expect(keys.size > 0, "A static table cannot be filled with no keys.")
         if count := ctx.read(table.keys).shape[0]:
             expect(count == len(set(keys.tolist())), "The table is already filled with other data.")
             return
@@ -155,7 +167,10 @@ def remove(ctx: Context, handle: Forwarded, keys: Static) -> None:
 
 @op("LookupTableExport", "LookupTableExportV2", limits="TensorFlow leaves the order open.")
 def export(ctx: Context, handle: Forwarded) -> list[Any]:
-    return [ctx.read(as_table(handle).keys), ctx.read(as_table(handle).values)]
+    table = _readable(ctx, handle)
+    if table.reserved:
+        raise UnsupportedError("TensorFlow exports a dense table as its buckets, which we lack.")
+    return [ctx.read(table.keys), ctx.read(table.values)]
 
 
 @op("LookupTableSize", "LookupTableSizeV2")
@@ -173,7 +188,7 @@ def _found_on_host(keys: np.ndarray, values: np.ndarray, wanted: Any, default: A
 
 @op("LookupTableFind", "LookupTableFindV2")
 def find(ctx: Context, handle: Forwarded, wanted: Value, default: Value) -> Any:
-    table = as_table(handle)
+    table = _readable(ctx, handle)
     keys, values = ctx.read(table.keys), ctx.read(table.values)
     _check_keys(table, wanted)
     shapes = (values.shape[1:], (*wanted.shape, *values.shape[1:]))

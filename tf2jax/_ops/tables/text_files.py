@@ -12,7 +12,7 @@ from tf2jax._formats import files
 from tf2jax._formats.dtypes import STRING, dtype_name
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.strings.numbers import parse_number
-from tf2jax._ops.tables.rules import as_table, fill
+from tf2jax._ops.tables.rules import as_table, fill, is_filled
 from tf2jax._runtime.evaluator import Context
 from tf2jax._runtime.registry import Forwarded, Static, op
 from tf2jax.errors import InvalidArgumentError, ModelFormatError, UnsupportedError
@@ -64,6 +64,8 @@ def fill_from_file(
     key_index: int, value_index: int, vocab_size: int, delimiter: bytes, offset: int,
 ) -> None:  # fmt: skip
     table = as_table(handle)
+    if table.is_static and is_filled(ctx, table):
+        return  # TensorFlow keeps what the table has.
     if name.item() not in ctx.scope.get(READABLE, ()):
         raise UnsupportedError(
             f"The graph asks for the file {name.item()!r}, which is not one of the model's assets."
