@@ -244,6 +244,31 @@ def test_outside_jit_shapes_are_exact_and_grad_works(name):
     assert_same([outputs, gradient], [want, tf.convert_to_tensor(tape.gradient(total, x))])
 
 
+# The same ops, for the cases that have float32 constants.
+HALF_CASES = CASES | {
+    "to a fixed size": lambda y, w: tf.pad(y, [[0, 8 - count(y)], [1, 0]]),
+    "bincount": lambda y, w: tf.math.bincount(ids(y), maxlength=3),
+    "convolution": lambda y, w: tf.nn.conv2d(image(y), w[:2, :2, None, None], 1, "SAME"),
+    "crops": lambda y, w: tf.image.crop_and_resize(
+        w[None, ..., None], tf.cast(boxes(y), tf.float32), 0 * ids(y), (2, 2)
+    ),
+    "suppression": lambda y, w: tf.image.non_max_suppression_with_scores(
+        boxes(y), y[:, 0], 3, *np.float16([0.5, 0, 0.5])
+    ),
+}
+
+
+@pytest.mark.parametrize("name", HALF_CASES)
+def test_half_precision_stays_half(name):
+    arguments = X.astype(np.float16), MASKS[2], W.astype(np.float16)
+    concrete = masked(HALF_CASES[name]).get_concrete_function(*arguments)
+    got = jax.eval_shape(tf2jax.convert_functional(concrete), *arguments)
+    leaves = jax.tree.leaves(got, lambda x: isinstance(x, tf2jax.Padded))
+    want = (x.dtype.as_numpy_dtype for x in tf.nest.flatten(concrete.structured_outputs))
+    ours = [getattr(x, "data", x).dtype for x in leaves]
+    assert ours == list(map(jax.dtypes.canonicalize_dtype, want))
+
+
 def test_every_handler_has_a_case():
     """Ops that share a handler are tested through one of them."""
     used = set()

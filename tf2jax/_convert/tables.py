@@ -10,20 +10,25 @@ import tensorflow as tf
 
 from tf2jax._graph.ir import Table
 from tf2jax._runtime.tables import frozen
+from tf2jax.errors import UnsupportedError
 
 _KEY_DTYPES = (tf.string, tf.int64, tf.int32)
 _VALUE_DTYPES = (*_KEY_DTYPES, tf.float32, tf.float64, tf.bool)
 
 
-def _usable(handle: Any, keys: np.ndarray, default: Any) -> np.ndarray:
-    """Which of a dense table's keys are not the markers that it refuses to look up."""
+def _can_search(handle: Any, keys: np.ndarray, default: Any) -> bool:
     try:
         tf.raw_ops.LookupTableFindV2(table_handle=handle, keys=keys, default_value=default)
-        return np.ones(len(keys), bool)
     except tf.errors.InvalidArgumentError:
-        if len(keys) == 1:
-            return np.zeros(1, bool)
-        return np.concatenate([_usable(handle, half, default) for half in np.array_split(keys, 2)])
+        return False
+    return True
+
+
+def _usable(handle: Any, keys: np.ndarray, default: Any) -> np.ndarray:
+    """Which of a dense table's keys are not the markers that it refuses to look up."""
+    if (is_usable := _can_search(handle, keys, default)) or len(keys) == 1:
+        return np.full(len(keys), is_usable)
+    return np.concatenate([_usable(handle, half, default) for half in np.array_split(keys, 2)])
 
 
 def _has_dtypes(handle: Any, key: Any, value: Any) -> bool:
@@ -71,9 +76,11 @@ def live_table(name: str, handle: Any) -> Table | None:
     reserved = ()
     if keys.ndim == 2:
         # A dense table gives its buckets, and scalar values as vectors.
+        if keys.shape[1] > 1:
+            raise UnsupportedError("A table whose keys are vectors is not supported.")
         rows = list({key: row for row, key in enumerate(keys.ravel().tolist())}.values())
         keys, values = keys.ravel()[rows], values[rows]
-        if values.shape[1] == 1 and _usable(handle, keys, values[0, 0]).any():
+        if values.shape[1] == 1 and _can_search(handle, keys[:0], values[0, 0]):
             values = values[:, 0]
         is_entry = _usable(handle, keys, values[0])
         keys, values, reserved = keys[is_entry], values[is_entry], tuple(keys[~is_entry].tolist())

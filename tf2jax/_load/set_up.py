@@ -14,7 +14,7 @@ from tf2jax._graph.tables import empty_contents
 from tf2jax._graph.writes import Part, writing_part
 from tf2jax._load.entries import Derived, Entry, sources
 from tf2jax._load.session import Session
-from tf2jax._load.steps import steps_of
+from tf2jax._load.steps import never_restored, steps_of
 from tf2jax._ops.tables.text_files import READABLE
 from tf2jax._runtime.evaluator import Context
 from tf2jax._runtime.precision import kind_of
@@ -82,7 +82,7 @@ def run(session: Session, wanted: Collection[Hashable], planned: Sequence[Planne
     model, used = session.model, {*wanted, *(x for part, _ in planned for x in part.used)}
     variables = {x for x in used if isinstance(x, Variable)}
     values: dict[Variable, np.ndarray] = {}
-    if variables and (model.files.checkpoint or variables - written_by(planned)):
+    if variables and (variables := variables - never_restored(session)):
         with model.checkpoint() as checkpoint:
             for variable, source in sources(session, checkpoint, variables).items():
                 values[variable] = _restored(session, checkpoint, variable, source)

@@ -109,8 +109,8 @@ def _saver_nodes(session: Session) -> list[Message] | None:
     return graph.ancestors([name]) if name in graph.protos else None
 
 
-def _restoring(session: Session, saver: list[Message] | None) -> Iterator[Step]:
-    model = session.model
+def _restoring(session: Session) -> Iterator[Step]:
+    model, saver = session.model, _saver_nodes(session)
     for proto in saver or model.graph.protos.values():
         may_restore = proto.op in tables.FILLING_OPS or (saver and model.library.callees(proto))
         if may_restore and (fed := dict(derived(session, Tensor(proto.name)).entries)):
@@ -130,21 +130,30 @@ def _table_initializers(session: Session) -> list[str]:
     ]
 
 
-def _of_graph(session: Session) -> Iterator[Step]:
-    model, saver = session.model, _saver_nodes(session)
-    if model.files.checkpoint:
-        yield from _restoring(session, saver)
-    init = session.init_ops
-    # Savers leave out local variables, such as a metric's totals, which start afresh.
-    writers = [*model.graph.ancestors(init), *(saver or ())] if init else []
-    has_value = set(map(session.written_by, writers))
-    local = [
-        Tensor.parse(entry.initializer_name).node
+def _local_variables(session: Session) -> dict[Variable, str]:
+    """Each one's initializer. A metric's totals are such variables, which start afresh."""
+    return {
+        variable: Tensor.parse(entry.initializer_name).node
         for entry in session.variable_defs("local_variables")
         if isinstance(variable := session.captures.get(Tensor.parse(entry.variable_name)), Variable)
-        and variable not in has_value
-    ]
-    targets = [name for name in local if name in model.graph.protos]
+    }
+
+
+def never_restored(session: Session) -> set[Variable]:
+    """Savers leave out local variables, unless they are told otherwise."""
+    local = set() if session.model.objects else set(_local_variables(session))
+    return local and local - set(map(session.written_by, _saver_nodes(session) or ()))
+
+
+def _of_graph(session: Session) -> Iterator[Step]:
+    model, init = session.model, session.init_ops
+    if model.files.checkpoint:
+        yield from _restoring(session)
+    local = _local_variables(session)
+    if init and local:
+        unset = never_restored(session) - set(map(session.written_by, model.graph.ancestors(init)))
+        local = {variable: name for variable, name in local.items() if variable in unset}
+    targets = [name for name in local.values() if name in model.graph.protos]
     yield _nodes(session, [*targets, *(init or _table_initializers(session))], {})
 
 

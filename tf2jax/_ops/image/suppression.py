@@ -68,7 +68,7 @@ def _select(
     selected, found = jnp.zeros(size, np.int32), jnp.zeros((), np.int32)
     if 0 in (size, scores.shape[0]):
         return selected, jnp.zeros(size, scores.dtype), found
-    given = widened(scores)
+    given, dtype = widened(scores), scores.dtype
     boxes, scores = lax.stop_gradient((widened(boxes), given))
     most_overlap, least_score, sigma = (lax.stop_gradient(x).astype(scores.dtype) for x in limits)
     sharpness = jnp.where(sigma > 0, -0.5 / sigma, 0)
@@ -94,7 +94,8 @@ def _select(
     priority = jnp.where(scores > least_score, scores, -np.inf)
     start = _Search(found, selected, priority, jnp.ones_like(scores))
     found, selected, _, decay = varying.while_loop(is_open, visit, start)
-    return selected, jnp.where(jnp.arange(size) < found, (given * decay)[selected], 0), found
+    kept = jnp.where(jnp.arange(size) < found, (given * decay)[selected], 0)
+    return selected, kept.astype(dtype), found
 
 
 def _suppress(

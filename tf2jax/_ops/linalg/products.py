@@ -11,7 +11,7 @@ from jax import lax
 
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.linalg.matrices import adjoint_of
-from tf2jax._runtime import mixed_precision, rewrites
+from tf2jax._runtime import mixed_precision, rewrites, varying
 from tf2jax._runtime.registry import Array, op
 
 _FEW_ROWS, _MANY_WEIGHTS = 32, 1 << 20
@@ -50,10 +50,29 @@ def mat_mul(a: Array, b: Array, *, transpose_a: bool, transpose_b: bool) -> Arra
     return _contract(a, b, a_axis, b_axis)
 
 
-@op("SparseMatMul", ignore=["a_is_sparse", "b_is_sparse"])
-def sparse_mat_mul(a: Array, b: Array, *, transpose_a: bool, transpose_b: bool) -> Array:
+def _skipping_zeros(sparse: Array, dense: Array) -> Array:
+    """The product in which a zero of `sparse` times inf or NaN adds nothing."""
+    terms = sparse[:, :, None] * dense[None]
+    return jnp.where(sparse[:, :, None] == 0, 0, terms).sum(1)
+
+
+@op("SparseMatMul")
+def sparse_mat_mul(
+    a: Array, b: Array, *,
+    transpose_a: bool, transpose_b: bool, a_is_sparse: bool, b_is_sparse: bool,
+) -> Array:  # fmt: skip
     a, b = a.astype(np.float32), b.astype(np.float32)
-    return mat_mul(a, b, transpose_a=transpose_a, transpose_b=transpose_b)
+    product = mat_mul(a, b, transpose_a=transpose_a, transpose_b=transpose_b)
+    if not (a_is_sparse or b_is_sparse):
+        return product
+    a, b = lax.stop_gradient((a.T if transpose_a else a, b.T if transpose_b else b))
+    is_nan = jnp.isnan(product)
+    branches = [
+        lambda: [lax.stop_gradient(product)],
+        lambda: [_skipping_zeros(a, b) if a_is_sparse else _skipping_zeros(b.T, a.T).T],
+    ]
+    (mended,) = varying.switch(is_nan.any().astype(np.int32), branches)
+    return jnp.where(is_nan, mended, product)
 
 
 @op("BatchMatMulV2", ignore=["grad_x", "grad_y"], may_overflow=True)

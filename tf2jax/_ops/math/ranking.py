@@ -11,7 +11,7 @@ from tf2jax._ops.math.common import is_inexact
 from tf2jax._runtime.checks import require
 from tf2jax._runtime.registry import Array, Static, op
 
-_ALWAYS_SORTED = "The result is sorted even with sorted=False."
+_ALWAYS_SORTED = "With sorted=False TensorFlow leaves the order open. It is sorted, as under XLA."
 
 
 @op("TopK", ignore=["sorted"], limits=_ALWAYS_SORTED)

@@ -58,9 +58,15 @@ def parse(
     Tdense: DTypes, sparse_types: DTypes, ragged_value_types: DTypes, dense_shapes: Shapes,
 ) -> list[Any]:  # fmt: skip
     records, is_batch = _records(serialized), serialized.ndim == 1
-    return sparse_and_dense(
-        records, is_batch, sparse_keys, sparse_types, dense_keys, Tdense, dense_shapes, defaults
-    ) + ragged(records, ragged_keys, ragged_value_types)
+    values, splits = ragged(records, ragged_keys, ragged_value_types)
+    return [
+        sparse_and_dense(
+            records, is_batch, sparse_keys, sparse_types, dense_keys, Tdense, dense_shapes, defaults
+        ),
+        values,
+        # One example has no rows to split.
+        splits if is_batch else [x[:0] for x in splits],
+    ]
 
 
 @host_op("ParseExample")

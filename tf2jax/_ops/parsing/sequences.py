@@ -91,17 +91,22 @@ def parse(
     flags = zip(keys_in(list_dense_keys), may_lack.ravel(), strict=True)
     pairs = zip(keys_in(list_ragged_keys), feature_list_ragged_value_types, strict=True)
     ragged = [_ragged(_steps(records, key, dtype), dtype) for key, dtype in pairs]
+    values, splits = examples.ragged(contexts, ragged_keys, context_ragged_value_types)
+    items, outer, inner = features.by_part(ragged, 3)
+    if not is_batch:
+        # One example has no rows to split, and TensorFlow gives a scalar that it never sets.
+        splits, outer = ([x[0, ...] for x in part] for part in (splits, outer))
     return [
         examples.sparse_and_dense(
             contexts, is_batch, sparse_keys, context_sparse_types,
             dense_keys, Tcontext_dense, context_dense_shapes, defaults,
         ),
-        examples.ragged(contexts, ragged_keys, context_ragged_value_types),
+        [values, splits],
         _lists(
             records, is_batch, list_sparse_keys, feature_list_sparse_types, list_dense_keys,
             feature_list_dense_types, feature_list_dense_shapes, [k for k, flag in flags if flag],
         ),
-        features.by_part(ragged, 3),
+        [items, outer, inner],
     ]  # fmt: skip
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.strings import hashes
 from tf2jax._ops.strings.common import as_sparse, flattened, scalar, splits_of
-from tf2jax._runtime.registry import Static, host_op
+from tf2jax._runtime.registry import Static, TfDType, host_op
 from tf2jax.errors import UnsupportedError
 
 # For each example, its values: bytes or ints.
@@ -71,14 +71,14 @@ def _cross(columns: Sequence[Column], is_hashed: bool, count: int, key: int) -> 
     return _as_buckets(codes, count, key & hashes.MASK)
 
 
-@host_op("SparseCross", ignore=["internal_type"])
+@host_op("SparseCross", ignore=["hashed_output", "internal_type"])
 def sparse_cross(
     indices: list[Static], values: list[Static], shapes: list[Static], dense: list[Static], *,
-    hashed_output: bool, num_buckets: int, hash_key: int,
+    out_type: TfDType, num_buckets: int, hash_key: int,
 ) -> list[np.ndarray]:  # fmt: skip
     columns = _sparse_columns(indices, values, shapes) + _dense_columns(dense)
-    rows = _cross(columns, hashed_output, num_buckets, hash_key)
-    return as_sparse(rows, np.int64 if hashed_output else object)
+    # TensorFlow chooses the kernel by `out_type`, whatever `hashed_output` says.
+    return as_sparse(_cross(columns, out_type == np.int64, num_buckets, hash_key), out_type)
 
 
 @host_op("SparseCrossV2")

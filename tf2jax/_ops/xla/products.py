@@ -12,8 +12,12 @@ from tf2jax._ops.xla import messages
 from tf2jax._runtime.registry import Array, Static, op
 from tf2jax._stablehlo.semantics import products
 from tf2jax._stablehlo.semantics.reductions import Window
+from tf2jax.errors import UnsupportedError
 
-_CONVERGED = "It runs until it converges, and a vector may have another sign than TensorFlow's."
+_CONVERGED = (
+    "Only with max_iter of at least 15 and epsilon of at most 1e-5. A vector may have another sign"
+    " than TensorFlow's."
+)
 
 
 @op("XlaDot", "XlaDotV2", may_overflow=True)
@@ -61,12 +65,24 @@ def xla_einsum(a: Array, b: Array, *, equation: str) -> Array:
     return einsum([a, b], equation=equation)
 
 
-@op("XlaSelfAdjointEig", ignore=["max_iter", "epsilon"], limits=_CONVERGED)
-def self_adjoint_eig(x: Array, *, lower: bool) -> tuple[Array, Array]:
+def _check_converges(max_iter: int, epsilon: float) -> None:
+    if max_iter < 15 or epsilon > 1e-5:
+        raise UnsupportedError(
+            f"With max_iter={max_iter} and epsilon={epsilon:g}, TensorFlow may stop before it"
+            " converges, and such a result cannot be repeated."
+        )
+
+
+@op("XlaSelfAdjointEig", limits=_CONVERGED)
+def self_adjoint_eig(
+    x: Array, *, lower: bool, max_iter: int, epsilon: float
+) -> tuple[Array, Array]:
+    _check_converges(max_iter, epsilon)
     vectors, values = lax.linalg.eigh(x if lower else adjoint_of(x), symmetrize_input=False)
     return values.astype(x.dtype), vectors
 
 
-@op("XlaSvd", ignore=["max_iter", "epsilon", "precision_config"], limits=_CONVERGED)
-def svd(x: Array) -> tuple[Array, ...]:
+@op("XlaSvd", ignore=["precision_config"], limits=_CONVERGED)
+def svd(x: Array, *, max_iter: int, epsilon: float) -> tuple[Array, ...]:
+    _check_converges(max_iter, epsilon)
     return spectral.svd(x, compute_uv=True, full_matrices=True)

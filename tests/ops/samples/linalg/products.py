@@ -1,7 +1,7 @@
 import numpy as np
 import tensorflow as tf
 
-from tests.ops.sample import complex_normal, integers, normal, sample
+from tests.ops.sample import INF, NAN, complex_normal, f32, integers, normal, sample
 
 BFLOAT16 = tf.bfloat16.as_numpy_dtype
 
@@ -16,6 +16,18 @@ SAMPLES = [
     sample("MatMul", normal(2, 3), normal(2, 3), raises=True),
     sample("SparseMatMul", normal(3, 2), normal(3, 4), transpose_a=True, a_is_sparse=True),
     sample("SparseMatMul", normal(2, 3).astype(BFLOAT16), normal(4, 3), transpose_b=True),
+    *(
+        sample(
+            "SparseMatMul",
+            f32([[0, 1], [2, 0], [INF, 3]]),
+            f32([[INF, 1], [0, NAN], [0, 2]]),
+            transpose_b=True,
+            a_is_sparse=a,
+            b_is_sparse=b,
+            grad="what is not finite has none",
+        )
+        for a, b in ((True, False), (False, True), (True, True))
+    ),
     sample("BatchMatMul", normal(2, 3, 2), normal(2, 3, 4), adj_x=True),
     sample("BatchMatMul", normal(1, 2, 3), normal(2, 3, 4), raises=True),
     sample("BatchMatMulV2", normal(2, 1, 2, 3), normal(3, 3, 4), every_dtype=True),

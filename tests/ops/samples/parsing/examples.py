@@ -62,6 +62,16 @@ SAMPLES = [
         "ParseExample", RECORDS, text([]), ["ids"], ["size", "name"], [f32([]), text("-")], **OLD
     ),
     on_host(
+        "ParseExampleV2",
+        RECORDS[0, ...],
+        *(text([]), text([]), text([]), text(["ids"]), []),
+        num_sparse=0,
+        sparse_types=[],
+        ragged_value_types=[tf.int64],
+        ragged_split_types=[tf.int32],
+        dense_shapes=[],
+    ),
+    on_host(
         "ParseSingleExample",
         RECORDS[0, ...],
         [f32([]), text("-")],

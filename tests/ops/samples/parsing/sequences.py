@@ -51,6 +51,13 @@ TYPES = {
     "feature_list_dense_shapes": [[2]],
 }
 
+
+def sizes_of_outputs(record):
+    """For one example, the outer splits are scalars that TensorFlow never sets."""
+    op = io.parse_sequence_example(record, *RAGGED)[0]["tags"].op
+    return [tf.raw_ops.Size(input=x) for x in op.outputs]
+
+
 SAMPLES = [
     *(
         parsing(schemas, x)
@@ -75,6 +82,7 @@ SAMPLES = [
         Nfeature_list_dense=1,
         **TYPES,
     ),
+    host_graph("ParseSequenceExampleV2", sizes_of_outputs, RECORDS[0, ...]),
     *(
         on_host(
             "ParseSingleSequenceExample",

@@ -24,14 +24,14 @@ SAMPLES = [
         on_host(
             "SparseCross",
             *(COLUMNS if is_hashed else (INDICES[:1], VALUES[:1], SHAPES[:1], DENSE[:1])),
-            hashed_output=is_hashed,
+            hashed_output=count == 0,
             num_buckets=count,
             hash_key=0xDECAFCAFFE,
             out_type=tf.int64 if is_hashed else tf.string,
             internal_type=tf.int64 if is_hashed else tf.string,
             x64=True,
         )
-        for is_hashed, count in ((False, 0), (True, 0), (True, 100))
+        for is_hashed, count in ((False, 0), (False, 9), (True, 0), (True, 100))
     ),
     on_host("SparseCrossV2", *COLUMNS, "|", x64=True),
     on_host("SparseCrossHashed", *COLUMNS, 0, False, [3, -4], x64=True),
