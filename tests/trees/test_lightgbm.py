@@ -73,6 +73,38 @@ def test_classifiers_and_their_files(kind, options, tmp_path):
     check(path, model.predict_proba, X)
 
 
+def test_several_classes_under_an_objective_of_the_users():
+    def squares(y, margins):
+        return margins - np.eye(3)[y.astype(int)], np.ones_like(margins)
+
+    model = lgb.LGBMClassifier(**SMALL, objective=squares).fit(X, labels(Y, "classes"))
+    check(model, model.booster_.predict, X)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "named"),
+    [
+        ("shrinkage=", "leaf_slope=1\nshrinkage=", "field 'leaf_slope'"),
+        ("label_index=", "clip_output\nlabel_index=", "field 'clip_output'"),
+        ("version=v4", "version=v5", "version 'v5'"),
+        ("objective=regression", "objective=regression log", "option 'log'"),
+        ("decision_type=", "decision_type=9", "decision '9"),
+    ],
+)
+def test_what_a_newer_library_adds_is_refused(old, new, named, tmp_path):
+    text = lgb.LGBMRegressor(**SMALL).fit(X, Y).booster_.model_to_string()
+    (path := tmp_path / "model.txt").write_text(text.replace(old, new, 1))
+    with pytest.raises(errors.UnsupportedError, match=named):
+        trees.from_model(path)
+
+
+def test_a_classifier_that_skips_trees_is_refused():
+    model = lgb.LGBMClassifier(**SMALL, pred_early_stop=True).fit(X, labels(Y, "binary"))
+    with pytest.raises(errors.UnsupportedError, match="pred_early_stop"):
+        trees.from_model(model)
+    check(model.set_params(pred_early_stop=False), model.predict_proba, X)
+
+
 def test_ranker():
     model = lgb.LGBMRanker(**SMALL).fit(X, labels(Y, "classes"), group=[20] * 30)
     check(model, model.predict, X)

@@ -1,8 +1,18 @@
 import jax
 import numpy as np
 import pytest
+from numpy.lib.recfunctions import append_fields
 
-from tests.trees.support import FEW, MANY, STRATEGIES, assert_close, check, labels, make_data
+from tests.trees.support import (
+    FEW,
+    MANY,
+    STRATEGIES,
+    assert_close,
+    check,
+    edge_rows,
+    labels,
+    make_data,
+)
 from tf2jax import errors, trees
 
 ensemble, tree = pytest.importorskip("sklearn.ensemble"), pytest.importorskip("sklearn.tree")
@@ -72,6 +82,84 @@ def test_categories_of_any_value_and_unknown_ones():
     x[:, FEW] = x[:, FEW] * 1.5 - 0.5
     model = ensemble.HistGradientBoostingRegressor(**HISTOGRAM, categorical_features=[FEW, MANY])
     check(model.fit(x, Y), model.predict, x, strategies=STRATEGIES)
+
+
+needs_categories = pytest.mark.skipif(
+    "categorical_features" not in tree.DecisionTreeRegressor().get_params(),
+    reason="Trees take categories from scikit-learn 1.10 on.",
+)
+
+
+@needs_categories
+@pytest.mark.parametrize(
+    ("kind", "model"),
+    [
+        ("number", tree.DecisionTreeRegressor(max_depth=5, ccp_alpha=0.01, random_state=0)),
+        ("binary", ensemble.RandomForestClassifier(**SMALL)),
+        ("classes", ensemble.ExtraTreesClassifier(**SMALL)),
+    ],
+    ids=["tree", "sets of bits", "hashes"],
+)
+def test_trees_with_categories(kind, model):
+    x = X.copy()
+    x[:, FEW] = x[:, FEW] * 1.5 - 0.5
+    model.set_params(categorical_features=[FEW, MANY]).fit(x, labels(Y, kind))
+    check(model, predictor(model), x, leaves=model.apply)
+    for member in getattr(model, "estimators_", ())[:1]:
+        with pytest.raises(errors.UnsupportedError, match="Only its forest"):
+            trees.from_model(member)
+
+
+@needs_categories
+def test_categories_are_told_apart_before_features_are_rounded():
+    x = X.astype(float)
+    x[:, FEW], x[:, MANY] = x[:, FEW] / 10, x[:, MANY] + 2**25
+    model = ensemble.RandomForestRegressor(**SMALL, categorical_features=[FEW, MANY]).fit(x, Y)
+    with jax.enable_x64():
+        fn, params = trees.from_model(model)
+        rows = edge_rows(fn, x, dtype=np.float64)
+        assert_close(fn(params, rows)[0], model.predict(rows))
+
+
+def test_a_forest_that_saw_one_class():
+    model = ensemble.RandomForestClassifier(**SMALL).fit(X, np.zeros(len(X), int))
+    check(model, model.predict_proba, X)
+
+
+def test_the_fitted_trees_and_link_count_whatever_the_parameters_say_now():
+    forest = ensemble.RandomForestRegressor(**SMALL).fit(X, Y).set_params(n_estimators=9)
+    check(forest, forest.predict, X)
+    boosted = ensemble.HistGradientBoostingRegressor(**HISTOGRAM, loss="poisson")
+    boosted.fit(X, labels(Y, "positive")).set_params(loss="squared_error")
+    check(boosted, boosted.predict, X)
+
+
+def test_what_a_newer_library_adds_is_refused():
+    model = ensemble.HistGradientBoostingRegressor(**HISTOGRAM).fit(X, Y)
+    first = model._predictors[0][0]
+    first.nodes = append_fields(first.nodes, "slope", np.ones(len(first.nodes)), usemask=False)
+    with pytest.raises(errors.UnsupportedError, match="the field 'slope'"):
+        trees.from_model(model)
+
+    class Smooth(tree.DecisionTreeRegressor):
+        __module__ = tree.DecisionTreeRegressor.__module__
+
+        def __init__(self, smoothing=0):
+            super().__init__()
+            self.smoothing = smoothing
+
+    trees.from_model(Smooth().fit(X, Y))
+    with pytest.raises(errors.UnsupportedError, match="the parameter 'smoothing'"):
+        trees.from_model(Smooth(1).fit(X, Y))
+
+
+def test_a_subclass_that_predicts_in_its_own_way():
+    class Doubling(tree.DecisionTreeRegressor):
+        def predict(self, x):
+            return 2 * super().predict(x)
+
+    with pytest.raises(errors.UnsupportedError, match="Doubling has a predict of its own"):
+        trees.from_model(Doubling().fit(X, Y))
 
 
 def test_refusals():

@@ -1,3 +1,5 @@
+import json
+
 import jax
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ from tf2jax import errors, trees
 
 xgb = pytest.importorskip("xgboost")
 pytest.importorskip("treelite")
+VERSION = tuple(map(int, xgb.__version__.split(".")[:2]))
 X, Y = make_data()
 SMALL = {"n_estimators": 4, "max_depth": 3, "n_jobs": 1}
 CATEGORICAL = {"enable_categorical": True, "feature_types": list("qqqqcc")}
@@ -31,6 +34,7 @@ def test_leaves_of_pruned_trees():
         ("number", {"base_score": 3.0}),
         ("number", {"objective": "reg:absoluteerror"}),
         ("number", {"objective": "reg:quantileerror", "quantile_alpha": [0.2, 0.8]}),
+        ("number", {"objective": "reg:quantileerror", "quantile_alpha": [0.45, 0.5, 0.55]}),
         ("number", {"booster": "dart", "rate_drop": 0.5}),
         ("number", {"missing": 0.0}),
         ("number", {"max_cat_to_onehot": 100, **CATEGORICAL}),
@@ -67,9 +71,77 @@ def test_classifiers(kind, options):
     check(model, model.predict_proba, X)
 
 
-def test_ranker():
-    model = xgb.XGBRanker(**SMALL).fit(X, labels(Y, "classes"), qid=np.arange(len(X)) // 20)
-    check(model, model.predict, X)
+def check_with_files(model, folder):
+    for suffix in (".json", ".ubj"):
+        model.save_model(path := folder / f"model{suffix}")
+        fn, params, rows = check(path, model.predict, X)
+    assert_close(fn(params, rows, output="margin")[0], model.predict(rows, output_margin=True))
+
+
+def test_an_unbiased_ranker(tmp_path):
+    model = xgb.XGBRanker(**SMALL, lambdarank_unbiased=True)
+    check_with_files(model.fit(X, labels(Y, "classes"), qid=np.arange(len(X)) // 20), tmp_path)
+
+
+@pytest.mark.filterwarnings("ignore:.*booster=dart")
+def test_dropout(tmp_path):
+    # Before 3.4, dropout takes no leaves that are vectors.
+    leaves = {"multi_strategy": "multi_output_tree"} if VERSION >= (3, 4) else {}
+    model = xgb.XGBRegressor(**SMALL, **leaves, booster="dart", rate_drop=0.5, one_drop=1)
+    check_with_files(model.fit(X, labels(Y, "numbers")), tmp_path)
+
+
+def edited(model, folder, edit):
+    document = json.loads(model.get_booster().save_raw("json"))
+    edit(document)
+    (path := folder / "edited.json").write_text(json.dumps(document))
+    return path
+
+
+@pytest.mark.parametrize(("version", "order"), [([3, 3, 0], np.asarray), ([3, 4, 0], np.sort)])
+def test_quantiles_are_sorted_if_the_version_that_wrote_them_did(version, order, tmp_path):
+    model = xgb.XGBRegressor(**SMALL, objective="reg:quantileerror", quantile_alpha=[0.48, 0.5])
+    path = edited(model.fit(X, Y), tmp_path, lambda document: document.update(version=version))
+    margins = model.predict(X, output_margin=True)
+    assert (np.diff(margins) < 0).any()
+    check(path, lambda x: order(model.predict(x, output_margin=True)), X)
+
+
+def test_the_margin_of_a_classifier_that_saw_one_class():
+    model = xgb.XGBClassifier(**SMALL).fit(X, np.zeros(len(X), int))
+    fn, params = trees.from_model(model, output="margin")
+    assert_close(fn(params, X)[0], model.predict(X, output_margin=True))
+
+
+@pytest.mark.parametrize(
+    "place",
+    [
+        "",
+        "learner",
+        "learner learner_model_param",
+        "learner objective",
+        "learner gradient_booster",
+        "learner gradient_booster model",
+        "learner gradient_booster model trees 0",
+        "learner gradient_booster model trees 0 tree_param",
+    ],
+)
+def test_a_field_of_a_newer_library_is_refused(place, tmp_path):
+    def add_field(part):
+        for key in place.split():
+            part = part[int(key) if key.isdigit() else key]
+        part["smoothing"] = "1"
+
+    with pytest.raises(errors.UnsupportedError):
+        trees.from_model(edited(xgb.XGBRegressor(**SMALL).fit(X, Y), tmp_path, add_field))
+
+
+def test_an_objective_of_a_newer_library_is_named(tmp_path):
+    def rename(document):
+        document["learner"]["objective"]["name"] = "reg:expectileerror"
+
+    with pytest.raises(errors.UnsupportedError, match="the objective 'reg:expectileerror'"):
+        trees.from_model(edited(xgb.XGBRegressor(**SMALL).fit(X, Y), tmp_path, rename))
 
 
 @pytest.mark.parametrize("suffix", [".json", ".ubj"])

@@ -120,3 +120,23 @@ def test_isolation_forests_are_refused():
     model = ydf.IsolationForestLearner(num_trees=2).train({"x": X[:, 0]})
     with pytest.raises(errors.UnsupportedError, match="ISOLATION_FOREST"):
         trees.from_model(model)
+
+
+def test_counts_without_their_link_function():
+    check(fit(Boosted, "positive", **SMALL, loss="POISSON", apply_link_function=False))
+
+
+@pytest.mark.parametrize(
+    ("name", "field", "message"),
+    [
+        ("header.pb", b"\x82\x01\x02\x12\x00", "is calibrated"),
+        ("header.pb", b"\xf8\x01\x01", "the field 'Model.31'"),
+        ("gradient_boosted_trees_header.pb", b"\x78\x01", "the field 'BoostedTrees.15'"),
+        ("data_spec.pb", b"\x0a\x02\x78\x01", "the field 'Column.15'"),
+    ],
+)
+def test_a_postprocessor_or_a_field_of_a_newer_library_is_refused(name, field, message, tmp_path):
+    fit(Boosted, "binary", **SMALL).save(str(tmp_path))
+    (tmp_path / name).write_bytes((tmp_path / name).read_bytes() + field)
+    with pytest.raises(errors.UnsupportedError, match=message):
+        trees.from_model(tmp_path)

@@ -49,7 +49,10 @@ def _columns(feature: Feature, data: Any, knows_categories: bool) -> Any:
             raise TypeError("its categories are strings, so apply fn.encode outside of `jit`")
         return data[:, None]
     if not knows_categories and getattr(getattr(data, "dtype", None), "name", "") == "category":
-        raise TypeError("pass the codes that the model was fitted on, not a pandas category")
+        raise TypeError(
+            "it is a pandas category. Pass its codes to a model of XGBoost or LightGBM, and its"
+            " values to one of scikit-learn"
+        )
     array = np.asarray(data, object if isinstance(data, list | tuple) else None)
     if array.ndim != 1:
         raise ValueError(f"it has the shape {array.shape}, and needs one value for each row")

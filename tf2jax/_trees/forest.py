@@ -77,6 +77,8 @@ class Head:
     link_scale: float = 1.0
     # A classifier with one output gives the probabilities of both classes.
     is_classifier: bool = False
+    # The outputs are classes, so that even a single one has its axis.
+    has_class_axis: bool = False
 
 
 def above(threshold: np.ndarray) -> np.ndarray:

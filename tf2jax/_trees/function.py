@@ -112,5 +112,5 @@ class ForestFunction:
         result = self._predictor.run(
             params[LEAVES], x.reshape(math.prod(batch), x.shape[-1]), output
         )
-        is_scalar = result.shape[1] == 1 and output != "leaves"
+        is_scalar = result.shape[1] == 1 and output != "leaves" and not forest.head.has_class_axis
         return result.reshape(batch if is_scalar else (*batch, result.shape[1])), params

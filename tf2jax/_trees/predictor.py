@@ -27,6 +27,7 @@ LINKS: dict[str, Callable[[Array], Array]] = {
     "softplus": jax.nn.softplus,
     "step": lambda x: (x > 0).astype(x.dtype),
     "signed_square": lambda x: x * jnp.abs(x),
+    "sorted": jnp.sort,
 }
 # How many elements a block's intermediate arrays hold: a CPU's stay in its cache.
 _CPU_BLOCK, _ACCELERATOR_BLOCK = 1 << 15, 1 << 25

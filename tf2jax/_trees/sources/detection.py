@@ -18,6 +18,7 @@ from tf2jax.errors import InputError, ModelFormatError, UnsupportedError
 
 # The features are None for a model that takes its columns by position.
 Source = tuple[Forest, Sequence[Feature] | None]
+_LIBRARIES = {"lightgbm", "sklearn", "xgboost", "ydf"}
 
 
 def _named(names: Sequence[str] | None) -> Sequence[Feature] | None:
@@ -56,16 +57,28 @@ def _from_path(path: Path) -> Source:
     )
 
 
+def _check_predicts_as_its_library(kind: type) -> None:
+    for method in ("predict", "predict_proba", "decision_function"):
+        owner = next((cls for cls in kind.__mro__ if method in vars(cls)), None)
+        if owner is not None and owner.__module__.partition(".")[0] not in _LIBRARIES:
+            raise UnsupportedError(
+                f"{owner.__name__} has a {method} of its own, which the trees alone may not give."
+                " Pass a model of the library's own class."
+            )
+
+
 def read(model: Any) -> Source:
     if isinstance(model, str | os.PathLike):
         return _from_path(Path(model))
     packages = {cls.__module__.partition(".")[0] for cls in type(model).__mro__}
-    if hasattr(model, "__sklearn_is_fitted__") and not model.__sklearn_is_fitted__():
+    if hasattr(type(model), "__sklearn_is_fitted__") and not model.__sklearn_is_fitted__():
         raise InputError(f"This {type(model).__name__} is not fitted.")
+    if packages & _LIBRARIES:
+        _check_predicts_as_its_library(type(model))
     if "xgboost" in packages and (hasattr(model, "save_raw") or hasattr(model, "get_booster")):
         forest, names = xgboost.from_object(model)
         return forest, _named(names)
-    if "lightgbm" in packages and hasattr(model, "predict"):
+    if "lightgbm" in packages and hasattr(type(model), "predict"):
         return lightgbm.from_object(model), None
     if "ydf" in packages and hasattr(model, "save"):
         with tempfile.TemporaryDirectory() as folder:

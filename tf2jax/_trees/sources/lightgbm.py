@@ -12,11 +12,22 @@ import numpy as np
 
 from tf2jax._trees.forest import Forest, Reading, Tree, above
 from tf2jax._trees.sources import treelite
+from tf2jax._trees.sources.unknown import check_known
 from tf2jax.errors import ModelFormatError, UnsupportedError
 
 # LightGBM reads any number of at most this size as zero.
 _ZERO = float(np.float32(1e-35))
 _IS_CATEGORICAL, _ZERO_IS_MISSING, _DEFAULT_IS_LEFT = 1, 1, 2
+_FIELDS = {
+    *("tree", "version", "num_class", "num_tree_per_iteration", "label_index", "max_feature_idx"),
+    *("objective", "average_output", "feature_names", "monotone_constraints", "feature_infos"),
+    *("tree_sizes", "Tree", "num_leaves", "num_cat", "split_feature", "split_gain", "threshold"),
+    *("decision_type", "left_child", "right_child", "leaf_value", "leaf_weight", "leaf_count"),
+    *("internal_value", "internal_weight", "internal_count", "cat_boundaries", "cat_threshold"),
+    *("is_linear", "shrinkage"),
+}
+# One bit for categories, one for the side of missing values, and two for three ways to be missing.
+_DECISIONS = set(map(str, range(12)))
 
 
 def _lines(text: str, key: str) -> list[str]:
@@ -75,6 +86,23 @@ def _correct(tree: Tree, left: list[int], right: list[int], decisions: list[int]
     tree.threshold = np.where(is_tiny, moved, tree.threshold)
 
 
+def _check_fields(text: str) -> None:
+    subject = "This LightGBM model"
+    check_known(subject, "field", re.findall(r"(?m)^[^=\r\n]+", text), _FIELDS)
+    check_known(subject, "version", _words(text, "version"), ("v2", "v3", "v4"))
+    options = (word.partition(":")[0] for word in _words(text, "objective")[1:])
+    check_known(subject, "objective's option", options, ("num_class", "sigmoid", "sqrt"))
+    check_known(subject, "decision", _words(text, "decision_type"), _DECISIONS)
+
+
+def _with_named_objective(text: str) -> str:
+    """Treelite reads several outputs only under one of LightGBM's own objectives."""
+    if (count := " ".join(_words(text, "num_class"))) == "1":
+        return text
+    named = f"objective=multiclass num_class:{count}\nfeature_names="
+    return re.sub(r"(?m)^objective=.*\n", "", text).replace("feature_names=", named, 1)
+
+
 def from_text(text: str, is_classifier: bool | None = None) -> Forest:
     text, end, _ = text.partition("\nend of trees")
     if not end:
@@ -86,6 +114,9 @@ def from_text(text: str, is_classifier: bool | None = None) -> Forest:
         structures = list(map(_structure, re.split(r"(?m)^Tree=", text)[1:]))
     except ValueError as error:
         raise ModelFormatError(f"A tree of the LightGBM model is damaged: {error}.") from None
+    _check_fields(text)
+    is_custom = objective[0] == "custom"
+    text = _with_named_objective(text) if is_custom else text
     with (
         treelite.reading("this LightGBM model") as library,
         tempfile.TemporaryDirectory() as folder,
@@ -99,7 +130,7 @@ def from_text(text: str, is_classifier: bool | None = None) -> Forest:
         _correct(tree, *structure)
     head = dataclasses.replace(
         head,
-        link="signed_square" if "sqrt" in objective else head.link,
+        link="signed_square" if "sqrt" in objective else "identity" if is_custom else head.link,
         is_classifier=objective[0] == "binary" if is_classifier is None else is_classifier,
     )
     return Forest(trees, Reading(model.num_feature, True, "trunc", (-_ZERO, _ZERO)), head)
@@ -109,6 +140,13 @@ def from_object(model: Any) -> Forest:
     """Like its predictions, a booster's text stops at the best iteration."""
     if hasattr(model, "model_to_string"):
         return from_text(model.model_to_string())
+    stops_early = str(model.get_params().get("pred_early_stop")).lower() in ("true", "+")
+    text = model.booster_.model_to_string()
+    if stops_early and " ".join(_words(text, "objective")).startswith(("binary", "multiclass")):
+        raise UnsupportedError(
+            "With pred_early_stop, LightGBM skips some trees for some rows. To use them all, call"
+            " set_params(pred_early_stop=False)."
+        )
     # With an objective of the user's, `predict_proba` gives the margins.
     is_classifier = hasattr(model, "predict_proba") and not callable(model.objective)
-    return from_text(model.booster_.model_to_string(), is_classifier)
+    return from_text(text, is_classifier)

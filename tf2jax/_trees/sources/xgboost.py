@@ -5,12 +5,14 @@ from __future__ import annotations
 import dataclasses
 import json
 import re
+import struct
 from typing import Any
 
 import numpy as np
 
-from tf2jax._trees.forest import Forest, Reading
+from tf2jax._trees.forest import Forest, Head, Reading
 from tf2jax._trees.sources import treelite
+from tf2jax._trees.sources.unknown import check_known
 from tf2jax.errors import UnsupportedError
 
 # The names of a data frame's categories, which Treelite refuses. The trees test only their codes.
@@ -19,6 +21,18 @@ _ENCODER = re.compile(
     rb"|L\0{7}\x04cats\{.*?(?=L\0{7}\x12gbtree_model_param)",
     re.DOTALL,
 )
+# What an unbiased ranker learnt of positions, which Treelite refuses. Only training uses it.
+_POSITION_BIAS = re.compile(
+    rb',\s*"t(?:i\+|j-)"\s*:\s*\[[^\]]*\]|L\0{7}\x03ti\+\[.*?(?=\}\}L\0{7}\x07version)', re.DOTALL
+)
+_OBJECTIVES = {
+    *("reg:squarederror", "reg:linear", "reg:squaredlogerror", "reg:pseudohubererror"),
+    *("reg:absoluteerror", "reg:quantileerror", "reg:logistic", "reg:gamma", "reg:tweedie"),
+    *("binary:logistic", "binary:logitraw", "binary:hinge", "multi:softmax", "multi:softprob"),
+    *("count:poisson", "survival:cox", "survival:aft", "rank:pairwise", "rank:ndcg", "rank:map"),
+}
+# The margins of the probabilities 1e-6 and 1 - 1e-6 in float32.
+_LOGIT_LIMITS = -np.log(1 / np.array([1e-6, 1 - 1e-6], np.float32) - 1)
 
 
 def _strings(data: bytes, key: bytes) -> list[str]:
@@ -49,6 +63,46 @@ def feature_names(data: bytes) -> list[str] | None:
     return names or None
 
 
+def _version(data: bytes) -> tuple[int, ...]:
+    """Of the XGBoost that wrote this."""
+    if _is_json(data):
+        found = re.findall(rb'"version"\s*:\s*\[\s*(\d+)\s*,\s*(\d+)', data)
+        return tuple(map(int, found[-1])) if found else ()
+    found = re.findall(rb"\x07version\[#L.{8}i(.)i(.)", data, re.DOTALL)
+    return tuple(map(ord, found[-1])) if found else ()
+
+
+def _without_weights(data: bytes) -> tuple[bytes, list[float]]:
+    """The model with a weight of 1 for each tree, and the weights that dropout gave them.
+
+    Treelite applies them only to leaves that are scalars.
+    """
+    if _is_json(data):
+        if not (found := re.search(rb'"weight_drop"\s*:\s*(\[[^\]]*\])', data)):
+            return data, []
+        (start, stop), weights = found.span(1), json.loads(found[1])
+        ones = json.dumps([1.0] * len(weights)).encode()
+    else:
+        if not (found := re.search(rb"\x0bweight_drop\[(\$d)?#L(.{8})", data, re.DOTALL)):
+            return data, []
+        # An array states the type of its items once, or else before each.
+        mark, count, start = b"" if found[1] else b"d", int.from_bytes(found[2]), found.end()
+        items = np.frombuffer(data, [("mark", f"S{len(mark)}"), ("value", ">f4")], count, start)
+        if (items["mark"] != mark).any():
+            raise ValueError("the weights of its trees are not float32")
+        weights, stop = items["value"].tolist(), start + items.nbytes
+        ones = (mark + struct.pack(">f", 1)) * count
+    return data[:start] + ones + data[stop:], weights
+
+
+def _corrected(head: Head, objectives: list[str], version: tuple[int, ...]) -> Head:
+    if "reg:quantileerror" in objectives and version >= (3, 4):
+        return dataclasses.replace(head, link="sorted")
+    if head.link == "sigmoid" and version >= (3, 2):
+        return dataclasses.replace(head, base=np.clip(head.base, *_LOGIT_LIMITS))
+    return head
+
+
 def _saved_role(data: bytes) -> str:
     marks = "".join(_strings(data, b"scikit_learn"))
     return "booster" if not marks else "classifier" if "classifier" in marks else "regressor"
@@ -59,17 +113,24 @@ def from_bytes(data: bytes, role: str | None = None, missing: float = np.nan) ->
     names, role = _strings(data, b"name"), role or _saved_role(data)
     if "gblinear" in names:
         raise UnsupportedError("XGBoost's booster 'gblinear' has no trees.")
+    objectives = [name for name in names if ":" in name]
+    check_known("This XGBoost model", "objective", objectives, _OBJECTIVES)
     with treelite.reading("this XGBoost model") as library:
         frontend = library.frontend
         parse = frontend.from_xgboost_json if _is_json(data) else frontend.from_xgboost_ubjson
-        model = parse(_ENCODER.sub(b"", data, 1))
+        plain, weights = _without_weights(_POSITION_BIAS.sub(b"", _ENCODER.sub(b"", data, 1)))
+        model = parse(plain)
         trees, head = treelite.trees_of(model), treelite.head_of(model)
+        for tree, weight in zip(trees, weights or [1] * len(trees), strict=True):
+            tree.values = tree.values * np.float32(weight)
         # An estimator predicts with the trees up to the best round, and a Booster with all.
         if role != "booster" and (best := _strings(data, b"best_iteration")):
             parallel = max(map(int, _strings(data, b"num_parallel_tree")))
             trees = trees[: (int(best[0]) + 1) * parallel * len({tree.group for tree in trees})]
     is_classifier = "binary:logistic" in names if role == "booster" else role == "classifier"
-    head = dataclasses.replace(head, is_classifier=is_classifier)
+    head = dataclasses.replace(
+        _corrected(head, objectives, _version(data)), is_classifier=is_classifier
+    )
     missing = float(np.float32(missing))
     for tree in trees:
         tree.has_missing_range[:] = not np.isnan(missing)

@@ -182,7 +182,7 @@ class _Reader:
         if header.loss not in _LINKS:
             raise UnsupportedError(f"YDF's loss number {header.loss} is not supported.")
         base = np.array(header.initial_predictions)
-        if is_classifier and header.output_logits:
+        if header.output_logits:
             return Head(base)
         return Head(base, link=_LINKS[header.loss], is_classifier=is_classifier)
 

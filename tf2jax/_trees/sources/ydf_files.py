@@ -7,10 +7,13 @@ import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from google.protobuf.unknown_fields import UnknownFieldSet
+
 from tf2jax._formats import protos
 from tf2jax._formats.allowances import Allowance
 from tf2jax._formats.files import names_in, read_file
 from tf2jax._formats.protos import Message
+from tf2jax._trees.sources.unknown import check_known
 from tf2jax._trees.sources.ydf_messages import message_class
 from tf2jax.errors import ModelFormatError, UnsupportedError
 
@@ -62,9 +65,26 @@ def _blobs(path: Path) -> Iterator[bytes]:
         raise ModelFormatError(f"{path} is truncated or damaged.") from None
 
 
+def _unknown_fields(message: Message) -> Iterator[str]:
+    yield from (f"{message.DESCRIPTOR.name}.{x.field_number}" for x in UnknownFieldSet(message))
+    for field, value in message.ListFields():
+        if field.message_type:
+            for part in [value] if hasattr(value, "ListFields") else value:
+                yield from _unknown_fields(part)
+
+
+def _parsed(kind: str, data: bytes, source: str) -> Message:
+    message = protos.parse(message_class(kind), data, source)
+    size = message.ByteSize()
+    message.DiscardUnknownFields()
+    if message.ByteSize() < size:
+        check_known(source, "field", _unknown_fields(message.FromString(data)), ())
+    return message
+
+
 def _nodes(path: Path) -> Iterator[Message]:
-    node, source = message_class("Node"), f"A node in {path}"
-    return (protos.parse(node, blob, source) for blob in _blobs(path))
+    source = f"A node in {path}"
+    return (_parsed("Node", blob, source) for blob in _blobs(path))
 
 
 class YdfFiles:
@@ -79,13 +99,18 @@ class YdfFiles:
                 f"The YDF model in {folder} is of the kind {kind!r}."
                 " Gradient-boosted trees, random forests and CART are supported."
             )
+        if any(step.is_enabled for step in self.model.postprocessors):
+            raise UnsupportedError(
+                f"The YDF model in {folder} is calibrated, or has another postprocessor, which is"
+                " not supported. Use the model from before `calibrate`."
+            )
         self.is_boosted = self.model.name == b"GRADIENT_BOOSTED_TREES"
         self.header = self._message(*_HEADERS[self.model.name])
         self.spec = self._message(_DATA_SPEC, "DataSpec")
 
     def _message(self, name: str, kind: str) -> Message:
         path = self.folder / f"{self.prefix}{name}"
-        return protos.parse(message_class(kind), read_file(path), str(path))
+        return _parsed(kind, read_file(path), str(path))
 
     def _shards(self) -> Iterator[Path]:
         if self.header.node_format != b"BLOB_SEQUENCE":
