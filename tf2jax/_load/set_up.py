@@ -36,9 +36,9 @@ def plan(session: Session, wanted: Collection[Hashable]) -> list[Planned]:
     for step in reversed(steps_of(session) if wanted else ()):
         if not needed.isdisjoint(step.reaches):
             part = writing_part(step.closure(), needed)
-            if part.written:
+            if part.written and (entries := step.entries()) is not None:
                 needed |= part.used
-                found.append(Planned(part, step.entries()))
+                found.append(Planned(part, entries))
     return found[::-1]
 
 

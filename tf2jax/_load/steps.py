@@ -33,8 +33,8 @@ class Step:
 
     reaches: Collection[Hashable]
     closure: Callable[[], Closure]
-    # The tensors of the checkpoint that are its arguments.
-    entries: Callable[[], Sequence[Entry]] = tuple
+    # The tensors of the checkpoint that are its arguments, or None if it has nothing to restore.
+    entries: Callable[[], Sequence[Entry] | None] = tuple
 
 
 def _saved_function(session: Session, objects: Objects, name: str) -> Step:
@@ -42,11 +42,10 @@ def _saved_function(session: Session, objects: Objects, name: str) -> Step:
     return Step(reaches, functools.partial(objects.closure, name))
 
 
-def _saved_entries(objects: Objects, index: int, name: str, saver: str) -> list[Entry]:
+def _saved_entries(objects: Objects, index: int, name: str, saver: str) -> list[Entry] | None:
     """What an object's saver writes under `name`, in the order in which it is restored."""
-    keys = objects.attribute_keys.get(index, {})
-    if not keys:
-        raise ModelFormatError(f"The checkpoint has no value for {objects.path(index)!r}.")
+    if not (keys := objects.attribute_keys.get(index)):
+        return None
     prefix = "".join(next(iter(keys.values())).partition(".ATTRIBUTES/")[:2])
     if isinstance(saved := decode_structure(objects.concrete(saver).output_signature), dict):
         return [Entry(prefix + key) for key in sorted(saved)]
@@ -69,14 +68,11 @@ def _old_table(objects: Objects, index: int, table: Table) -> Step:
     node = Node("restore", "LookupTableImportV2", (handle, keys, values), (), {}, (None,) * 3, ())
     function = Function(table.name, (keys, values, handle), (node,), ())
 
-    def entries() -> list[Entry]:
-        stems = [
-            key.removesuffix("-keys") for key in objects.attribute_keys.get(index, {}).values()
-        ]
-        return [Entry(f"{stem}-{part}") for stem in stems[:1] for part in ("keys", "values")]
+    def entries() -> list[Entry] | None:
+        stem = next(iter(objects.attribute_keys.get(index, {}).values()), "").removesuffix("-keys")
+        return [Entry(f"{stem}-keys"), Entry(f"{stem}-values")] if stem else None
 
-    nothing = Closure(Function(table.name, (), (), ()))
-    return Step({table}, lambda: Closure(function, (table,)) if entries() else nothing, entries)
+    return Step({table}, lambda: Closure(function, (table,)), entries)
 
 
 def _of_objects(session: Session, objects: Objects) -> Iterator[Step]:
