@@ -20,7 +20,6 @@ from tf2jax._formats import dtypes
 from tf2jax._formats.protos import Message
 from tf2jax._formats.tensors import decode_static_shape, decode_tensor
 from tf2jax._graph.ir import Tensor, Variable
-from tf2jax._load import endpoints
 from tf2jax._load.lifting import float_constants
 from tf2jax._load.model import Model, listing
 from tf2jax._load.session import Session
@@ -83,12 +82,12 @@ def _entry_points(model: Model) -> Iterator[tuple[list[Message], set[str]]]:
         outputs = model.meta.signature_def[name].outputs.values()
         infos = (x for info in outputs for x in (info, *info.composite_tensor.components))
         names = (name for x in infos for name in (x.name, x.coo_sparse.values_tensor_name) if name)
-        nodes = endpoints.ancestors(model.graph, (Tensor.parse(name).node for name in names))
+        nodes = model.graph.ancestors(Tensor.parse(name).node for name in names)
         yield nodes, _callees(nodes)
     objects = model.meta.object_graph_def
     for name, function in objects.concrete_functions.items():
         captured = (objects.nodes[i] for i in function.bound_inputs if 0 <= i < len(objects.nodes))
-        yield endpoints.ancestors(model.graph, (x.constant.operation for x in captured)), {name}
+        yield model.graph.ancestors(x.constant.operation for x in captured), {name}
     if not (model.signatures or objects.concrete_functions):
         yield list(model.meta.graph_def.node), _callees(model.meta.graph_def.node)
 
