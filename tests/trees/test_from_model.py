@@ -70,5 +70,5 @@ def test_inputs():
 
 def test_large_integers_keep_their_size_beside_a_column_on_the_device():
     data = {"time": np.int64([2**40]), "size": jax.numpy.ones(1)}
-    matrix = encode([Feature(name) for name in data], data, False, np.asarray)
+    matrix = encode([Feature(name) for name in data], data, False)
     assert matrix.tolist() == [[2.0**40, 1]]

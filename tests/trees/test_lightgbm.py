@@ -2,6 +2,7 @@ import jax
 import numpy as np
 import pytest
 
+from tests.compiled import assert_raises_when_compiled
 from tests.trees.support import (
     FEW,
     MANY,
@@ -130,8 +131,13 @@ def test_float64_is_exact_with_x64_and_warns_without():
             rows = edge_rows(fn, X, dtype=np.float64)
             np.testing.assert_allclose(fn(params, rows)[0], model.predict(rows), atol=1e-12)
     fn, params = trees.from_model(model)
-    with pytest.warns(errors.PrecisionWarning, match="x64"):
-        fn(params, rows)
+    want, compiled = model.predict(rows), jax.jit(fn)
+    assert_close(fn(params, rows)[0], want)
+    assert_close(compiled(params, fn.encode(rows))[0], want)
+    assert_close(compiled(params, X.astype(np.float64))[0], model.predict(X))
+    assert_raises_when_compiled(compiled, params, rows, kind=errors.PrecisionError, match="encode")
+    times = np.full(X.shape, 1_700_000_000_000)
+    assert_raises_when_compiled(compiled, params, times, match="large integers")
 
 
 def test_refusals(tmp_path):

@@ -174,11 +174,9 @@ def test_refusals():
         trees.from_model(model.fit(FULL_X, FULL_Y))
 
 
-def test_a_float64_column_warns_beside_a_column_on_the_device():
-    frame = pytest.importorskip("pandas").DataFrame({"a": np.arange(50.0), "b": np.ones(50)})
-    model = ensemble.HistGradientBoostingRegressor(max_iter=1).fit(frame, frame["a"])
+def test_a_float64_column_keeps_its_digits_beside_a_column_on_the_device():
+    frame = pytest.importorskip("pandas").DataFrame({"a": np.ones(50), "b": 1e9 + np.arange(50)})
+    model = ensemble.HistGradientBoostingRegressor(max_iter=1).fit(frame, np.arange(50))
     fn, params = trees.from_model(model)
-    assert fn.encode({"a": jax.numpy.ones(1), "b": np.full(1, 0.5)}).tolist() == [[1, 0.5]]
-    with pytest.warns(errors.PrecisionWarning, match="x64") as caught:
-        fn(params, {"a": jax.numpy.ones(1), "b": np.full(1, 0.1)})
-    assert [warning.filename for warning in caught] == [__file__]
+    got, _ = fn(params, {"a": jax.numpy.ones(50), "b": frame["b"].to_numpy()})
+    assert_close(got, model.predict(frame))

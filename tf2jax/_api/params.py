@@ -11,7 +11,6 @@ from tf2jax._api import widening
 from tf2jax._api.binding import suggestion
 from tf2jax._api.inputs import Leeway, as_tensor
 from tf2jax._api.structure import TensorSpec
-from tf2jax._api.wide_arrays import WideArray, WidePair, kept_whole, with_lost_digits
 from tf2jax._graph.ir import Variable
 from tf2jax._runtime.precision import (
     NARROWER,
@@ -24,6 +23,7 @@ from tf2jax._runtime.precision import (
 )
 from tf2jax._runtime.resources import Resource
 from tf2jax._runtime.values import is_traced, to_device
+from tf2jax._runtime.wide_arrays import WideArray, WidePair, kept_whole, with_lost_digits
 from tf2jax.errors import MissingInputError
 
 

@@ -20,7 +20,6 @@ from tf2jax._api.params import as_written
 from tf2jax._api.partition import partition
 from tf2jax._api.running import Input, Runner
 from tf2jax._api.structure import TensorSpec
-from tf2jax._api.wide_arrays import kept_whole
 from tf2jax._formats.dtypes import STRING
 from tf2jax._graph.ir import Closure, Function, Tensor
 from tf2jax._runtime import boundary
@@ -29,6 +28,7 @@ from tf2jax._runtime.failures import Status
 from tf2jax._runtime.precision import NARROWER, fits, is_64_bit, is_x64_on
 from tf2jax._runtime.resources import State
 from tf2jax._runtime.values import Restricted, is_traced, known, to_device
+from tf2jax._runtime.wide_arrays import kept_whole
 from tf2jax.errors import DynamicShapeError, InputTypeError, MissingInputError
 
 if TYPE_CHECKING:

@@ -9,7 +9,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from tf2jax._api.high_bits import Need, Use
-from tf2jax._api.wide_arrays import WidePair, kept_whole
 from tf2jax._config import get_config
 from tf2jax._formats.dtypes import STRING
 from tf2jax._runtime.checks import require
@@ -22,6 +21,7 @@ from tf2jax._runtime.precision import (
     kind_of,
 )
 from tf2jax._runtime.values import is_staging, is_traced, known, to_device
+from tf2jax._runtime.wide_arrays import WidePair, kept_whole
 from tf2jax.errors import PrecisionError
 
 _WHAT_WORKS = (

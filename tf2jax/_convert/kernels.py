@@ -48,7 +48,6 @@ def _prepared(node: Node) -> tuple[dict[str, Any], list[Any]]:
 
 
 def _tensor(value: np.ndarray, dtype: Any) -> Any:
-    # An int64 may have come through JAX in 32 bits.
     return tf.constant(np.asarray(value, dtype.as_numpy_dtype), dtype)
 
 

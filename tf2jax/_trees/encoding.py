@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from tf2jax._runtime.values import is_traced
 from tf2jax._trees.features import Feature
 from tf2jax.errors import InputError, InputTypeError, MissingInputError
 
@@ -63,13 +64,8 @@ def _columns(feature: Feature, data: Any, knows_categories: bool) -> Any:
     return array[:, None]
 
 
-def encode(
-    features: Sequence[Feature], data: Any, knows_categories: bool, narrowed: Callable[[Any], Any]
-) -> Any:
-    """`data` is a mapping or a data frame. Columns that are not features are left out.
-
-    `narrowed` rounds a NumPy column that joins one of JAX.
-    """
+def encode(features: Sequence[Feature], data: Any, knows_categories: bool) -> Any:
+    """`data` is a mapping or a data frame. Columns that are not features are left out."""
     parts = []
     for feature in features:
         if feature.name in data:
@@ -87,9 +83,7 @@ def encode(
             raise InputTypeError(f"The feature {feature.name!r} cannot be read: {error}.") from None
     if len(lengths := {part.shape[0] for part in parts}) > 1:
         raise InputError(f"The features have unequal numbers of rows: {lengths}.")
-    if any(isinstance(part, jax.Array) for part in parts):
-        for at, part in enumerate(parts):
-            parts[at] = part if isinstance(part, jax.Array) else narrowed(part)
+    if any(map(is_traced, parts)):
         # Each becomes a float first, because JAX would cut a NumPy int64 to 32 bits.
         dtype = jax.dtypes.canonicalize_dtype(np.float64)
         return jnp.concatenate([part.astype(dtype) for part in parts], 1)

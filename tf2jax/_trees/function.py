@@ -4,18 +4,23 @@ from __future__ import annotations
 
 import functools
 import math
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
-from tf2jax._runtime.precision import HOW_TO_ENABLE_X64, is_narrowed
+from tf2jax._config import get_config
+from tf2jax._runtime import boundary
+from tf2jax._runtime.failures import PASSED, Status
+from tf2jax._runtime.precision import NARROWER, is_x64_on
+from tf2jax._runtime.values import is_traced
+from tf2jax._runtime.wide_arrays import WideArray, WidePair, kept_whole
+from tf2jax._trees import narrowing
 from tf2jax._trees.encoding import encode
 from tf2jax._trees.features import Feature
 from tf2jax._trees.predictor import OUTPUTS, Predictor
-from tf2jax.errors import InputError, InputTypeError, MissingInputError, PrecisionWarning
+from tf2jax.errors import InputError, InputTypeError, MissingInputError
 
 LEAVES = "leaves"
 
@@ -48,19 +53,28 @@ class ForestFunction:
         return {LEAVES: params[LEAVES]}, {k: v for k, v in params.items() if k != LEAVES}
 
     def encode(self, data: Any) -> Any:
-        """A dict of columns or a data frame as a matrix of numbers, which `jit` can take."""
+        """A dict of columns or a data frame as a matrix of numbers, which `jit` takes whole."""
+        x = self._matrix(data)
+        if not isinstance(x, np.ndarray) or x.dtype == np.float32:
+            return x
+        if self._predictor.forest.reading.is_float64:
+            return x.astype(np.float64) if is_x64_on() else kept_whole(x.astype(np.float64))
+        # Rounding on the host keeps subnormal numbers and large integers.
+        with np.errstate(over="ignore"):
+            return x.astype(np.float32)
+
+    def _matrix(self, data: Any) -> Any:
         is_frame = hasattr(data, "columns")
         if any(map(np.ma.is_masked, data.values() if isinstance(data, Mapping) else [data])):
             raise InputError("x has masked elements. Make them NaN, as with filled(np.nan).")
         if not (is_frame or isinstance(data, Mapping)):
-            return data if isinstance(data, jax.Array) else self._numbers(data)
-        narrowed = functools.partial(self._narrowed, stacklevel=5)
+            return data if isinstance(data, jax.Array | WidePair) else self._numbers(data)
         if self._features is not None:
             knows_categories = any(f.kind == "category" for f in self._features)
-            return encode(self._features, data, knows_categories, narrowed)
+            return encode(self._features, data, knows_categories)
         if not is_frame:
             raise InputTypeError("This model takes its features by position. Pass a matrix.")
-        return encode([Feature(name) for name in data.columns], data, False, narrowed)
+        return encode([Feature(name) for name in data.columns], data, False)
 
     @staticmethod
     def _numbers(data: Any) -> np.ndarray:
@@ -71,21 +85,28 @@ class ForestFunction:
             )
         return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
-    def _narrowed(self, x: np.ndarray, stacklevel: int = 3) -> np.ndarray:
-        """Rounds on the host, where subnormal numbers and large integers survive."""
-        is_float64 = self._predictor.forest.reading.is_float64
-        if is_float64 and not is_narrowed(np.dtype(np.float64)):
-            return x
-        with np.errstate(over="ignore"):
-            rounded = x.astype(np.float32)
-        if is_float64 and not np.array_equal(rounded, x, equal_nan=True):
-            warnings.warn(
-                "This model compares float64 features, but x is rounded to float32 because JAX's"
-                f" x64 mode is off. A value next to a threshold may cross it. {HOW_TO_ENABLE_X64}",
-                PrecisionWarning,
-                stacklevel=stacklevel,
-            )
-        return rounded
+    @functools.cached_property
+    def _rounded_thresholds(self) -> np.ndarray:
+        return narrowing.rounded_thresholds(self._predictor.forest)
+
+    def _run(self, leaves: Any, data: Any, x: Any, output: str) -> jax.Array:
+        is_x64, is_wide = is_x64_on(), isinstance(x, WideArray | WidePair)
+        may_be_cut = is_traced(x) and not is_x64 and not get_config("assume_32_bit_inputs")
+        shape = (math.prod(x.shape[:-1]), x.shape[-1])
+        if not (is_wide or may_be_cut):
+            return self._predictor.run(leaves, x.reshape(shape), output)
+        may_tie = may_be_cut and self._predictor.forest.reading.is_float64
+
+        def run(status: Status | None, leaves: Any, x: Any) -> tuple[jax.Array, Any]:
+            x = x.joined() if isinstance(x, WidePair) else np.asarray(x) if is_wide else x
+            result = self._predictor.run(leaves, x.reshape(shape), output)
+            result = result if is_x64 else result.astype(NARROWER.get(result.dtype, result.dtype))
+            if status is None or not may_be_cut:
+                return result, PASSED
+            thresholds = self._rounded_thresholds if may_tie else None
+            return result, narrowing.status_of(status, data, x.reshape(shape), thresholds)
+
+        return boundary.call(run, leaves, x, needs_x64=is_wide)
 
     def __call__(
         self, params: Mapping[str, Any], x: Any, *, output: str | None = None, rng: Any = None
@@ -100,17 +121,12 @@ class ForestFunction:
                 f"params[{LEAVES!r}] has the shape {np.shape(params[LEAVES])}, and this forest's"
                 f" is {forest.leaf_values.shape}."
             )
-        x = self.encode(x)
+        data, x = x, self.encode(x)
         if x.shape[-1:] != (forest.reading.features,):
             raise InputError(
                 f"x has the shape {x.shape}, and needs {forest.reading.features} features on its"
                 " last axis."
             )
-        if isinstance(x, np.ndarray) and x.dtype != np.float32:
-            x = self._narrowed(x)
-        batch = x.shape[:-1]
-        result = self._predictor.run(
-            params[LEAVES], x.reshape(math.prod(batch), x.shape[-1]), output
-        )
+        batch, result = x.shape[:-1], self._run(params[LEAVES], data, x, output)
         is_scalar = result.shape[1] == 1 and output != "leaves" and not forest.head.has_class_axis
         return result.reshape(batch if is_scalar else (*batch, result.shape[1])), params
