@@ -83,7 +83,7 @@ class GradientError(Tf2JaxError, LookupError, ValueError):
 
 
 class MissingDependencyError(Tf2JaxError, ImportError):
-    """An optional package is needed and not installed."""
+    """An optional package is needed, and is not installed or cannot be imported."""
 
 
 class SaveError(Tf2JaxError, OSError):

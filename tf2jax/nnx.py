@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import jax.numpy as jnp
 
 from tf2jax._api.function import AnnotatedFunction
 from tf2jax._api.patterns import Patterns
 from tf2jax._formats.dtypes import STRING
-from tf2jax.errors import MissingDependencyError
+from tf2jax._optional import require
 
-try:
-    import jax.numpy as jnp
+if TYPE_CHECKING:
     from flax import nnx
-except ImportError as error:
-    raise MissingDependencyError("tf2jax.nnx needs Flax: pip install flax.") from error
+else:
+    nnx = require("flax.nnx", "tf2jax.nnx")
 
 __all__ = ["Module"]
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib
-import importlib.util
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,12 +12,13 @@ import numpy as np
 from tf2jax._api.program import Trace
 from tf2jax._formats.dtypes import RESOURCE, VARIANT
 from tf2jax._graph.ir import INTERNAL_PREFIX, Function, Node
+from tf2jax._optional import require
 from tf2jax._runtime import derivatives, host
 from tf2jax._runtime.precision import kind_of
 from tf2jax._runtime.registry import RULES, Rule, Value
 from tf2jax._runtime.support import is_unsafe
 from tf2jax._runtime.values import is_traced, known
-from tf2jax.errors import DynamicShapeError, GradientError, MissingDependencyError
+from tf2jax.errors import DynamicShapeError, GradientError
 
 TENSORFLOW_KERNEL = f"{INTERNAL_PREFIX}TensorFlowKernel"
 
@@ -64,9 +64,6 @@ def _replaced(node: Node) -> Node:
 def with_fallback(traces: Sequence[Trace], options: Mapping[str, Any]) -> list[Trace]:
     if not options["tensorflow_fallback"]:
         return list(traces)
-    if importlib.util.find_spec("tensorflow") is None:
-        raise MissingDependencyError(
-            "tensorflow_fallback needs TensorFlow: pip install tensorflow."
-        )
+    require("tensorflow", "tensorflow_fallback")
     done: dict[Function, Function] = {}
     return [trace.with_nodes(_replaced, done) for trace in traces]

@@ -13,14 +13,14 @@ from typing import Any
 import numpy as np
 
 from tf2jax._api.program import Program
-from tf2jax._check import devices
 from tf2jax._check.calls import Arrays, Call, Runner, input_specs, output_specs
 from tf2jax._formats.model_files import ModelFiles, read_model
 from tf2jax._graph.ir import Function, Tensor
 from tf2jax._load.entry import load
 from tf2jax._load.model import Model
+from tf2jax._optional import require
 from tf2jax._runtime.support import deferred_refusal
-from tf2jax.errors import InputError, MissingDependencyError
+from tf2jax.errors import InputError
 
 # The arguments of `load` that choose what runs. A recording keeps them.
 SELECTORS = ("signature", "tags", "function", "inputs", "outputs")
@@ -40,11 +40,7 @@ class Subject:
 
 
 def require_tensorflow(purpose: str) -> None:
-    if not devices.has_tensorflow():
-        raise MissingDependencyError(
-            f"{purpose} needs TensorFlow: pip install tensorflow. Without it, a stored"
-            " model can be checked against a recording."
-        )
+    require("tensorflow", purpose, "Without it, a stored model can be checked against a recording.")
 
 
 def _fingerprint_of_files(files: ModelFiles) -> str:

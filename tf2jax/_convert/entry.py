@@ -4,23 +4,19 @@ from __future__ import annotations
 
 import dataclasses
 import importlib
-import importlib.util
 from types import ModuleType
 from typing import Any
 
 from tf2jax._api.function import AnnotatedFunction, WithoutParams
 from tf2jax._api.program import Program
-from tf2jax.errors import InputError, MissingDependencyError
+from tf2jax._optional import require
+from tf2jax.errors import InputError
 
 Converted = tuple[AnnotatedFunction, dict[str, Any]]
 
 
 def _tracing() -> ModuleType:
-    if importlib.util.find_spec("tensorflow") is None:
-        raise MissingDependencyError(
-            "Converting a live function needs TensorFlow: pip install tensorflow."
-            " tf2jax.load reads a saved model without it."
-        )
+    require("tensorflow", "Converting a live function", "tf2jax.load reads a model without it.")
     return importlib.import_module("tf2jax._convert.tracing")
 
 

@@ -18,6 +18,7 @@ from tf2jax._formats import archives, files, model_search
 from tf2jax._formats.checkpoint import layout
 from tf2jax._formats.model_files import read_model
 from tf2jax._formats.scratch import Scratch
+from tf2jax._optional import require
 from tf2jax.errors import MissingDependencyError, ModelNotFoundError, Tf2JaxError
 
 _URL = re.compile(r"([a-z0-9]+::)*[a-z][a-z0-9+]+://")
@@ -33,8 +34,7 @@ def download(url: str, new_scratch: Callable[[str], Scratch]) -> Path:
     `new_scratch` is called with the address of the folder that it is to mirror.
     """
     with _explaining(url):
-        import fsspec
-
+        fsspec = require("fsspec", f"{url} is not a local path, so reading it")
         system, path = fsspec.core.url_to_fs(url)
         path = path.rstrip("/")
         if system.isdir(path):
@@ -75,8 +75,8 @@ def _explaining(url: str) -> Iterator[None]:
         raise
     except ImportError as error:
         raise MissingDependencyError(
-            f"{url} is not a local path. Download the model, or pip install fsspec and"
-            f" its package for this kind of address, such as gcsfs, s3fs or huggingface_hub."
+            f"{url} is not a local path. Download the model, or pip install fsspec's"
+            f" package for this kind of address, such as gcsfs, s3fs or huggingface_hub."
             f" ({error})"
         ) from None
     except Exception as error:  # Each file system has errors of its own.

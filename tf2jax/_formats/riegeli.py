@@ -15,6 +15,7 @@ from pathlib import Path
 from tf2jax._formats.allowances import Allowance
 from tf2jax._formats.files import MappedFile
 from tf2jax._formats.varints import read_varint, read_varints
+from tf2jax._optional import require
 from tf2jax.errors import MissingDependencyError, ModelFormatError, Tf2JaxError, UnsupportedError
 
 MAGIC = bytes.fromhex("83af70d10d884a3f")
@@ -83,12 +84,9 @@ def _decode(kind: int, data: bytes, count: int, decoded_size: int) -> list[bytes
 
 
 def _decompress(data: bytes, most: int) -> bytes:
-    try:
-        import brotli
-    except ImportError:
-        brotli = None
-    if not hasattr(getattr(brotli, "Decompressor", None), "can_accept_more_data"):
-        raise MissingDependencyError("It is compressed with Brotli: pip install 'brotli>=1.2'.")
+    brotli = require("brotli", "It is compressed, so reading it")
+    if not hasattr(brotli.Decompressor, "can_accept_more_data"):
+        raise MissingDependencyError("It needs a newer Brotli: pip install 'brotli>=1.2'.")
     size, start = read_varint(data, 0)
     if size <= most:
         stream = brotli.Decompressor()

@@ -2,27 +2,17 @@
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from tf2jax._ops.arrays.arguments import expect
-from tf2jax.errors import MissingDependencyError
-
-_PACKAGES = {"farmhash": "pyfarmhash", "PIL.Image": "pillow", "re2": "google-re2"}
+from tf2jax._optional import require
 
 
 def library(module: str) -> Any:
-    try:
-        return importlib.import_module(module)
-    except ImportError:
-        package = _PACKAGES.get(module, module)
-        raise MissingDependencyError(
-            f"This op needs the package {package}: pip install {package}. The extra [host] of"
-            " tf2jax has all such packages."
-        ) from None
+    return require(module, "This op")
 
 
 def vector(items: Iterable[Any], dtype: Any = object) -> np.ndarray:

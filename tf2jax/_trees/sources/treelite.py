@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import importlib
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from tf2jax._optional import require
 from tf2jax._trees.forest import Categories, Head, Projection, Tree, above
-from tf2jax.errors import MissingDependencyError, Tf2JaxError, UnsupportedError
+from tf2jax.errors import Tf2JaxError, UnsupportedError
 
 _CATEGORICAL_NODE = 2
 _LESS, _LESS_OR_EQUAL = 2, 3
@@ -30,12 +30,7 @@ _LINKS = {
 @contextlib.contextmanager
 def reading(subject: str) -> Iterator[Any]:
     """Gives the module `treelite`, and turns its errors into ours."""
-    try:
-        treelite = importlib.import_module("treelite")
-    except ImportError as error:
-        raise MissingDependencyError(
-            f"Reading {subject} needs Treelite: pip install 'treelite>=4.8'."
-        ) from error
+    treelite = require("treelite", f"Reading {subject}")
     try:
         yield treelite
     except Tf2JaxError:

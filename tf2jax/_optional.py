@@ -1,0 +1,42 @@
+"""Importing an optional package, with an error that says why it cannot be had."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+from tf2jax.errors import MissingDependencyError
+
+_EXTRA = "pip install '.[{}]' in a clone of tf2jax"
+_HOST = "pip install {}. The extra [host] of tf2jax has all such packages"
+# Each package's name, and how to get a version that works. TensorFlow and Flax need the bounds
+# that their extras put on NumPy and JAX.
+_PACKAGES = {
+    "PIL": ("Pillow", _HOST.format("pillow")),
+    "brotli": ("Brotli", "pip install 'brotli>=1.2'"),
+    "farmhash": ("FarmHash", _HOST.format("pyfarmhash")),
+    "flax": ("Flax", _EXTRA.format("train")),
+    "fsspec": ("fsspec", "pip install fsspec"),
+    "re2": ("RE2", _HOST.format("google-re2")),
+    "simplejpeg": ("simplejpeg", _HOST.format("simplejpeg")),
+    "siphash24": ("SipHash", _HOST.format("siphash24")),
+    "tensorflow": ("TensorFlow", _EXTRA.format("tensorflow")),
+    "treelite": ("Treelite", "pip install 'treelite>=4.8'"),
+}
+
+
+def require(module: str, purpose: str, otherwise: str = "") -> Any:
+    """The module that `purpose` needs. `otherwise` is a sentence on how to do without it."""
+    try:
+        return importlib.import_module(module)
+    except Exception as error:  # Beside a wrong NumPy or JAX, a package may raise anything.
+        package = module.partition(".")[0]
+        name, remedy = _PACKAGES[package]
+        if isinstance(error, ModuleNotFoundError) and error.name == package:
+            problem = f"{name}: {remedy}"
+        else:
+            problem = (
+                f"{name}, which is installed but cannot be imported ({type(error).__name__}:"
+                f" {error}). For versions that work together, {remedy}"
+            )
+        raise MissingDependencyError(f"{purpose} needs {problem}. {otherwise}".rstrip()) from error
