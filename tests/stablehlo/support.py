@@ -59,13 +59,14 @@ def graph_of(module, in_dtypes, out_dtypes, *, version=9, platforms=("CPU",), **
 
 
 def load_module(module, in_dtypes, out_dtypes, options=None, **attrs):
-    """A function from arrays to a list of arrays."""
+    """A function from arrays to a list of arrays, whose derivative is that of its ops."""
+    options = {"raise_on_prevent_gradient": False} | (options or {})
     inputs = [f"x{position}" for position in range(len(in_dtypes))]
     outputs = [f"call:{port}" for port in range(len(out_dtypes))]
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "graph.pb")
         path.write_bytes(graph_of(module, in_dtypes, out_dtypes, **attrs).SerializeToString())
-        fn, params = tf2jax.load(path, inputs=inputs, outputs=outputs, **options or {})
+        fn, params = tf2jax.load(path, inputs=inputs, outputs=outputs, **options)
 
     def call(*args, rng=None):
         results, _ = fn(params, *args, rng=rng)

@@ -6,6 +6,7 @@ import pytest
 from jax import lax
 
 from tests.stablehlo.support import assert_same, normal, reimported
+from tf2jax import errors
 
 X = normal(4, 3)
 X[0, 0] = 0
@@ -45,6 +46,17 @@ def test_both_modes_match_the_original(function):
         return jax.jit(lambda x: (jax.grad(loss)(x), jax.jvp(function, (x,), (x + 1,))))(X)
 
     assert_same(derivatives(reimported(function, X)), derivatives(function), 64)
+
+
+@pytest.mark.parametrize("derivative", [jax.grad, jax.jacfwd])
+@pytest.mark.parametrize("wrap", [jax.jit, lambda f: f], ids=["jit", "plain"])
+def test_by_default_it_is_refused(derivative, wrap):
+    imported = reimported(
+        lambda x: x * lax.stop_gradient(x), 0.0, options={"raise_on_prevent_gradient": True}
+    )
+    with pytest.raises(errors.GradientError, match=r"no VJP.*raise_on_prevent_gradient=False"):
+        wrap(derivative(imported))(2.0)
+    assert wrap(derivative(lambda w: w * imported(3.0)))(2.0) == 9
 
 
 def test_raw_reflectors_have_no_derivative_as_in_jax():

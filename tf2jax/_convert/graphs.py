@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import contextvars
+import functools
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import jax
 import tensorflow as tf
 
 from tf2jax._convert import tf_internals
 from tf2jax._convert.captures import Captures
 from tf2jax._formats import protos
 from tf2jax._formats.protos import Message
-from tf2jax._graph.custom_gradients import FindGradient
+from tf2jax._graph.custom_gradients import FindGradient, modules_with_vjps
 from tf2jax._graph.decode import Body, Library
 from tf2jax._graph.ir import Closure, Cotangent, Function, Node, OuterTensor, StoredGradient, Tensor
 from tf2jax._graph.tables import WRITING_OPS
@@ -31,6 +36,27 @@ def _decode(graph: Any, find_gradient: FindGradient | None) -> Function:
     count = sum(isinstance(leaf, tf.Tensor | tf.TensorSpec) for leaf in leaves)
     results = [Tensor.parse(tensor.name) for tensor in graph.outputs[:count]]
     return body.cut(feeds, results, [getattr(op, "op", op).name for op in graph.control_outputs])
+
+
+def _next_order(graph: Any) -> Callable[[], Function | None] | None:
+    """For the VJP of a function from jax2tf, a way to decode it with its own VJP, when needed."""
+    # A model that TensorFlow loaded has the module in a callee, and has lost that VJP.
+    if not any(op.type == "XlaCallModule" for op in graph.get_operations()):
+        return None
+    is_x64 = jax.config.read("jax_enable_x64")
+
+    def decode() -> Function | None:
+        with jax.enable_x64(is_x64):
+            function = _decode(graph, _GradientTracer(graph, Captures()))
+        return function if modules_with_vjps(function) else None
+
+    @functools.cache
+    def next_order() -> Function | None:
+        # jax2tf refuses to run inside a transformation, and a new thread is outside of them all.
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(contextvars.copy_context().run, decode).result()
+
+    return next_order
 
 
 class _GradientTracer:
@@ -61,7 +87,8 @@ class _GradientTracer:
         self._captures.learn(concrete.variables)
         captured = [self._source(tensor, function, name) for tensor in concrete.captured_inputs]
         args = (*map(Cotangent, range(len(specs))), *captured)
-        return StoredGradient(_decode(concrete.graph, lambda *_: None), args, tuple(layout))
+        decoded = _decode(concrete.graph, lambda *_: None)
+        return StoredGradient(decoded, args, tuple(layout), next_order=_next_order(concrete.graph))
 
     def _source(self, tensor: Any, function: str, gradient: str) -> Any:
         """Where a tensor that a gradient captured is found when `function` runs."""

@@ -92,6 +92,20 @@ def _jax_function(node: Node, body: Body) -> Function | None:
     return Function(body.name, tuple(args), tuple(listed), results)
 
 
+def modules_with_vjps(function: Function) -> frozenset[str]:
+    """The names of the XlaCallModules whose results go only to nodes that have their VJPs."""
+    exposed = {tensor.node for tensor in function.results}
+    modules = {node.name for node in function.nodes if node.op == "XlaCallModule"}
+    for node in reversed(function.nodes):
+        if node.op in _AROUND_A_MODULE and node.name not in exposed and node.name not in modules:
+            continue
+        gradient = node.attrs["gradient"] if node.op == CUSTOM_GRADIENT else None
+        original = gradient.jax_function if isinstance(gradient, StoredGradient) else None
+        covered = node.inputs[: len(original.results)] if original else ()
+        exposed.update(tensor.node for tensor in node.inputs if tensor not in covered)
+    return frozenset(modules - exposed)
+
+
 def _attach(node: Node, gradient: StoredGradient | str, body: Body) -> list[Node]:
     is_bare = node.op == "IdentityN"
     forward = node.replace(name=f"{node.name}:forward")

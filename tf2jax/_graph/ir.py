@@ -241,6 +241,13 @@ class StoredGradient:
     layout: tuple[int, ...]
     # The JAX function whose VJP this is. The node's inputs are its results, then its arguments.
     jax_function: Function | None = None
+    # If `function` takes further arguments from the forward pass: the one that does not.
+    standalone: Function | None = None
+    # Gives that function with gradients of its own, if it can. Only live TensorFlow has those.
+    next_order: Callable[[], Function | None] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"next_order": None}
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -11,6 +11,7 @@ from jax.custom_derivatives import SymbolicZero, zero_from_primal
 
 from tf2jax._runtime import varying
 from tf2jax._runtime.jax_internals import linear_map
+from tf2jax.errors import GradientError
 
 Arrays = list[jax.Array]
 ArrayFunction = Callable[..., Arrays]
@@ -26,7 +27,7 @@ def is_inexact(array: Any) -> bool:
     return jnp.issubdtype(array.dtype, jnp.inexact)
 
 
-def _replaced(items: Sequence[Any], positions: Sequence[int], new: Sequence[Any]) -> list[Any]:
+def replaced(items: Sequence[Any], positions: Sequence[int], new: Sequence[Any]) -> list[Any]:
     by_position = dict(zip(positions, new, strict=True))
     return [by_position.get(position, item) for position, item in enumerate(items)]
 
@@ -36,7 +37,7 @@ def partial_jvp(
 ) -> tuple[Arrays, Arrays]:
     """`jax.jvp` in the arguments at the positions `moving`."""
     chosen = tuple(args[position] for position in moving)
-    return jax.jvp(lambda *xs: function(*_replaced(args, moving, xs)), chosen, tuple(tangents))
+    return jax.jvp(lambda *xs: function(*replaced(args, moving, xs)), chosen, tuple(tangents))
 
 
 def pull_back(
@@ -46,12 +47,12 @@ def pull_back(
     moving = [position for position, arg in enumerate(args) if is_inexact(arg)]
 
     def inexact_results(*xs: jax.Array) -> tuple[Arrays, Arrays]:
-        results = function(*_replaced(args, moving, xs))
+        results = function(*replaced(args, moving, xs))
         return list(filter(is_inexact, results)), results
 
     _, pull, results = jax.vjp(inexact_results, *(args[i] for i in moving), has_aux=True)
     pulled = pull(list(filter(is_inexact, cotangents)))
-    return results, _replaced([None] * len(args), moving, pulled)
+    return results, replaced([None] * len(args), moving, pulled)
 
 
 def with_jvp(
@@ -82,21 +83,18 @@ def with_gradient(
     Forward mode differentiates `equivalent` instead, if it is given.
     """
 
-    return _with_maps(function, _own_push(equivalent or function), _pull_by(gradient))
+    return with_maps(function, _own_push(equivalent or function), _pull_by(gradient))
 
 
-def with_vjp(function: ArrayFunction, gradient: Gradient) -> ArrayFunction:
-    """A function with `gradient` in reverse mode, and the transpose of that in forward mode."""
+def refused(arrays: Sequence[Any], explanation: str) -> list[Any]:
+    """The same values. A derivative that needs those of them that are traced raises."""
+    floats = [i for i, x in enumerate(arrays) if isinstance(x, jax.core.Tracer) and is_inexact(x)]
 
-    def push(args: Sequence[Any], moving: list[int], tangents: Arrays) -> Arrays:
-        def linear(*cotangents: jax.Array) -> Arrays:
-            pulled = gradient(args, list(cotangents))
-            return [jnp.zeros_like(args[i]) if (x := pulled[i]) is None else x for i in moving]
+    def refuse(*_: Any) -> Any:
+        raise GradientError(explanation)
 
-        # Unlike `linear_transpose`, this does not need JAX to see that the gradient is linear.
-        return pull_back(linear, list(map(jnp.zeros_like, function(*args))), tangents)[1]
-
-    return _with_maps(function, push, _pull_by(gradient))
+    identity = with_gradient(with_jvp(lambda *xs: list(xs), refuse), refuse)
+    return replaced(arrays, floats, identity(*(arrays[i] for i in floats)) if floats else [])
 
 
 def lazily_differentiated(function: ArrayFunction) -> ArrayFunction:
@@ -104,9 +102,9 @@ def lazily_differentiated(function: ArrayFunction) -> ArrayFunction:
 
     def pull(args: Sequence[Any], moving: list[int], cotangents: Arrays) -> list[Any]:
         chosen = [args[position] for position in moving]
-        return pull_back(lambda *xs: function(*_replaced(args, moving, xs)), chosen, cotangents)[1]
+        return pull_back(lambda *xs: function(*replaced(args, moving, xs)), chosen, cotangents)[1]
 
-    return _with_maps(function, _own_push(function), pull)
+    return with_maps(function, _own_push(function), pull)
 
 
 def _own_push(function: ArrayFunction) -> _Map:
@@ -121,7 +119,9 @@ def _pull_by(gradient: Gradient) -> _Map:
     return pull
 
 
-def _with_maps(function: ArrayFunction, push: _Map, pull: _Map) -> ArrayFunction:
+def with_maps(function: ArrayFunction, push: _Map, pull: _Map) -> ArrayFunction:
+    """A function with `push` in forward mode and `pull` in reverse mode, both traced late."""
+
     def jvp(args: Sequence[Any], moving: list[int], tangents: Arrays) -> tuple[Arrays, Arrays]:
         results = wrapped(*args)
         specs = [(result.shape, result.dtype) for result in results]
@@ -132,7 +132,7 @@ def _with_maps(function: ArrayFunction, push: _Map, pull: _Map) -> ArrayFunction
             return [pushed[position] for position in inexact]
 
         def backward(args: Sequence[Any], cotangents: Sequence[Any]) -> list[Any]:
-            filled = _replaced([jnp.zeros(*spec) for spec in specs], inexact, cotangents)
+            filled = replaced([jnp.zeros(*spec) for spec in specs], inexact, cotangents)
             return [
                 None if found is None else varying.cotangent_of(args[i], found)
                 for i, found in zip(moving, pull(args, moving, filled), strict=True)
@@ -142,7 +142,7 @@ def _with_maps(function: ArrayFunction, push: _Map, pull: _Map) -> ArrayFunction
         zeros = zero_from_primal(results, symbolic_zeros=True)
         if not (moving and inexact):
             return results, zeros
-        return results, _replaced(
+        return results, replaced(
             zeros, inexact, linear_map(forward, backward, args, tangents, like)
         )
 

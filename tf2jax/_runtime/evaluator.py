@@ -58,6 +58,8 @@ class Context:
     # The call sites and loop steps that lead here; each path has its own random stream.
     path: tuple[Any, ...] = ()
     node: Node = _NO_NODE
+    # The function that holds the node.
+    function: Function | None = None
 
     def call(self, function: Function, args: Sequence[Any]) -> list[Any]:
         """Run a function on values."""
@@ -68,7 +70,7 @@ class Context:
                 f"{function.name!r} takes {len(function.args)} inputs, and is given {len(args)}."
             )
         path, scope = (*self.path, self.node.name), dict(self.scope)
-        fields: dict[str, Any] = self.__dict__ | {"path": path, "scope": scope}
+        fields: dict[str, Any] = dict(self.__dict__, path=path, scope=scope, function=function)
         tensors: dict[Tensor, Any] = dict(zip(function.args, args, strict=True))
         with room_for(function.depth):
             for node, finished in zip(function.nodes, function.last_uses, strict=True):

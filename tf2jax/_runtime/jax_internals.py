@@ -96,8 +96,13 @@ def _evaluate(*args: Any, forward: LinearMap, split: int, **_: Any) -> list[Any]
 
 
 def _jvp(primals: Sequence[Any], tangents: Sequence[Any], **params: Any) -> Any:
-    filled = tuple(map(ad.instantiate_zeros, tangents))
-    return jax.jvp(lambda *args: _evaluate(*args, **params), tuple(primals), filled)
+    # Only what varies is differentiated, since the map may refuse a derivative in the rest.
+    moving = {i: t for i, t in enumerate(tangents) if not isinstance(t, ad.Zero)}
+
+    def evaluate(chosen: dict[int, Any]) -> list[Any]:
+        return _evaluate(*(chosen.get(i, x) for i, x in enumerate(primals)), **params)
+
+    return jax.jvp(evaluate, ({i: primals[i] for i in moving},), (moving,))
 
 
 def _transpose(

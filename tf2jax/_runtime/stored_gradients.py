@@ -9,11 +9,12 @@ import jax
 import jax.numpy as jnp
 
 from tf2jax import _config
-from tf2jax._graph.ir import Cotangent, Operand, StoredGradient
+from tf2jax._graph.ir import Cotangent, Function, Operand, StoredGradient
 from tf2jax._graph.locate import locate
 from tf2jax._runtime import checks, derivatives, forms
 from tf2jax._runtime.captures import bind_capture
 from tf2jax._runtime.evaluator import Context
+from tf2jax._runtime.jax_vjps import SavedVjp
 from tf2jax._runtime.precision import kind_of
 from tf2jax._runtime.resources import Resource, State
 from tf2jax._runtime.support import check_supported
@@ -21,6 +22,8 @@ from tf2jax._runtime.values import ABSENT, is_tensor, is_traced, to_device
 from tf2jax.errors import GradientError, Tf2JaxError
 
 _IGNORE_IT = "To differentiate its own ops instead, use the option convert_custom_gradient=False."
+# In a context's scope while a VJP from jax2tf runs. `SavedVjp` guards its derivatives.
+IN_SAVED_VJP = "in a saved VJP"
 
 
 class Residuals:
@@ -100,18 +103,23 @@ def attach(
     # TensorFlow's complex gradients are the conjugates of JAX's, but jax2tf saves JAX's own.
     conjugate: Any = jnp.asarray if is_jax else jnp.conj
 
-    def backward(args: Sequence[Any], cotangents: Sequence[Any]) -> list[Any]:
+    def backward(
+        args: Sequence[Any], cotangents: Sequence[Any], function: Function | None = None
+    ) -> list[Any]:
         if isinstance(gradient, str):
             raise GradientError(f"{node} has a custom gradient, but {gradient} {_IGNORE_IT}")
         by_port = dict(zip(floats, map(conjugate, cotangents), strict=True))
 
         def run(inner: Context, values: list[Any]) -> list[Any]:
-            check_supported(gradient.function)
+            called = function or gradient.function
+            check_supported(called)
+            inner.scope[IN_SAVED_VJP] = is_jax
             pairs = zip(gradient.args, values, strict=True)
             given = [
                 by_port.get(arg.port, x) if isinstance(arg, Cotangent) else x for arg, x in pairs
             ]
-            return inner.call(gradient.function, given)
+            # What the forward pass kept comes last, and only `gradient.function` takes it.
+            return inner.call(called, given[: len(function.args)] if function else given)
 
         try:
             parts = list(_split(residuals.call(args[len(floats) :], run), gradient.layout))
@@ -125,8 +133,11 @@ def attach(
         return found + [None] * (len(args) - len(floats))
 
     count = len(floats)
-    derive = derivatives.with_vjp if is_jax else derivatives.with_gradient
-    identity = derive(lambda *args: list(args[:count]), backward)
+    if isinstance(gradient, StoredGradient) and is_jax:
+        vjp = SavedVjp(gradient, backward, f"node {node.name!r}")
+        identity = vjp.attached_to(lambda *args: list(args[:count]))
+    else:
+        identity = derivatives.with_gradient(lambda *args: list(args[:count]), backward)
     results = dict(
         zip(floats, identity(*(to_device(held[i]) for i in floats), *arrays), strict=True)
     )

@@ -39,11 +39,12 @@ def through_function(function, *args, options=None, **exporting):
     return lambda *args: fn(params, *args)[0]
 
 
-def through_saved_model(function, *args, options=None, **exporting):
+def through_saved_model(function, *args, options=None, saves_gradients=True, **exporting):
     module = tf.Module()
     module.call, _ = _traced(function, args, exporting)
     with tempfile.TemporaryDirectory() as folder:
-        tf.saved_model.save(module, folder)
+        how = tf.saved_model.SaveOptions(experimental_custom_gradients=saves_gradients)
+        tf.saved_model.save(module, folder, options=how)
         fn, params = tf2jax.load(folder, function="call", **options or {})
     return lambda *args: fn(params, *args)[0]
 

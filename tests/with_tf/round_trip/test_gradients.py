@@ -51,19 +51,6 @@ def test_complex_gradients_keep_jaxs_convention():
 
 
 @pytest.mark.parametrize("route", ROUTES)
-def test_second_derivatives(route):
-    def function(x):
-        return lax.scan(lambda h, y: (jnp.tanh(h * y + 1), h), x[2], x)[1] @ jax.nn.relu(x)
-
-    def second(f):
-        return jax.jit(
-            lambda x: (jax.hessian(f)(x), jax.jacrev(jax.grad(f))(x), jax.jacfwd(jax.jacfwd(f))(x))
-        )(X)
-
-    assert_same(second(route(function, X)), second(function), 32)
-
-
-@pytest.mark.parametrize("route", ROUTES)
 def test_an_export_without_a_gradient_is_differentiated_only_on_request(route):
     def function(x):
         return (jax.nn.relu(x) + x * lax.stop_gradient(x)).sum()
@@ -75,25 +62,45 @@ def test_an_export_without_a_gradient_is_differentiated_only_on_request(route):
     assert_same(jax.grad(imported)(X), (X > 0) + 2 * X)
 
 
-def test_a_loop_of_unknown_length_has_only_its_own_forward_derivative():
+@pytest.mark.parametrize("route", ROUTES)
+def test_a_loop_of_unknown_length_has_a_forward_derivative_only_on_request(route):
     def function(x):
         return lax.while_loop(lambda y: y < 50, lambda y: y * x, x)
 
     x = np.float32(3)
-    imported = through_function(function, x)
+    # TensorFlow would fail to save the gradient.
+    saving = {"saves_gradients": False} if route is through_saved_model else {}
+    with pytest.raises(errors.GradientError, match=r"no VJP.*raise_on_prevent_gradient=False"):
+        jax.jvp(route(function, x, **saving), (x,), (x,))
+    imported = route(function, x, options=THROUGH, **saving)
     assert_same(jax.jvp(imported, (x,), (x,)), jax.jvp(function, (x,), (x,)))
-    with pytest.raises(errors.GradientError, match="Reverse-mode differentiation does not work"):
+    with pytest.raises(errors.GradientError, match=r"Reverse-mode differentiation|was not saved"):
         jax.grad(imported)(x)
 
 
-def test_forward_mode_through_an_iterative_solver_says_what_to_do():
-    def solve(b):
-        return jax.scipy.sparse.linalg.cg(lambda x: x * (2 + X), b)[0]
+def solve(b):
+    return jax.scipy.sparse.linalg.cg(lambda x: x * (2 + X), b)[0]
 
-    with pytest.raises(errors.GradientError, match="max_loop_iterations"):
-        jax.jvp(through_function(solve, X), (X,), (X,))
-    imported = through_function(solve, X, options={"convert_custom_gradient": False})
+
+def test_forward_mode_through_a_live_iterative_solver():
+    assert_same(jax.jvp(through_function(solve, X), (X,), (X,))[1], solve(X), 32)
+
+
+@pytest.mark.parametrize("options", [{}, {"max_loop_iterations": 60}], ids=str)
+def test_forward_mode_through_a_saved_iterative_solver_says_what_to_do(options):
+    # Its VJP takes no step for a cotangent of zero, so the transpose there would be zero.
+    with pytest.raises(errors.GradientError, match=r"not seen to be linear.*convert_custom"):
+        jax.jvp(through_saved_model(solve, X, options=options), (X,), (X,))
+    imported = through_saved_model(solve, X, options={"convert_custom_gradient": False})
     assert_same(jax.jvp(imported, (X,), (X,))[1], solve(X), 32)
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_a_vjp_that_is_not_linear_has_no_forward_mode_as_in_jax(route):
+    squared = jax.custom_vjp(lambda x: x)
+    squared.defvjp(lambda x: (x, None), lambda _, gradient: (gradient**2,))
+    with pytest.raises(errors.GradientError, match="not seen to be linear"):
+        jax.jvp(route(squared, X), (X,), (X,))
 
 
 @pytest.mark.parametrize("exporting", [{}, {"polymorphic_shapes": [None, "b, 4"]}], ids=str)

@@ -21,7 +21,6 @@ from tf2jax._runtime.precision import kind_of
 from tf2jax._runtime.registry import Array, Value, op
 from tf2jax._runtime.resources import Resource
 from tf2jax._runtime.values import is_tensor, is_traced, to_device
-from tf2jax.errors import GradientError
 
 
 @op("StopGradient")
@@ -40,12 +39,7 @@ def prevent_gradient(ctx: Context, x: Value, *, message: str) -> Any:
         f"The gradient is explicitly disabled at {ctx.node}. {message} To differentiate through"
         " it anyway, load or convert with the option raise_on_prevent_gradient=False."
     )
-
-    def refuse(*_: Any) -> Any:
-        raise GradientError(explanation)
-
-    identity = derivatives.with_jvp(lambda x: [x], refuse)
-    return derivatives.with_gradient(identity, refuse)(x)[0]
+    return derivatives.refused([x], explanation)[0]
 
 
 @op("CheckNumerics", "CheckNumericsV2")

@@ -6,10 +6,16 @@ import dataclasses
 import weakref
 from typing import Any
 
+from jax import lax
+
 from tf2jax._config import get_config
+from tf2jax._graph.custom_gradients import modules_with_vjps
 from tf2jax._graph.ir import Function, Node
+from tf2jax._runtime.derivatives import refused
 from tf2jax._runtime.evaluator import Context
 from tf2jax._runtime.registry import RULES, Value, op
+from tf2jax._runtime.stored_gradients import IN_SAVED_VJP
+from tf2jax._runtime.values import is_traced
 from tf2jax._stablehlo.execution import Program
 from tf2jax._stablehlo.parsing.artifact import parse
 from tf2jax._stablehlo.preparation import prepare
@@ -18,6 +24,11 @@ from tf2jax.errors import ModelFormatError, UnsupportedError
 
 _VERSIONS = range(4, 11)
 _FIRST_VERSION_WITH_ASSERTIONS = 7
+_NO_VJP = (
+    "The model holds no VJP for {}, and a module keeps no trace of stop_gradient or custom"
+    " derivatives. If the original had none, load or convert with the option"
+    " raise_on_prevent_gradient=False, which differentiates the module's ops."
+)
 
 
 @dataclasses.dataclass
@@ -29,6 +40,7 @@ class _Loaded:
 
 _loaded: weakref.WeakKeyDictionary[Node, _Loaded] = weakref.WeakKeyDictionary()
 _parsed: weakref.WeakValueDictionary[bytes, Module] = weakref.WeakValueDictionary()
+_with_vjps: weakref.WeakKeyDictionary[Function, frozenset[str]] = weakref.WeakKeyDictionary()
 
 
 def _parse(node: Node) -> Module:
@@ -76,6 +88,14 @@ def _main(node: Node) -> Function:
     return program_of(node).main
 
 
+def _has_vjp(ctx: Context) -> bool:
+    if ctx.function is None:
+        return False
+    if ctx.function not in _with_vjps:
+        _with_vjps[ctx.function] = modules_with_vjps(ctx.function)
+    return ctx.node.name in _with_vjps[ctx.function]
+
+
 @op(
     "XlaCallModule",
     # `program_of` reads the first six from the node. The module itself says what the others do.
@@ -87,4 +107,12 @@ def _main(node: Node) -> Function:
     limits="See [Models exported from JAX](jax-exports.md).",
 )
 def call_module(ctx: Context, args: list[Value]) -> list[Any]:
-    return program_of(ctx.node)(ctx, args)
+    program = program_of(ctx.node)
+    if _has_vjp(ctx):
+        return program(ctx, [lax.stop_gradient(x) if is_traced(x) else x for x in args])
+    is_strict = get_config("raise_on_prevent_gradient") and get_config("convert_custom_gradient")
+    if not is_strict or ctx.scope.get(IN_SAVED_VJP):
+        return program(ctx, args)
+    # At both ends, so that neither mode gets as far as the module's own derivative.
+    explanation = _NO_VJP.format(ctx.node)
+    return refused(program(ctx, refused(args, explanation)), explanation)

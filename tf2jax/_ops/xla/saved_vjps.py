@@ -94,6 +94,8 @@ def _in_shared_form(gradient: StoredGradient, operands: Sequence[Tensor]) -> Sto
                 (*gradient.args, *(Operand(len(operands) + i) for i in range(len(kept)))),
                 gradient.layout,
                 dataclasses.replace(forward, results=(*forward.results, *kept)),
+                standalone=backward,
+                next_order=gradient.next_order,
             ),
         )
     return _shared[gradient][1]
@@ -122,11 +124,10 @@ def attach(
                 return [shared, *inner.call(shared.jax_function, values[count : len(passed)])]
             return [gradient, *values[:count]]
 
-        chosen, *computed = held.call(arrays, run_forward)
+        chosen, *computed = held.call(lax.stop_gradient(list(arrays)), run_forward)
 
         def with_gradient(inner: Context, values: list[Any]) -> list[Any]:
-            results = [lax.stop_gradient(x) if is_traced(x) else x for x in computed[:count]]
-            given = [*results, *values[count : len(passed)]]
+            given = [*computed[:count], *values[count : len(passed)]]
             kept = [*values[len(passed) :], *computed[count:]]
             attached = stored_gradients.attach(inner, chosen, given, kept)
             return [to_device(attached[position]) for position in floats]

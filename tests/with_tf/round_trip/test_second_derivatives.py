@@ -1,0 +1,157 @@
+"""A derivative of a saved VJP is the original's, or it is refused."""
+
+import itertools
+import pickle
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import tensorflow as tf
+from jax import lax
+from jax.experimental import jax2tf
+
+import tf2jax
+from tests.stablehlo.support import assert_same
+from tests.with_tf.round_trip.support import through_function, through_saved_model
+from tests.with_tf.round_trip.test_gradients import THROUGH, X, steep_sine
+from tf2jax.errors import GradientError
+
+REFUSAL = "only the first derivative.*raise_on_prevent_gradient=False"
+each_order = pytest.mark.parametrize(
+    ("outer", "inner"),
+    list(itertools.product([jax.jacrev, jax.jacfwd], repeat=2)),
+    ids=lambda mode: mode.__name__,
+)
+each_way = pytest.mark.parametrize("wrap", [jax.jit, lambda f: f], ids=["jit", "plain"])
+
+
+def hidden(x):
+    # The last term has the value and the gradient of zero, and yet a second derivative.
+    return (x * x * lax.stop_gradient(x) + steep_sine(x) + (x - lax.stop_gradient(x)) ** 2).sum()
+
+
+def save(function, folder):
+    module = tf.Module()
+    module.call = tf.function(function, [tf.TensorSpec(X.shape)], autograph=False)
+    tf.saved_model.save(module, str(folder))
+
+
+@each_way
+@each_order
+def test_a_live_function_has_the_originals(outer, inner, wrap):
+    def second(f):
+        return wrap(outer(inner(lambda x: jnp.sin(f(x)))))(X)
+
+    assert_same(second(through_function(hidden, X)), second(hidden), 32)
+
+
+@each_order
+@pytest.mark.parametrize(
+    ("route", "how"),
+    [
+        (through_function, {}),
+        pytest.param(through_function, {"polymorphic_shapes": ["b"]}, marks=pytest.mark.slow),
+        (through_saved_model, {"options": THROUGH}),
+    ],
+    ids=["live", "polymorphic", "saved, on request"],
+)
+def test_through_a_loop(route, how, outer, inner):
+    def function(x):
+        return lax.scan(lambda h, y: (jnp.tanh(h * y + 1), h), x.sum(), x)[1] @ jax.nn.relu(x)
+
+    got, want = (jax.jit(outer(inner(f)))(X) for f in (route(function, X, **how), function))
+    assert_same(got, want, 32)
+
+
+def test_a_third_derivative():
+    def function(x):
+        return x**4 * lax.stop_gradient(x)
+
+    x = np.float32(2)
+    assert jax.grad(jax.grad(jax.grad(through_function(function, x))))(x) == 96
+
+
+def test_the_next_order_is_traced_in_the_mode_of_the_conversion():
+    x = np.float32(2)
+    imported = through_function(lambda x: x**3 * jnp.ones(()), x)
+    with jax.enable_x64(True):
+        assert jax.grad(jax.grad(imported))(x) == 12
+
+
+@each_way
+@each_order
+def test_a_saved_model_refuses(outer, inner, wrap):
+    with pytest.raises(GradientError, match=REFUSAL):
+        wrap(outer(inner(through_saved_model(hidden, X))))(X)
+
+
+def test_a_pickled_function_refuses():
+    converted = tf2jax.convert(tf.function(jax2tf.convert(hidden), autograph=False), X)
+    fn, params = pickle.loads(pickle.dumps(converted))
+    assert_same(jax.jacfwd(lambda x: fn(params, x)[0])(X), jax.grad(hidden)(X))
+    with pytest.raises(GradientError, match=REFUSAL):
+        jax.hessian(lambda x: fn(params, x)[0])(X)
+
+
+def test_a_model_that_tensorflow_loaded_refuses(tmp_path):
+    save(jax2tf.convert(hidden), tmp_path)
+    imported = tf2jax.convert_functional(tf.saved_model.load(str(tmp_path)).call, X)
+    assert_same(jax.grad(imported)(X), jax.grad(hidden)(X))
+    with pytest.raises(GradientError, match=REFUSAL):
+        jax.hessian(imported)(X)
+
+
+def test_a_gradient_inside_a_custom_gradient_refuses():
+    traced = tf.function(tf.recompute_grad(jax2tf.convert(hidden)), autograph=False)
+    imported = tf2jax.convert_functional(traced, X)
+    assert_same(jax.grad(imported)(X), jax.grad(hidden)(X))
+    with pytest.raises(GradientError, match="no VJP"):
+        jax.grad(lambda x: jax.grad(imported)(x).sum())(X)
+
+
+def test_a_cut_before_the_vjp_refuses(tmp_path):
+    save(jax2tf.convert(hidden), tmp_path)
+    fn, params = tf2jax.load(tmp_path, function="call", outputs="XlaCallModule")
+    with pytest.raises(GradientError, match="no VJP"):
+        jax.grad(lambda x: fn(params, x)[0]["XlaCallModule"])(X)
+
+
+@each_order
+def test_a_saved_model_gives_those_that_need_only_its_vjp(outer, inner):
+    def second(f):
+        def penalty(w):
+            return (inner(lambda x: jnp.sin(w * f(x)))(X) ** 2).sum()
+
+        return jax.jit(outer(penalty))(np.float32(0.5))
+
+    assert_same(second(through_saved_model(hidden, X)), second(hidden), 32)
+
+
+@each_order
+def test_a_saved_model_gives_those_of_a_linear_layer(outer, inner):
+    def function(w, x):
+        return jnp.tanh(w) * x
+
+    def second(f):
+        return jax.jit(outer(inner(lambda x: jnp.sin(f(X, x)).sum())))(X)
+
+    assert_same(second(through_saved_model(function, X, X)), second(function), 32)
+
+
+def test_a_saved_jvp_is_differentiated_in_its_tangent():
+    imported = through_saved_model(hidden, X)
+    assert_same(jax.grad(lambda t: jax.jvp(imported, (X,), (t,))[1])(X), jax.grad(hidden)(X))
+
+
+def test_a_gradient_that_the_model_itself_takes_has_its_vjp_saved(tmp_path):
+    def force(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            energy = jax2tf.convert(hidden)(x)
+        return tape.gradient(energy, x)
+
+    save(force, tmp_path)
+    fn, params = tf2jax.load(tmp_path, function="call")
+    for mode in (jax.jacrev, jax.jacfwd):
+        assert_same(mode(lambda x: fn(params, x)[0])(X), jax.hessian(hidden)(X))
