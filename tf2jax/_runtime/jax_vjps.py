@@ -57,7 +57,9 @@ class SavedVjp:
         def push(args: Sequence[Any], moving: list[int], tangents: Arrays) -> Arrays:
             zeros = list(map(jnp.zeros_like, function(*args)))
             linear = functools.partial(self._differentiable(len(args), moving), *args)
-            if not _is_linear(linear, zeros, tangents):
+            # The ops show that a branch is linear; only the next order shows it of a solver.
+            plain = functools.partial(self._running(None, len(args), moving), *args)
+            if not (_is_linear(plain, zeros, tangents) or _is_linear(linear, zeros, tangents)):
                 raise GradientError(_NOT_LINEAR.format(self._subject))
             # Unlike `linear_transpose`, this copes with loops that carry other values too.
             return pull_back(linear, zeros, tangents)[1]

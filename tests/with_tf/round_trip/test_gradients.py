@@ -29,6 +29,7 @@ def hidden_in_the_module(x):
         kinks,
         x * lax.stop_gradient(x),
         steps,
+        lax.cond(x[3] > 0, steep_sine, jnp.cos, x),
         jnp.linalg.qr(jnp.outer(x, x[2:4]) + jnp.eye(5, 2)),
     )
 
