@@ -11,6 +11,17 @@ if importlib.util.find_spec("tensorflow") is None:
     collect_ignore = ["ops", "with_tf"]
 
 
+def pytest_addoption(parser):
+    parser.addoption("--unoptimized", action="store_true", help="compile with less optimisation")
+
+
+def pytest_configure(config):
+    if config.getoption("unoptimized"):
+        from tests.compiling import compile_cheaply
+
+        compile_cheaply()
+
+
 @pytest.fixture(autouse=True)
 def comparable_arithmetic():
     """An accelerator's default precision is not TensorFlow's, and the CPU's already is."""

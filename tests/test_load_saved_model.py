@@ -57,6 +57,7 @@ def test_unused_params_pass_through(served):
     assert after["extra"] == "kept"
 
 
+@pytest.mark.optimized
 def test_gradient(served):
     fn, params = served
     gradient = jax.jit(jax.grad(lambda p: jnp.sum(fn(p, X, 1.0)[0]["logits"] ** 2)))(params)

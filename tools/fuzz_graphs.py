@@ -13,11 +13,6 @@ import pathlib
 import sys
 import time
 
-# Compiling is nearly all of the cost, and nothing is compiled twice.
-_CHEAP_COMPILES = (
-    "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false"
-    " --xla_cpu_parallel_codegen_split_count=1 --xla_llvm_disable_expensive_passes=true"
-)
 # Each compiled program holds memory maps, of which a process may have only so many.
 _BATCHES_BETWEEN_CLEARS = 50
 
@@ -48,11 +43,10 @@ def main():
     sys.path.insert(0, str(pathlib.Path(__file__).resolve().parents[1]))
     import jax
 
+    from tests.compiling import compile_cheaply
+
     if not arguments.optimize:
-        # JAX reads the flags at its first compilation. TensorFlow's XLA does not know them all.
-        os.environ["XLA_FLAGS"] = _CHEAP_COMPILES
-        jax.numpy.zeros(2).block_until_ready()
-        del os.environ["XLA_FLAGS"]
+        compile_cheaply()
     from tests.ops.random_graphs import campaign
 
     logging.getLogger("tensorflow").setLevel(logging.ERROR)

@@ -1,5 +1,6 @@
 """Running one sample in TensorFlow and through tf2jax, and comparing the two."""
 
+import contextlib
 import dataclasses
 import warnings
 
@@ -243,23 +244,33 @@ def _with_either_engine(sample, check, subject):
         check(subject, True)
 
 
-def check(sample):
-    """Fail unless tf2jax agrees with TensorFlow on the sample."""
+@contextlib.contextmanager
+def _strict_warnings():
     with warnings.catch_warnings():
         warnings.simplefilter("error", UserWarning)
         warnings.simplefilter("ignore", tf2jax.errors.PrecisionWarning)
-        with jax.enable_x64(_needs_x64(sample)):
-            case = _Case(sample)
-            assert not case.unused_ops, f"the sample's graph has no {case.unused_ops}"
-            if sample.raises:
-                return _check_error(case)
-            _with_either_engine(sample, _check_plain, case)
-            _with_either_engine(sample, _check_transformed, case)
-        variants = sample.variants()
-        for x64 in (False, True):
-            with jax.enable_x64(x64):
-                if cases := [_Case(v) for v in variants if _needs_x64(v) == x64]:
-                    _with_either_engine(sample, _check_variants, cases)
+        # Another worker may be writing the entry, and then JAX compiles the program itself.
+        warnings.filterwarnings("ignore", "Error reading persistent compilation cache")
+        yield
+
+
+def check(sample):
+    """Fail unless tf2jax agrees with TensorFlow on the sample."""
+    with _strict_warnings(), jax.enable_x64(_needs_x64(sample)):
+        case = _Case(sample)
+        assert not case.unused_ops, f"the sample's graph has no {case.unused_ops}"
+        if sample.raises:
+            return _check_error(case)
+        _with_either_engine(sample, _check_plain, case)
+        _with_either_engine(sample, _check_transformed, case)
+
+
+def check_other_dtypes(sample):
+    variants = sample.variants()
+    for x64 in (False, True):
+        with _strict_warnings(), jax.enable_x64(x64):
+            if cases := [_Case(v) for v in variants if _needs_x64(v) == x64]:
+                _with_either_engine(sample, _check_variants, cases)
 
 
 def check_values(sample):

@@ -29,6 +29,12 @@ def test_sample(sample):
     conformance.check(sample)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("sample", [row for row in TABLE if row.values[0].variants is not list])
+def test_other_dtypes(sample):
+    conformance.check_other_dtypes(sample)
+
+
 def test_every_rule_has_a_sample():
     sampled = {op for entry in TABLE for op in entry.values[0].ops}
     assert sorted(set(tf2jax.supported_ops()) - sampled - test_bound_ops.OPS - stored.OPS) == []

@@ -144,7 +144,13 @@ def in_xla(module, args, results):
     return dataclasses.replace(exported, mlir_module_serialized=module.encode()).call(*args)
 
 
-@pytest.mark.parametrize("case", ONE_OP, ids=lambda case: case[0])
+# Without its optimisations, XLA gives 0 for (-1) ** -1.
+MARKS = {"power": pytest.mark.optimized}
+
+
+@pytest.mark.parametrize(
+    "case", [pytest.param(case, id=case[0], marks=MARKS.get(case[0], ())) for case in ONE_OP]
+)
 def test_op_agrees_with_xla(case):
     op, args, results = case[:3]
     got, want = (load(one_op(*case), args, results)(*args), in_xla(one_op(*case), args, results))

@@ -80,6 +80,7 @@ def test_mixed_precision_narrows_only_products():
         assert np.linalg.norm(got - want) < 0.1 * np.linalg.norm(want)
 
 
+@pytest.mark.optimized
 def test_checkpointing_and_donation():
     fn, params = tf2jax.load(CLASSIFIER, function="__call__")
     trainable, state = fn.split(params)

@@ -9,8 +9,10 @@ from jax import lax
 from tests.with_tf.round_trip.lax_samples import ELSEWHERE, GROUPS
 from tests.with_tf.round_trip.support import check, through_saved_model
 
+MARKS = {"special": pytest.mark.optimized}
 
-@pytest.mark.parametrize("group", GROUPS)
+
+@pytest.mark.parametrize("group", [pytest.param(g, marks=MARKS.get(g, ())) for g in GROUPS])
 def test_group(group):
     def everything(args):
         return {name: sample[0](*args[name]) for name, sample in GROUPS[group].items()}

@@ -126,6 +126,7 @@ def test_tensorflow_functions_inside_a_module(route, ordered):
         imported(-abs(X))
 
 
+@pytest.mark.slow
 def test_resnet50():
     model, variables, images = networks.resnet50(batch=2, size=32, width=4)
     check(model, variables, images, route=through_saved_model, transformations=["grad"])

@@ -46,12 +46,13 @@ def test_a_live_function_has_the_originals(outer, inner, wrap):
     assert_same(second(through_function(hidden, X)), second(hidden), 32)
 
 
+@pytest.mark.slow
 @each_order
 @pytest.mark.parametrize(
     ("route", "how"),
     [
         (through_function, {}),
-        pytest.param(through_function, {"polymorphic_shapes": ["b"]}, marks=pytest.mark.slow),
+        (through_function, {"polymorphic_shapes": ["b"]}),
         (through_saved_model, {"options": THROUGH}),
     ],
     ids=["live", "polymorphic", "saved, on request"],
@@ -62,6 +63,11 @@ def test_through_a_loop(route, how, outer, inner):
 
     got, want = (jax.jit(outer(inner(f)))(X) for f in (route(function, X, **how), function))
     assert_same(got, want, 32)
+
+
+def test_a_saved_model_has_the_derivative_of_its_ops_on_request():
+    imported = through_saved_model(lambda x: x * x * lax.stop_gradient(x), X[3], options=THROUGH)
+    assert jax.grad(jax.grad(imported))(X[3]) == 8
 
 
 def test_a_third_derivative():
