@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -29,6 +29,15 @@ def needed_equations(equations: Sequence[Any], results: Sequence[Any]) -> list[A
             kept.append(eqn)
             live.update(filter(is_variable, eqn.invars))
     return kept[::-1]
+
+
+def leaf_equations(jaxpr: Any) -> Iterator[Any]:
+    """The equations at every depth, but for those that only hold others, as a loop does."""
+    for eqn in jaxpr.eqns:
+        if inner := list(core.jaxprs_in_params(eqn.params)):
+            yield from (found for other in inner for found in leaf_equations(other))
+        else:
+            yield eqn
 
 
 def as_function(

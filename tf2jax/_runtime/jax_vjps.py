@@ -29,15 +29,19 @@ from tf2jax._runtime.derivatives import (
     with_jvp,
     with_maps,
 )
+from tf2jax._runtime.jax_internals import leaf_equations
 from tf2jax.errors import GradientError
 
 # As `derivatives.Gradient`, but it may also be given another function of the model to run.
 Backward = Callable[[Sequence[Any], Sequence[Any], Function | None], Sequence[Any]]
 
+# Ops whose slope is the same everywhere, though they are not linear.
+_STEPS = ("bitcast_convert_type", "ceil", "floor", "round", "sign")
+# A size of batch that marks the values which `vmap` has reached. Nothing is computed at that size.
+_TELLTALE = 65_521
 _NOT_LINEAR = (
     "Forward mode through {} transposes the VJP that jax2tf saved, which is not seen to be linear:"
-    " it may clip a gradient, or solve by iteration. Use reverse mode. To differentiate the"
-    " function's own ops instead, use the option convert_custom_gradient=False."
+    " it may clip a gradient, or solve by iteration. Use reverse mode."
 )
 _ONLY_FIRST = (
     "The model holds only the first derivative of {}, which jax2tf exported. The ops of that VJP"
@@ -57,9 +61,12 @@ class SavedVjp:
         def push(args: Sequence[Any], moving: list[int], tangents: Arrays) -> Arrays:
             zeros = list(map(jnp.zeros_like, function(*args)))
             linear = functools.partial(self._differentiable(len(args), moving), *args)
-            # The ops show that a branch is linear; only the next order shows it of a solver.
             plain = functools.partial(self._running(None, len(args), moving), *args)
-            if not (_is_linear(plain, zeros, tangents) or _is_linear(linear, zeros, tangents)):
+            # The ops of a solver are not linear, but the next order shows that the solver is.
+            if not (
+                _is_linear(plain, zeros, tangents)
+                or (self._next_order() and _has_one_slope(linear, zeros, tangents, nonzero=True))
+            ):
                 raise GradientError(_NOT_LINEAR.format(self._subject))
             # Unlike `linear_transpose`, this copes with loops that carry other values too.
             return pull_back(linear, zeros, tangents)[1]
@@ -139,11 +146,35 @@ def _depends(function: ArrayFunction, args: Sequence[Any], positions: Sequence[i
     return any(found)
 
 
-def _is_linear(function: ArrayFunction, args: Sequence[Any], results_like: Arrays) -> bool:
+def _has_one_slope(
+    function: ArrayFunction, args: Sequence[Any], results_like: Arrays, nonzero: bool = False
+) -> bool:
     """Whether the function's derivative is seen to be the same at every point."""
+    count, arrays = len(args), [*args, *results_like]
+
+    def transposed(*arrays: Any) -> Arrays:
+        return pull_back(function, arrays[:count], list(arrays[count:]))[1]
+
     try:
-        return not _depends(
-            lambda *xs: pull_back(function, xs, results_like)[1], args, range(len(args))
-        )
+        if _depends(transposed, arrays, range(count)):
+            return False
     except GradientError:  # It has a loop of unknown length.
         return False
+    return not nonzero or _depends(transposed, arrays, range(count, len(arrays)))
+
+
+def _has_steps(function: ArrayFunction, args: Sequence[Any]) -> bool:
+    """Whether it rounds, compares or takes the bits of anything that its arguments lead to."""
+
+    def mapped() -> Arrays:
+        return jax.vmap(function)(*(jax.lax.broadcast(x, (_TELLTALE,)) for x in args))
+
+    return any(
+        eqn.primitive.name in _STEPS or not all(is_inexact(y.aval) for y in eqn.outvars)
+        for eqn in leaf_equations(jax.make_jaxpr(mapped)().jaxpr)
+        if any(_TELLTALE in getattr(x.aval, "shape", ()) and is_inexact(x.aval) for x in eqn.invars)
+    )
+
+
+def _is_linear(function: ArrayFunction, args: Sequence[Any], results_like: Arrays) -> bool:
+    return not _has_steps(function, args) and _has_one_slope(function, args, results_like)

@@ -36,3 +36,13 @@ def test_value_and_gradient(imported, place):
         assert ("all_reduce" in step.lower(X, W).as_text()) == is_used
         assert_same(step(X, W), want, 32)
         assert_same(imported(X, W), want[0], 32)
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_forward_mode(imported, place):
+    def push(function):
+        return jax.jit(lambda *args: jax.jvp(function, args, args)[1])(X, W)
+
+    want = push(loss)
+    with PLACES[place][0]():
+        assert_same(push(imported), want, 256)

@@ -90,18 +90,27 @@ def test_forward_mode_through_a_live_iterative_solver():
 @pytest.mark.parametrize("options", [{}, {"max_loop_iterations": 60}], ids=str)
 def test_forward_mode_through_a_saved_iterative_solver_says_what_to_do(options):
     # Its VJP takes no step for a cotangent of zero, so the transpose there would be zero.
-    with pytest.raises(errors.GradientError, match=r"not seen to be linear.*convert_custom"):
+    with pytest.raises(errors.GradientError, match=r"not seen to be linear.*reverse mode"):
         jax.jvp(through_saved_model(solve, X, options=options), (X,), (X,))
-    imported = through_saved_model(solve, X, options={"convert_custom_gradient": False})
-    assert_same(jax.jvp(imported, (X,), (X,))[1], solve(X), 32)
 
 
 @pytest.mark.parametrize("route", ROUTES)
-def test_a_vjp_that_is_not_linear_has_no_forward_mode_as_in_jax(route):
-    squared = jax.custom_vjp(lambda x: x)
-    squared.defvjp(lambda x: (x, None), lambda _, gradient: (gradient**2,))
+def test_the_saved_vjp_is_ignored_on_request(route):
+    imported = route(steep_sine, X, options={"convert_custom_gradient": False})
+    assert_same(jax.jvp(imported, (X,), (X,))[1], jnp.cos(X) * X)
+
+
+@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize(
+    "change",
+    [jnp.square, jnp.sign, jnp.round, lambda g: g.astype(int) * 1.0, lambda g: jnp.clip(g, -1, 1)],
+    ids=["square", "sign", "round", "truncate", "clip"],
+)
+def test_a_vjp_that_is_not_linear_has_no_forward_mode_as_in_jax(route, change):
+    identity = jax.custom_vjp(lambda x: x)
+    identity.defvjp(lambda x: (x, None), lambda _, gradient: (change(gradient),))
     with pytest.raises(errors.GradientError, match="not seen to be linear"):
-        jax.jvp(route(squared, X), (X,), (X,))
+        jax.jvp(route(identity, X), (X,), (X,))
 
 
 @pytest.mark.parametrize("exporting", [{}, {"polymorphic_shapes": [None, "b, 4"]}], ids=str)
