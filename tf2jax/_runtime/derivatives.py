@@ -86,15 +86,31 @@ def with_gradient(
     return with_maps(function, _own_push(equivalent or function), _pull_by(gradient))
 
 
-def refused(arrays: Sequence[Any], explanation: str) -> list[Any]:
-    """The same values. A derivative that needs those of them that are traced raises."""
-    floats = [i for i, x in enumerate(arrays) if isinstance(x, jax.core.Tracer) and is_inexact(x)]
+def shielded(function: ArrayFunction, args: Sequence[Any], like: Sequence[Any]) -> Arrays:
+    """`function(*args)`, whose results are like these, with its custom derivative kept safe.
+
+    Older JAX drops every `custom_jvp` from a `scan` when it takes a gradient, so that a further
+    derivative misses them. It does not look inside a primitive.
+    """
+    if jax.__version_info__ >= (0, 12, 1):
+        return function(*args)
+
+    def transpose(*_: Any) -> Any:
+        raise GradientError("jax.linear_transpose cannot pass a stored gradient. Use jax.vjp.")
+
+    return linear_map(lambda args, _: function(*args), transpose, args, [], like)
+
+
+def refused(value: Any, explanation: str) -> Any:
+    """The same value. If it is traced, a derivative that needs it raises."""
+    if not (isinstance(value, jax.core.Tracer) and is_inexact(value)):
+        return value
 
     def refuse(*_: Any) -> Any:
         raise GradientError(explanation)
 
-    identity = with_gradient(with_jvp(lambda *xs: list(xs), refuse), refuse)
-    return replaced(arrays, floats, identity(*(arrays[i] for i in floats)) if floats else [])
+    identity = with_maps(lambda x: [x], refuse, refuse, is_shielded=True)
+    return shielded(identity, [value], [value])[0]
 
 
 def lazily_differentiated(function: ArrayFunction) -> ArrayFunction:
@@ -119,11 +135,16 @@ def _pull_by(gradient: Gradient) -> _Map:
     return pull
 
 
-def with_maps(function: ArrayFunction, push: _Map, pull: _Map) -> ArrayFunction:
-    """A function with `push` in forward mode and `pull` in reverse mode, both traced late."""
+def with_maps(
+    function: ArrayFunction, push: _Map, pull: _Map, is_shielded: bool = False
+) -> ArrayFunction:
+    """A function with `push` in forward mode and `pull` in reverse mode, both traced late.
+
+    `is_shielded` is for a cheap function whose own derivative would be wrong: see `shielded`.
+    """
 
     def jvp(args: Sequence[Any], moving: list[int], tangents: Arrays) -> tuple[Arrays, Arrays]:
-        results = wrapped(*args)
+        results = shielded(wrapped, args, function(*args)) if is_shielded else wrapped(*args)
         specs = [(result.shape, result.dtype) for result in results]
         inexact = [position for position, result in enumerate(results) if is_inexact(result)]
 

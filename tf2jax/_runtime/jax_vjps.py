@@ -71,7 +71,7 @@ class SavedVjp:
             # Unlike `linear_transpose`, this copes with loops that carry other values too.
             return pull_back(linear, zeros, tangents)[1]
 
-        return with_maps(function, push, self._pull)
+        return with_maps(function, push, self._pull, is_shielded=True)
 
     def _pull(self, args: Sequence[Any], moving: list[int], cotangents: Arrays) -> Arrays:
         count = len(args)
@@ -114,7 +114,7 @@ class SavedVjp:
                 return [arrays[position] for position in floats]
 
             def refuse(*arrays: Any) -> Arrays:
-                return refused(pick(*arrays), _ONLY_FIRST.format(self._subject))
+                return [refused(x, _ONLY_FIRST.format(self._subject)) for x in pick(*arrays)]
 
             def jvp(arrays: Sequence[Any], changing: list[int], tangents: Arrays) -> Any:
                 if _depends(run, arrays, [i for i in changing if i < count]):

@@ -70,6 +70,36 @@ def test_a_saved_model_has_the_derivative_of_its_ops_on_request():
     assert jax.grad(jax.grad(imported))(X[3]) == 8
 
 
+def repeated(f, x, w, in_scan):
+    def step(h, _):
+        return jnp.sin(w * f(h)) + h, None
+
+    return (lax.scan(step, x, length=2)[0] if in_scan else step(*step(x, None))[0]).sum()
+
+
+@pytest.mark.parametrize("outer", [jax.jacrev, jax.jacfwd], ids=lambda mode: mode.__name__)
+def test_inside_a_scan(outer):
+    def second(f, in_scan):
+        return jax.jit(outer(jax.grad(lambda x: repeated(f, x, 0.1, in_scan))))(X)
+
+    # JAX 0.10 is itself wrong for the original in a scan.
+    assert_same(second(through_function(hidden, X), True), second(hidden, False), 256)
+
+
+def test_inside_a_scan_whose_first_derivative_does_not_reach_the_module():
+    def second(f):
+        def loss(w, xs):
+            return lax.scan(lambda total, x: (total + jnp.sin(w * f(x)), None), 0.0, xs)[0]
+
+        return jax.jit(jax.grad(jax.grad(loss), 1))(0.1, np.stack([X, -X]))
+
+    xs = np.stack([X, -X])
+    want = jax.grad(jax.grad(lambda w, xs: jnp.sin(w * jax.vmap(hidden)(xs)).sum()), 1)(0.1, xs)
+    assert_same(second(through_saved_model(hidden, X)), want, 32)
+    with pytest.raises(GradientError):
+        second(through_saved_model(hidden, X, with_gradient=False))
+
+
 def test_a_third_derivative():
     def function(x):
         return x**4 * lax.stop_gradient(x)

@@ -39,7 +39,7 @@ def prevent_gradient(ctx: Context, x: Value, *, message: str) -> Any:
         f"The gradient is explicitly disabled at {ctx.node}. {message} To differentiate through"
         " it anyway, load or convert with the option raise_on_prevent_gradient=False."
     )
-    return derivatives.refused([x], explanation)[0]
+    return derivatives.refused(x, explanation)
 
 
 @op("CheckNumerics", "CheckNumericsV2")

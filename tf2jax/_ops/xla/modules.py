@@ -113,6 +113,4 @@ def call_module(ctx: Context, args: list[Value]) -> list[Any]:
     is_strict = get_config("raise_on_prevent_gradient") and get_config("convert_custom_gradient")
     if not is_strict or ctx.scope.get(IN_SAVED_VJP):
         return program(ctx, args)
-    # At both ends, so that neither mode gets as far as the module's own derivative.
-    explanation = _NO_VJP.format(ctx.node)
-    return refused(program(ctx, refused(args, explanation)), explanation)
+    return [refused(result, _NO_VJP.format(ctx.node)) for result in program(ctx, args)]

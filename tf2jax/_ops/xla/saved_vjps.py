@@ -139,5 +139,7 @@ def attach(
     def identity(*arrays: Any) -> list[Any]:
         return held.call(arrays, lambda _, values: [to_device(values[i]) for i in floats])
 
-    differentiable = dict(zip(floats, derivatives.with_jvp(identity, jvp)(*arrays), strict=True))
+    like = [to_device(passed[position]) for position in floats]
+    attached = derivatives.shielded(derivatives.with_jvp(identity, jvp), arrays, like)
+    differentiable = dict(zip(floats, attached, strict=True))
     return [differentiable.get(position, x) for position, x in enumerate(passed)]
