@@ -108,7 +108,7 @@ class SavedVjp:
             return run
 
         def guarded(*arrays: Any) -> Arrays:
-            floats = [position for position in range(count) if is_inexact(arrays[position])]
+            floats = [i for i in range(count) if is_inexact(jax.typeof(arrays[i]))]
 
             def pick(*arrays: Any) -> Arrays:
                 return [arrays[position] for position in floats]
