@@ -18,6 +18,7 @@ from typing import Any
 from tf2jax._formats import archives, files, model_search
 from tf2jax._formats.model_files import read_model
 from tf2jax._formats.scratch import Scratch
+from tf2jax._optional import require
 from tf2jax.errors import MissingDependencyError, ModelNotFoundError, Tf2JaxError
 
 _URL = re.compile(r"([a-z0-9]+::)*[a-z][a-z0-9+]+://")
@@ -33,7 +34,7 @@ def download(url: str, new_scratch: Callable[[str], Scratch]) -> Path:
     `new_scratch` is called with the address of the folder that it is to mirror.
     """
     with _explaining(url):
-        import fsspec
+        fsspec = require("fsspec", f"{url} is not a local path, so reading it")
         from fsspec.implementations.local import LocalFileSystem
 
         # fsspec shares each file system, with its listings, for as long as the process lives.
@@ -75,8 +76,8 @@ def _explaining(url: str) -> Iterator[None]:
         raise
     except ImportError as error:
         raise MissingDependencyError(
-            f"{url} is not a local path. Download the model, or pip install fsspec and"
-            f" its package for this kind of address, such as gcsfs, s3fs or huggingface_hub."
+            f"{url} is not a local path. Download the model, or pip install fsspec's"
+            f" package for this kind of address, such as gcsfs, s3fs or huggingface_hub."
             f" ({error})"
         ) from None
     except Exception as error:  # Each file system has errors of its own.

@@ -11,6 +11,7 @@ from jax.custom_derivatives import SymbolicZero, zero_from_primal
 
 from tf2jax._runtime import varying
 from tf2jax._runtime.jax_internals import linear_map
+from tf2jax.errors import GradientError
 
 Arrays = list[jax.Array]
 ArrayFunction = Callable[..., Arrays]
@@ -82,21 +83,34 @@ def with_gradient(
     Forward mode differentiates `equivalent` instead, if it is given.
     """
 
-    return _with_maps(function, _own_push(equivalent or function), _pull_by(gradient))
+    return with_maps(function, _own_push(equivalent or function), _pull_by(gradient))
 
 
-def with_vjp(function: ArrayFunction, gradient: Gradient) -> ArrayFunction:
-    """A function with `gradient` in reverse mode, and the transpose of that in forward mode."""
+def shielded(function: ArrayFunction, args: Sequence[Any], like: Sequence[Any]) -> Arrays:
+    """`function(*args)`, whose results are like these, with its custom derivative kept safe.
 
-    def push(args: Sequence[Any], moving: list[int], tangents: Arrays) -> Arrays:
-        def linear(*cotangents: jax.Array) -> Arrays:
-            pulled = gradient(args, list(cotangents))
-            return [jnp.zeros_like(args[i]) if (x := pulled[i]) is None else x for i in moving]
+    Older JAX drops every `custom_jvp` from a `scan` when it takes a gradient, so that a further
+    derivative misses them. It does not look inside a primitive.
+    """
+    if jax.__version_info__ >= (0, 12, 1):
+        return function(*args)
 
-        # Unlike `linear_transpose`, this does not need JAX to see that the gradient is linear.
-        return pull_back(linear, list(map(jnp.zeros_like, function(*args))), tangents)[1]
+    def transpose(*_: Any) -> Any:
+        raise GradientError("jax.linear_transpose cannot pass a stored gradient. Use jax.vjp.")
 
-    return _with_maps(function, push, _pull_by(gradient))
+    return linear_map(lambda args, _: function(*args), transpose, args, [], like)
+
+
+def refused(value: Any, explanation: str) -> Any:
+    """The same value. If it is traced, a derivative that needs it raises."""
+    if not (isinstance(value, jax.core.Tracer) and is_inexact(value)):
+        return value
+
+    def refuse(*_: Any) -> Any:
+        raise GradientError(explanation)
+
+    identity = with_maps(lambda x: [x], refuse, refuse, is_shielded=True)
+    return shielded(identity, [value], [value])[0]
 
 
 def lazily_differentiated(function: ArrayFunction) -> ArrayFunction:
@@ -106,7 +120,7 @@ def lazily_differentiated(function: ArrayFunction) -> ArrayFunction:
         chosen = [args[position] for position in moving]
         return pull_back(lambda *xs: function(*replaced(args, moving, xs)), chosen, cotangents)[1]
 
-    return _with_maps(function, _own_push(function), pull)
+    return with_maps(function, _own_push(function), pull)
 
 
 def _own_push(function: ArrayFunction) -> _Map:
@@ -121,9 +135,16 @@ def _pull_by(gradient: Gradient) -> _Map:
     return pull
 
 
-def _with_maps(function: ArrayFunction, push: _Map, pull: _Map) -> ArrayFunction:
+def with_maps(
+    function: ArrayFunction, push: _Map, pull: _Map, is_shielded: bool = False
+) -> ArrayFunction:
+    """A function with `push` in forward mode and `pull` in reverse mode, both traced late.
+
+    `is_shielded` is for a cheap function whose own derivative would be wrong: see `shielded`.
+    """
+
     def jvp(args: Sequence[Any], moving: list[int], tangents: Arrays) -> tuple[Arrays, Arrays]:
-        results = wrapped(*args)
+        results = shielded(wrapped, args, function(*args)) if is_shielded else wrapped(*args)
         specs = [(result.shape, result.dtype) for result in results]
         inexact = [position for position, result in enumerate(results) if is_inexact(result)]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -32,6 +32,15 @@ def needed_equations(equations: Sequence[Any], results: Sequence[Any]) -> list[A
             kept.append(eqn)
             live.update(filter(is_variable, eqn.invars))
     return kept[::-1]
+
+
+def leaf_equations(jaxpr: Any) -> Iterator[Any]:
+    """The equations at every depth, but for those that only hold others, as a loop does."""
+    for eqn in jaxpr.eqns:
+        if inner := list(core.jaxprs_in_params(eqn.params)):
+            yield from (found for other in inner for found in leaf_equations(other))
+        else:
+            yield eqn
 
 
 def as_function(
@@ -153,8 +162,13 @@ def _evaluate(*args: Any, forward: LinearMap, split: int, **_: Any) -> list[Any]
 
 
 def _jvp(primals: Sequence[Any], tangents: Sequence[Any], **params: Any) -> Any:
-    filled = tuple(map(ad.instantiate_zeros, tangents))
-    return jax.jvp(lambda *args: _evaluate(*args, **params), tuple(primals), filled)
+    # Only what varies is differentiated, since the map may refuse a derivative in the rest.
+    moving = {i: t for i, t in enumerate(tangents) if not isinstance(t, ad.Zero)}
+
+    def evaluate(chosen: dict[int, Any]) -> list[Any]:
+        return _evaluate(*(chosen.get(i, x) for i, x in enumerate(primals)), **params)
+
+    return jax.jvp(evaluate, ({i: primals[i] for i in moving},), (moving,))
 
 
 def _transpose(
