@@ -10,7 +10,7 @@ import tf2jax
 PACKAGE = Path(tf2jax.__file__).parent
 LAYERS = [
     *("_version", "errors", "_optional", "_limits", "_config", "_formats", "_graph", "_runtime"),
-    *("_stablehlo", "_trees", "trees", "_ops"),
+    *("_stablehlo", "_trees", "trees", "_ops", "_passes"),
     *("_api", "_load", "_save", "nnx", "_convert", "experimental", "_check", "test_util"),
     *("_demo", "_cli", "__main__"),
 ]

@@ -8,10 +8,8 @@ import numpy as np
 import pytest
 
 import tf2jax
+from tests.graphs import one_op
 from tests.stored import CLASSIFIER, assert_close, recorded
-from tf2jax._ops.linalg.products import batch_mat_mul
-from tf2jax._ops.nn.convolution import convolve
-from tf2jax._ops.nn.pooling import avg_pool, max_pool
 
 RANDOM = np.random.default_rng(0)
 
@@ -22,8 +20,14 @@ def whole(*shape):
 
 
 def convolution(strides=(1, 1), rates=(1, 1), pads=None):
-    padding = ("EXPLICIT", (0, 0, *pads, 0, 0)) if pads else ("SAME", ())
-    return lambda x, k: convolve(x, k, (1, *strides, 1), *padding, dilations=(1, *rates, 1))
+    padding = {"padding": "EXPLICIT", "explicit_paddings": (0, 0, *pads, 0, 0)} if pads else {}
+    steps = {"strides": (1, *strides, 1), "dilations": (1, *rates, 1)}
+    return one_op("Conv2D", **{"padding": "SAME", **padding}, **steps, data_format="NHWC")
+
+
+def in_three_axes(x, kernel):
+    steps = {"strides": (1, 3, 1, 1, 1), "dilations": (1,) * 5}
+    return one_op("Conv3D", padding="VALID", data_format="NDHWC", **steps)(x, kernel)
 
 
 SMALL, LARGE = (2, 7, 4, 4), (2, 17, 14, 4)
@@ -37,7 +41,7 @@ CONVOLUTIONS = {
     "tiles": (convolution((2, 3), pads=(0, 0, 1, 1)), LARGE, (2, 3, 4, 5)),
     "strided": (convolution((2, 2)), LARGE, (3, 4, 4, 5)),
     "few filters": (convolution((1, 2), (2, 1)), (2, 9, 14, 5), (3, 2, 5, 3)),
-    "one axis": (lambda x, k: convolve(x, k, (1, 3, 1), "VALID", (), "NWC"), (2, 9, 4), (2, 1, 4)),
+    "three axes": (in_three_axes, (2, 9, 1, 2, 4), (2, 1, 1, 1, 4)),
 }
 
 
@@ -113,19 +117,19 @@ def test_a_convolution_keeps_the_precision_that_held_when_it_was_called():
 @pytest.mark.parametrize(
     ("pool", "window", "strides", "padding"),
     [
-        (max_pool, (2, 2), (2, 2), "VALID"),
-        (max_pool, (3, 2), (2, 3), "SAME"),
-        (avg_pool, (3, 2), (1, 3), "SAME"),
+        ("MaxPool", (2, 2), (2, 2), "VALID"),
+        ("MaxPool", (3, 2), (2, 3), "SAME"),
+        ("AvgPool", (3, 2), (1, 3), "SAME"),
     ],
 )
 def test_pooling_with_ties(pool, window, strides, padding):
     attrs = {"ksize": (1, *window, 1), "strides": (1, *strides, 1), "padding": padding}
-    function = functools.partial(pool, **attrs, data_format="NHWC")
+    function = one_op(pool, **attrs, data_format="NHWC")
     check_against_plain(functools.partial(with_gradients, function), whole(*LARGE))
 
 
 def test_a_few_rows_times_a_large_transposed_matrix():
-    function = functools.partial(batch_mat_mul, adj_x=False, adj_y=True)
+    function = one_op("BatchMatMulV2", adj_x=False, adj_y=True)
     check_against_plain(
         functools.partial(with_gradients, function), whole(3, 2, 64), whole(1, 1 << 14, 64)
     )

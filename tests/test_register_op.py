@@ -86,4 +86,4 @@ def test_a_rule_has_the_callers_default_dtypes_in_a_graph_with_64_bit_types(path
     seen = []
     tf2jax.register_op("Neg")(lambda x: seen.append(jnp.ones(1).dtype) or x)
     jax.jit(loaded(lambda model: cast(model, model.floats("Neg", "x"), FLOAT, LONG)))(X)
-    assert seen == [np.float32]
+    assert set(seen) == {np.dtype(np.float32)}

@@ -8,7 +8,6 @@ from jax import lax
 
 from tests.stablehlo.support import assert_same, reimported
 from tf2jax._runtime import boundary
-from tf2jax._runtime.failures import PASSED
 
 X, I = np.float32([0.1, 0.9, 0.7]), np.int32([3, 5])  # noqa: E741
 
@@ -26,7 +25,7 @@ def original(x, i):
 
 def at_the_edge(function):
     return lambda *args: boundary.call(
-        lambda _, *xs: (function(*map(jnp.asarray, xs)), PASSED), *args, needs_x64=True
+        lambda *xs: function(*map(jnp.asarray, xs)), *args, needs_x64=True
     )
 
 

@@ -10,7 +10,7 @@ import pytest
 
 import tf2jax
 from tests.built import FLOAT, Model, chain, nested
-from tf2jax._graph.stack import room_for
+from tf2jax._graph.stack import stack_guard
 from tf2jax.errors import LimitError, ModelFormatError, UnsupportedError
 
 DEPTH = 500
@@ -73,7 +73,7 @@ def test_the_end_of_the_stack_is_one_of_our_errors():
     def endless():
         endless()
 
-    with pytest.raises(LimitError, match="Python's stack"), room_for(DEPTH):
+    with pytest.raises(LimitError, match="Python's stack"), stack_guard():
         endless()
 
 

@@ -7,8 +7,8 @@ import tensorflow as tf
 
 import tf2jax
 from tf2jax import errors
-from tf2jax._ops.padded.rows import ELEMENTWISE
-from tf2jax._runtime.padded_calls import CONSUMERS
+from tf2jax._runtime.padded_calls import padded_handler
+from tf2jax._runtime.registry import RULES
 
 pytestmark = pytest.mark.filterwarnings("ignore::tf2jax.errors.PrecisionWarning")
 RANDOM = np.random.default_rng(0)
@@ -275,9 +275,8 @@ def test_every_handler_has_a_case():
     for case in CASES.values():
         graph = masked(case).get_concrete_function(X, MASKS[0], W).graph
         used.update(op.type for op in graph.get_operations())
-    untested = {CONSUMERS[op].__name__ for op in CONSUMERS} - {
-        CONSUMERS[op].__name__ for op in used & CONSUMERS.keys()
-    }
+    handlers = {op: found.__name__ for op in RULES if (found := padded_handler(RULES[op]))}
+    untested = set(handlers.values()) - set(map(handlers.get, used))
     assert untested <= {"batch_norm", "ensure_shape", "find_padded", "set_dimension_size"}
 
 
@@ -344,10 +343,6 @@ def test_an_op_that_cannot_take_padding_names_its_source(case):
     fn = tf2jax.convert_functional(masked(case), X, MASKS[0], W)
     with pytest.raises(errors.DynamicShapeError, match="boolean_mask/Where"):
         jax.jit(fn)(X, MASKS[2], W)
-
-
-def test_elementwise_ops_are_supported_ops():
-    assert set(ELEMENTWISE.split()) | CONSUMERS.keys() <= set(tf2jax.supported_ops())
 
 
 def test_a_traced_end_beyond_32_bits_does_not_wrap_around():

@@ -11,16 +11,14 @@ import numpy as np
 
 from tf2jax._api.program import Trace
 from tf2jax._formats.dtypes import RESOURCE, VARIANT
-from tf2jax._graph.ir import INTERNAL_PREFIX, Function, Node
+from tf2jax._formats.op_defs import is_unsafe
+from tf2jax._graph.ir import TENSORFLOW_KERNEL, Function, Node
 from tf2jax._optional import require
 from tf2jax._runtime import derivatives, host
 from tf2jax._runtime.precision import kind_of
 from tf2jax._runtime.registry import RULES, Rule, Value
-from tf2jax._runtime.support import is_unsafe
 from tf2jax._runtime.values import is_traced, known
 from tf2jax.errors import DynamicShapeError, GradientError
-
-TENSORFLOW_KERNEL = f"{INTERNAL_PREFIX}TensorFlowKernel"
 
 
 def _run(inputs: list[Value], *, node: Node) -> list[Any]:
@@ -56,7 +54,7 @@ RULES[TENSORFLOW_KERNEL] = Rule(_run)
 
 def _replaced(node: Node) -> Node:
     is_plain = node.dtypes is not None and {RESOURCE, VARIANT}.isdisjoint(node.dtypes)
-    if node.op in RULES or is_unsafe(node.op) or not is_plain or any(node.functions()):
+    if node.op in RULES or is_unsafe(node.op) or not is_plain or node.callees:
         return node
     return node.replace(op=TENSORFLOW_KERNEL, attrs={"node": node}, groups=(len(node.inputs),))
 

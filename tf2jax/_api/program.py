@@ -23,8 +23,8 @@ from tf2jax._api.structure import TensorSpec
 from tf2jax._formats.dtypes import STRING
 from tf2jax._graph.ir import Closure, Function, Node, Variable
 from tf2jax._graph.rewriting import map_nodes
-from tf2jax._runtime.evaluator import watcher
-from tf2jax._runtime.support import check_supported, is_refusal_deferred, unsupported_ops
+from tf2jax._runtime.interpreter import Interpreter
+from tf2jax._runtime.support import check_supported, unsupported_ops
 from tf2jax._runtime.values import is_staging, is_traced
 from tf2jax.errors import InputError, InputTypeError, ModelFormatError
 
@@ -119,10 +119,10 @@ class Program:
     _runners: dict[Trace, Runner] = dataclasses.field(default_factory=dict)
     _stages: dict[Trace, Stages] = dataclasses.field(default_factory=dict)
 
-    def __post_init__(self) -> None:
-        # A trace with unsupported ops need not stop the use of another.
+    def check_supported(self) -> None:
+        """A trace with unsupported ops need not stop the use of another."""
         with _config.overridden(self.options):
-            if len(self._unsupported) == len(self.traces) and not is_refusal_deferred.get():
+            if len(self._unsupported) == len(self.traces):
                 check_supported(*(trace.closure.function for trace in self.traces))
 
     @functools.cached_property
@@ -168,15 +168,28 @@ class Program:
                 f"The first argument must be the params dict, not {type(params).__name__}:"
                 " outputs, params = fn(params, *inputs)."
             )
+        return self.run(params, args[1:], kwargs, rng)
+
+    def run(
+        self,
+        params: Mapping[str, Any],
+        args: tuple[Any, ...],
+        kwargs: Mapping[str, Any],
+        rng: Any,
+        interpreter: Interpreter | None = None,
+    ) -> tuple[Any, dict[str, Any]]:
+        """An `interpreter` of the caller's meets each node as it was stored."""
         with _config.overridden(self.options):
-            trace, tensors = self.choose(args[1:], kwargs)
+            trace, tensors = self.choose(args, kwargs)
             self._check_runnable(trace)
             key, found = as_key(rng), None
             used = used_params(trace.closure.variables, params)
-            if trace.has_strings and _is_plain_call(used, tensors, key):
+            if trace.has_strings and not interpreter and _is_plain_call(used, tensors, key):
                 found = self.stages(trace).run_compiled(used, tensors, key)
             finish = functools.partial(running.as_outputs, trace.outputs)
-            outputs, written = found or self.runner(trace).run(used, tensors, key, finish)
+            outputs, written = found or self.runner(trace).run(
+                used, tensors, key, finish, interpreter
+            )
             return outputs, {**params, **written}
 
     def _check_runnable(self, trace: Trace) -> None:
@@ -210,5 +223,4 @@ class Program:
 
 
 def _is_plain_call(*arguments: Any) -> bool:
-    is_transformed = is_staging() or any(map(is_traced, jax.tree.leaves(arguments)))
-    return not is_transformed and not watcher.get()
+    return not (is_staging() or any(map(is_traced, jax.tree.leaves(arguments))))

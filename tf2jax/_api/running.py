@@ -9,21 +9,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tf2jax._api import high_bits, structure, widening
 from tf2jax._api import params as params_
+from tf2jax._api import structure, widening
 from tf2jax._api.composites import Ragged, Sparse
-from tf2jax._api.high_bits import Need, Use
 from tf2jax._api.meshes import run_on_any_mesh
 from tf2jax._api.padded_outputs import Padded
 from tf2jax._api.structure import TensorSpec
 from tf2jax._graph.ir import Closure
-from tf2jax._runtime import boundary, checks
+from tf2jax._passes import high_bits
+from tf2jax._passes.high_bits import Need, Use
+from tf2jax._passes.pipeline import prepare
+from tf2jax._runtime import boundary
 from tf2jax._runtime.captures import bind_capture
-from tf2jax._runtime.evaluator import Context
-from tf2jax._runtime.failures import Status
+from tf2jax._runtime.context import Context
+from tf2jax._runtime.interpreter import Interpreter
 from tf2jax._runtime.padded import PaddedTensor
 from tf2jax._runtime.precision import is_64_bit, is_x64_on
-from tf2jax._runtime.resources import State
+from tf2jax._runtime.status import are_checks_wanted
 from tf2jax._runtime.values import Restricted, is_tensor
 from tf2jax.errors import UnsupportedError
 
@@ -107,16 +109,23 @@ class Runner:
         dtypes = [*held, *(given.dtype for given in self.inputs)]
         return any(map(is_64_bit, dtypes)) or boundary.needs_x64(self.closure.function)
 
+    def arguments(
+        self, ctx: Context, params: Mapping[str, Any], tensors: Sequence[Any]
+    ) -> list[Any]:
+        """Those of the closure's function. The variables' handles go into the context's scope."""
+        variables = self.closure.variables if self.has_params else ()
+        ctx.scope.update(params_.open_variables(variables, params, self.originals).items())
+        args = [widening.widened(x, i.dtype) for x, i in zip(tensors, self.inputs, strict=True)]
+        return args + [bind_capture(ctx, capture) for capture in self.closure.captures]
+
     def evaluate(
         self, ctx: Context, params: Mapping[str, Any], tensors: Sequence[Any]
     ) -> tuple[list[Any], dict[str, Any]]:
         """The results and the variables that were written, in TensorFlow's dtypes."""
-        variables = self.closure.variables if self.has_params else ()
-        handles = params_.open_variables(variables, params, self.originals)
-        ctx.scope.update(handles.items())
-        args = [widening.widened(x, i.dtype) for x, i in zip(tensors, self.inputs, strict=True)]
-        captures = [bind_capture(ctx, capture) for capture in self.closure.captures]
-        results = list(map(ctx.dereference, ctx.call(self.closure.function, [*args, *captures])))
+        args = self.arguments(ctx, params, tensors)
+        handles = {v: ctx.scope[v] for v in self.closure.variables if self.has_params}
+        found = ctx.interpreter.run_whole(ctx, self.closure.function, args)
+        results = list(map(ctx.dereference, found))
         return results, {v.key: ctx.read(h) for v, h in handles.items() if h in ctx.state.written}
 
     def _check_uncut(self, tensors: Sequence[Any]) -> None:
@@ -127,7 +136,12 @@ class Runner:
                 widening.check_uncut(value, given.dtype, f"The input {given.name!r}", use)
 
     def run(
-        self, params: Mapping[str, Any], tensors: Sequence[Any], rng: Any, finish: Finish
+        self,
+        params: Mapping[str, Any],
+        tensors: Sequence[Any],
+        rng: Any,
+        finish: Finish,
+        interpreter: Interpreter | None = None,
     ) -> tuple[Any, dict[str, Any]]:
         """What `finish` makes of the results, and the params that were written.
 
@@ -135,14 +149,18 @@ class Runner:
         """
         is_x64 = is_x64_on()
 
-        def compute(status: Status | None, params: Any, tensors: Any, rng: Any) -> tuple[Any, Any]:
-            ctx = Context(State(), rng, status=status, is_callers_x64=is_x64)
-            with checks.recorded_in(ctx):
-                if not is_x64:
-                    self._check_uncut(tensors)
-                results, written = self.evaluate(ctx, params, tensors)
-                written = params_.as_written(self.closure.variables, params, written, is_x64)
-                return (finish(results, is_x64), written), ctx.read_status()
+        def compute(params: Any, tensors: Any, rng: Any) -> tuple[Any, Any]:
+            ctx = Context(
+                interpreter or Interpreter(prepare=prepare),
+                rng=rng,
+                makes_checks=are_checks_wanted(),
+                is_callers_x64=is_x64,
+            )
+            if not is_x64:
+                self._check_uncut(tensors)
+            results, written = self.evaluate(ctx, params, tensors)
+            written = params_.as_written(self.closure.variables, params, written, is_x64)
+            return finish(results, is_x64), written
 
         def with_placed(params: Any, tensors: Any) -> tuple[Any, dict[str, Any]]:
             return boundary.call(compute, params, tensors, rng, needs_x64=self.needs_x64)

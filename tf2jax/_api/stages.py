@@ -12,21 +12,23 @@ import numpy as np
 
 from tf2jax import _config
 from tf2jax._api import running, structure
-from tf2jax._api.high_bits import Need
 from tf2jax._api.inputs import Leeway, as_tensor
 from tf2jax._api.meshes import run_on_any_mesh
 from tf2jax._api.padded_outputs import trim
 from tf2jax._api.params import as_written
-from tf2jax._api.partition import partition
 from tf2jax._api.running import Input, Runner
 from tf2jax._api.structure import TensorSpec
 from tf2jax._formats.dtypes import STRING
 from tf2jax._graph.ir import Closure, Function, Tensor
+from tf2jax._passes.high_bits import Need
+from tf2jax._passes.inline import short_name
+from tf2jax._passes.pipeline import prepare
+from tf2jax._passes.staging import partition
 from tf2jax._runtime import boundary
-from tf2jax._runtime.evaluator import Context
-from tf2jax._runtime.failures import Status
+from tf2jax._runtime.context import Context
+from tf2jax._runtime.interpreter import Interpreter
 from tf2jax._runtime.precision import NARROWER, fits, is_64_bit, is_x64_on
-from tf2jax._runtime.resources import State
+from tf2jax._runtime.status import Status
 from tf2jax._runtime.values import Restricted, is_traced, known, to_device
 from tf2jax._runtime.wide_arrays import kept_whole
 from tf2jax.errors import DynamicShapeError, InputTypeError, MissingInputError
@@ -94,7 +96,7 @@ class Stages:
 
     def _named(self, tensors: Sequence[Tensor], keys: Mapping[Tensor, str]) -> list[str]:
         def short(tensor: Tensor) -> str:
-            return str(Tensor(self.parts.short_names.get(tensor.node, tensor.node), tensor.port))
+            return str(Tensor(short_name(tensor.node), tensor.port))
 
         names = [keys.get(tensor) or short(tensor) for tensor in tensors]
         return [n if names.count(n) == 1 else str(t) for n, t in zip(names, tensors, strict=True)]
@@ -180,11 +182,15 @@ class Stages:
 
         def core(_: Any, is_x64: bool, params: Any, features: Any, rng: Any) -> Any:
             def with_placed(params: Any, tensors: Any) -> tuple[Any, dict[str, Any]]:
-                ctx = Context(State(), rng, status=Status(), is_callers_x64=is_x64)
-                with boundary.full_precision():
+                def compute() -> Any:
+                    ctx = Context(Interpreter(prepare=prepare), rng=rng, is_callers_x64=is_x64)
                     values, written = self._core.evaluate(ctx, params, tensors)
-                results = [_for_jit(running.in_jax_dtype(x, "A result", True)) for x in values]
-                return (results, ctx.read_status()), jax.tree.map(to_device, written)
+                    results = [_for_jit(running.in_jax_dtype(x, "A result", True)) for x in values]
+                    return results, jax.tree.map(to_device, written)
+
+                with boundary.full_precision():
+                    results, written = boundary.with_status(compute, status := Status())
+                return (results, status.number), written
 
             tensors = self._tensors(features, self.feature_names, self.parts.features, "preprocess")
             return run_on_any_mesh(with_placed, params, tensors)

@@ -17,8 +17,8 @@ from tf2jax._api.tensor_names import TensorNames
 from tf2jax._formats.dtypes import STRING
 from tf2jax._graph.ir import Function, Shape, Tensor
 from tf2jax._runtime.captures import bind_capture
-from tf2jax._runtime.evaluator import Context
-from tf2jax._runtime.resources import State
+from tf2jax._runtime.context import Context
+from tf2jax._runtime.interpreter import Interpreter
 from tf2jax._runtime.values import is_tensor
 from tf2jax.errors import Tf2JaxError
 
@@ -37,7 +37,7 @@ def _shapes(
 
     def run(traced_params: dict[str, Any], traced: Sequence[Any]) -> None:
         handles = open_variables(closure.variables, {**params, **traced_params}, {})
-        ctx = Context(State(), jax.random.key(0), scope=dict(handles.items()))
+        ctx = Context(Interpreter({}), rng=jax.random.key(0), scope=dict(handles.items()))
         given = [*traced, *(bind_capture(ctx, capture) for capture in closure.captures)]
         values = {arg: x for arg, x in zip(function.args, given, strict=True) if x is not None}
         for node in function.nodes:

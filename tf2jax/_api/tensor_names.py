@@ -8,10 +8,9 @@ import numpy as np
 
 from tf2jax._api.binding import suggestion
 from tf2jax._formats.dtypes import RESOURCE, VARIANT
-from tf2jax._graph.custom_gradients import CUSTOM_GRADIENT
-from tf2jax._graph.cuts import downstream
-from tf2jax._graph.inline import inline_calls
-from tf2jax._graph.ir import Closure, Tensor
+from tf2jax._graph.ir import CUSTOM_GRADIENT, Closure, Tensor
+from tf2jax._passes.cuts import downstream
+from tf2jax._passes.inline import inline_calls, short_name
 from tf2jax.errors import InputError
 
 _MAX_LISTED = 8
@@ -19,8 +18,8 @@ _MAX_LISTED = 8
 
 class TensorNames:
     def __init__(self, closure: Closure) -> None:
-        inlined = inline_calls(closure.function)
-        self.function, self._short = inlined.function, inlined.short_names
+        self.function = inline_calls(closure.function)
+        self._short = {node.name: short_name(node.name) for node in self.function.nodes}
         self.inputs = self.function.args[: len(self.function.args) - len(closure.captures)]
         self._computed = downstream(self.function.nodes, set(self.inputs))
         self._repeats = collections.Counter(self._short.values())
@@ -75,7 +74,7 @@ class TensorNames:
         if self._nodes_named(wanted):
             return f"There is no tensor {name!r}: its node has no such output."
         for node in self.function.nodes:
-            inner = (inner.name for callee in node.functions() for _, inner in callee.walk())
+            inner = (inner.name for callee in node.callees for _, inner in callee.walk())
             if any(f"/{other}".endswith(f"/{wanted}") for other in inner):
                 return (
                     f"{name!r} lies in a loop or branch, so it has no single value. Use a result"

@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tf2jax._api.high_bits import Need, Use
 from tf2jax._config import get_config
 from tf2jax._formats.dtypes import STRING
+from tf2jax._passes.high_bits import Need, Use
 from tf2jax._runtime.checks import require
 from tf2jax._runtime.precision import (
     HOW_TO_ENABLE_X64,

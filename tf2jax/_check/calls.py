@@ -16,6 +16,7 @@ from tf2jax._api.program import Program, Trace
 from tf2jax._api.structure import TensorSpec
 from tf2jax._check.report import Kind
 from tf2jax._graph.ir import Shape
+from tf2jax._runtime.interpreter import Interpreter
 
 Arrays = Mapping[str, Any]
 Key = tuple[Kind, str]
@@ -85,6 +86,8 @@ class Call:
 
     program: Program
     trace: Trace
+    # To watch the nodes, or to change their results.
+    interpreter: Interpreter | None = None
 
     @staticmethod
     def of(program: Program, args: Any, kwargs: Arrays) -> tuple[Call, dict[str, np.ndarray]]:
@@ -103,6 +106,9 @@ class Call:
         options = {**self.program.options, "mixed_precision": False}
         return Call(dataclasses.replace(self.program, options=options), self.trace)
 
+    def run_by(self, interpreter: Interpreter) -> Call:
+        return dataclasses.replace(self, interpreter=interpreter)
+
     def arguments(self, inputs: Arrays) -> tuple[tuple[Any, ...], dict[str, Any]]:
         tensors = iter(inputs[name] for name in input_specs(self.trace))
 
@@ -118,7 +124,7 @@ class Call:
 
     def __call__(self, params: Arrays, inputs: Arrays, rng: Any) -> tuple[Arrays, Arrays]:
         args, kwargs = self.arguments(inputs)
-        outputs, params = self.program(params, *args, rng=rng, **kwargs)
+        outputs, params = self.program.run(params, args, kwargs, rng, self.interpreter)
         names = named_leaves(self.trace.outputs)
         by_name = dict(zip(names, structure.leaves(outputs), strict=True))
         return {name: by_name[name] for name in output_specs(self.trace)}, params

@@ -22,9 +22,9 @@ from tf2jax._check.flow import NONE, Flow, Labels
 from tf2jax._check.jax_side import split_numeric
 from tf2jax._check.tolerance import is_inexact
 from tf2jax._formats.dtypes import STRING, dtype_name
-from tf2jax._graph.ir import Function, Node, Shape
-from tf2jax._runtime import evaluator
-from tf2jax._runtime.evaluator import Context
+from tf2jax._graph.ir import Node, Shape
+from tf2jax._runtime.context import Context
+from tf2jax._runtime.interpreter import Watcher
 from tf2jax._runtime.precision import narrow
 from tf2jax._runtime.resources import Resource
 from tf2jax._runtime.values import known
@@ -104,18 +104,19 @@ def _probe(call: Call, params: Arrays, inputs: Arrays, nodes: set[Node]) -> dict
     """The bound or the known operands of each node, from tracing as far as the graph allows."""
     seen: dict[Node, Any] = {}
 
-    def watch(ctx: Context, function: Function, given: list[Any]) -> list[Any]:
-        if ctx.node in nodes:
-            values = [ctx.state.find(x) if isinstance(x, Resource) else x for x in given]
-            bound = _bound_of(ctx.node)
-            with contextlib.suppress(AttributeError, LookupError, TypeError, ValueError):
-                seen[ctx.node] = int(bound[1](*values)) if bound else list(map(known, values))
-            if len(seen) == len(nodes):
-                raise _Done
-        return evaluator.apply_rule(ctx, given)
+    class Probe(Watcher):
+        def run_node(self, ctx: Context, inputs: Sequence[Any]) -> list[Any]:
+            if ctx.node in nodes:
+                values = [ctx.state.find(x) if isinstance(x, Resource) else x for x in inputs]
+                bound = _bound_of(ctx.node)
+                with contextlib.suppress(AttributeError, LookupError, TypeError, ValueError):
+                    seen[ctx.node] = int(bound[1](*values)) if bound else list(map(known, values))
+                if len(seen) == len(nodes):
+                    raise _Done
+            return super().run_node(ctx, inputs)
 
+    call = call.run_by(Probe())
     with (
-        evaluator.watched_by(watch),
         contextlib.suppress(Tf2JaxError, _Done),
         warnings.catch_warnings(action="ignore"),
     ):

@@ -9,7 +9,7 @@ from typing import Any
 from tf2jax._formats import op_defs
 from tf2jax._formats.dtypes import RESOURCE
 from tf2jax._graph.ir import Closure, Function, Node, Tensor, Variable
-from tf2jax._graph.stack import room_for
+from tf2jax._graph.stack import stack_guard
 
 Labels = frozenset[Hashable]
 # From a node and the labels of each of its inputs to the labels of its outputs.
@@ -46,7 +46,7 @@ class Flow:
             frozenset([_Handle(capture)]) if isinstance(capture, Variable) else NONE
             for capture in closure.captures
         ]
-        with room_for(closure.function.depth):
+        with stack_guard():
             results = self._call(closure.function, [*inputs, *captured])
         self.results = list(map(self._read, results))
 
@@ -74,10 +74,10 @@ class Flow:
             return inputs
         if node.op.endswith("PartitionedCall") and isinstance(node.attrs["f"], Function):
             return self._call(node.attrs["f"], inputs)
-        if node.op.endswith(("If", "Case")) and (branches := list(node.functions())):
+        if node.op.endswith(("If", "Case")) and (branches := node.callees):
             results = zip(*(self._decided(inputs[0], f, inputs[1:]) for f in branches), strict=True)
             return [NONE.union(*options) for options in results]
-        if node.op.endswith("While") and len(list(node.functions())) == 2:
+        if node.op.endswith("While") and len(node.callees) == 2:
             return self._loop(node.attrs["cond"], node.attrs["body"], inputs)
         return self._plain(node, inputs)
 
@@ -101,7 +101,7 @@ class Flow:
 
     def _plain(self, node: Node, inputs: list[Labels]) -> list[Labels] | Labels:
         labels = self._transfer(node, list(map(self._read, inputs)))
-        for function in node.functions():
+        for function in node.callees:
             labels = labels.union(*self._call(function, [labels] * len(function.args)))
         handles = _handles(NONE.union(*inputs))
         for handle in handles:

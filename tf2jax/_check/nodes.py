@@ -1,6 +1,6 @@
 """Comparing a model node by node.
 
-Our evaluator runs the graph, but each node's results are replaced with TensorFlow's. So every rule
+Our interpreter runs the graph, but each node's results are replaced with TensorFlow's. So each rule
 is given TensorFlow's own inputs, and an error does not travel beyond the node that makes it.
 """
 
@@ -22,10 +22,11 @@ from tf2jax._check.report import Difference, NodeResult
 from tf2jax._check.tolerance import Tolerance, is_inexact
 from tf2jax._check.traits import is_random
 from tf2jax._formats import op_defs
-from tf2jax._formats.dtypes import RESOURCE, VARIANT, dtype_name
+from tf2jax._formats.dtypes import RESOURCE, VARIANT
 from tf2jax._graph.ir import Function, Node, Tensor
-from tf2jax._runtime import evaluator
-from tf2jax._runtime.evaluator import Context
+from tf2jax._graph.printer import attribute_text
+from tf2jax._runtime.context import Context
+from tf2jax._runtime.interpreter import Interpreter, Watcher
 from tf2jax._runtime.precision import is_narrowed
 from tf2jax._runtime.resources import Resource
 from tf2jax._runtime.values import is_staging, is_tensor, known
@@ -33,7 +34,6 @@ from tf2jax.errors import Tf2JaxError
 
 # A single rule may be further off than a whole model, where the errors of many average out.
 _FLOOR_FACTOR = 4
-_LONGEST_ATTRIBUTE = 60
 IN_FLOAT32 = "against the float32 kernel"
 
 
@@ -59,18 +59,6 @@ class Kernels(Protocol):
         """None if TensorFlow cannot run this node on its own."""
 
 
-def _attribute_text(value: Any) -> str:
-    if isinstance(value, np.dtype):
-        return dtype_name(value)
-    if isinstance(value, np.ndarray):
-        return f"{dtype_name(value.dtype)}{list(value.shape)}"
-    if isinstance(value, tuple):
-        text = f"[{', '.join(map(_attribute_text, value))}]"
-    else:
-        text = repr(value[:99].decode(errors="replace") if isinstance(value, bytes) else value)
-    return text if len(text) <= _LONGEST_ATTRIBUTE else f"{text[:_LONGEST_ATTRIBUTE]}..."
-
-
 def _runs_alone(node: Node) -> bool:
     definition = op_defs.op_def(node.op)
     return not (
@@ -78,7 +66,7 @@ def _runs_alone(node: Node) -> bool:
         or node.dtypes is None
         or RESOURCE in node.dtypes
         or any(arg.is_ref for arg in (*definition.input_arg, *definition.output_arg))
-        or any(node.functions())
+        or node.callees
         or is_random(node)
         or node.op.startswith(("Print", "Collective"))
     )
@@ -93,8 +81,9 @@ def _array(value: Any) -> np.ndarray | None:
     return known(value) if is_tensor(value) else None
 
 
-class _Walk:
+class _Walk(Watcher):
     def __init__(self, kernels: Kernels) -> None:
+        super().__init__()
         self._kernels = kernels
         self._callers: list[tuple[Node, Function, int]] = []
         # Each of our lists, kept alive, with TensorFlow's list that was made in the same way.
@@ -103,18 +92,19 @@ class _Walk:
         self.results: dict[tuple[Node, ...], NodeResult] = {}
         self.first_bad: NodeResult | None = None
 
-    def __call__(self, ctx: Context, function: Function, inputs: list[Any]) -> list[Any]:
-        node = ctx.node
-        if is_staging() or any(node.functions()):
+    def run_node(self, ctx: Context, inputs: Sequence[Any]) -> list[Any]:
+        node, function, inputs = ctx.node, ctx.function, list(inputs)
+        assert function is not None
+        if is_staging() or node.callees:
             self._callers.append((node, function, len(ctx.path)))
             try:
-                return evaluator.apply_rule(ctx, inputs)
+                return super().run_node(ctx, inputs)
             finally:
                 self._callers.pop()
         progress.announce(f"comparing node {len(self.results) + 1}: {node.name}")
         answer = self._ask(ctx, inputs)
         try:
-            ours = evaluator.apply_rule(ctx, inputs)
+            ours = super().run_node(ctx, inputs)
         except Exception as error:
             if answer is not None:
                 failure = Difference("mismatch", f"the rule raises: {first_line(error)}", np.inf)
@@ -214,7 +204,7 @@ class _Walk:
                 **vars(found),
                 name=node.name,
                 op=node.op,
-                attributes={name: _attribute_text(value) for name, value in node.attrs.items()},
+                attributes={name: attribute_text(value) for name, value in node.attrs.items()},
                 chain=self._chain(ctx, function),
             )
             if found.status == "mismatch" and self.first_bad is None:
@@ -229,7 +219,7 @@ def _gradients(ctx: Context, inputs: list[Any], answer: Answer) -> list[np.ndarr
 
     def rule(*chosen: Any) -> list[Any]:
         given = dict(enumerate(inputs)) | dict(zip(moving, chosen, strict=True))
-        results = evaluator.apply_rule(ctx.layered(), list(given.values()))
+        results = Interpreter().run_node(ctx.layered(), list(given.values()))
         return [jnp.asarray(results[port]) for port in targets]
 
     try:
@@ -248,6 +238,8 @@ def compare_nodes(
     """The result for each node in running order, and the first that went wrong."""
     walk = _Walk(kernels)
     # The run that came before has reported any error; the nodes up to it are still of use.
-    with evaluator.watched_by(walk), contextlib.suppress(Tf2JaxError):
-        call(params, {name: _on_device(x) for name, x in inputs.items()}, jax.random.key(0))
+    with contextlib.suppress(Tf2JaxError):
+        call.run_by(walk)(
+            params, {name: _on_device(x) for name, x in inputs.items()}, jax.random.key(0)
+        )
     return tuple(walk.results.values()), walk.first_bad

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import contextvars
 from collections.abc import Callable
 
-listener: contextvars.ContextVar[Callable[[str], None]] = contextvars.ContextVar("tf2jax_progress")
+# The command line adds one, as it would add a handler to a logger.
+listeners: list[Callable[[str], None]] = []
 
 
 def announce(step: str) -> None:
-    listener.get(lambda _: None)(step)
+    for listener in listeners:
+        listener(step)

@@ -16,10 +16,9 @@ from tf2jax._api.program import Program
 from tf2jax._check.calls import Arrays, Call, Runner, input_specs, output_specs
 from tf2jax._formats.model_files import ModelFiles, read_model
 from tf2jax._graph.ir import Function, Tensor
-from tf2jax._load.entry import load
+from tf2jax._load.entry import Selection, open_program
 from tf2jax._load.model import Model
 from tf2jax._optional import require
-from tf2jax._runtime.support import deferred_refusal
 from tf2jax.errors import InputError
 
 # The arguments of `load` that choose what runs. A recording keeps them.
@@ -86,10 +85,11 @@ def open_stored(path: str | os.PathLike[str], options: Mapping[str, Any]) -> Sub
 
     Only a path from `local_copy` can be compared, because that reads the files again.
     """
-    with deferred_refusal():
-        function, params = load(path, **options)
-    program = function.fn
-    assert isinstance(program, Program)
+    rest = dict(options)
+    chosen = Selection(**{name: rest.pop(name) for name in Selection._fields if name in rest})
+    program, params = open_program(
+        path, chosen, rest, rest.pop("sharding", None), needs_rules=False
+    )
     selection = {name: options[name] for name in SELECTORS if options.get(name) is not None}
 
     @functools.cache

@@ -15,9 +15,9 @@ from tf2jax._check.calls import Arrays, Call, Key, Results, input_specs, is_same
 from tf2jax._check.flow import NONE, Flow, Labels
 from tf2jax._formats import op_defs
 from tf2jax._formats.dtypes import BFLOAT16
-from tf2jax._graph.ir import Function, Node
-from tf2jax._runtime import evaluator
-from tf2jax._runtime.evaluator import Context
+from tf2jax._graph.ir import Node
+from tf2jax._runtime.context import Context
+from tf2jax._runtime.interpreter import Watcher
 from tf2jax.errors import Tf2JaxError, UnsupportedError
 
 
@@ -64,17 +64,20 @@ def traits_of(call: Call, is_mixed: bool) -> dict[Key, Traits]:
 def _run_drawing(call: Call, params: Arrays, inputs: Arrays, draw: float | None) -> Results | None:
     """The results if each uniform number is `draw`; None if any other kind is drawn too."""
 
-    def watch(ctx: Context, function: Function, given: list[Any]) -> list[Any]:
-        results = evaluator.apply_rule(ctx, given)
-        if is_random(ctx.node) and ctx.node.op != "RandomUniform":
-            raise UnsupportedError("Only uniform numbers have extremes to try.")
-        if draw is None or ctx.node.op != "RandomUniform":
-            return results
-        return [jnp.full_like(results[0], min(draw, 1 - float(jnp.finfo(results[0].dtype).eps)))]
+    class Drawing(Watcher):
+        def run_node(self, ctx: Context, inputs: Sequence[Any]) -> list[Any]:
+            results = super().run_node(ctx, inputs)
+            if is_random(ctx.node) and ctx.node.op != "RandomUniform":
+                raise UnsupportedError("Only uniform numbers have extremes to try.")
+            if draw is None or ctx.node.op != "RandomUniform":
+                return results
+            largest = 1 - float(jnp.finfo(results[0].dtype).eps)
+            return [jnp.full_like(results[0], min(draw, largest))]
 
     try:
-        with evaluator.watched_by(watch):
-            return jax_side.converted(call, params, 0, jit=False).values(inputs, params)
+        return jax_side.converted(call.run_by(Drawing()), params, 0, jit=False).values(
+            inputs, params
+        )
     except Tf2JaxError:
         return None
 

@@ -12,10 +12,13 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 
+from tf2jax import _config
 from tf2jax._api.structure import TensorSpec
 from tf2jax._api.tensor_listing import list_tensors
+from tf2jax._api.typed_graphs import typed_graph
 from tf2jax._check import examples, subjects
 from tf2jax._check.calls import Call, default_call, input_specs, output_specs
 from tf2jax._check.report import printable
@@ -26,9 +29,12 @@ from tf2jax._formats.dtypes import STRING, dtype_name
 from tf2jax._formats.local_copy import LocalCopy, local_copy
 from tf2jax._formats.model_files import read_model
 from tf2jax._graph.ir import INTERNAL_PREFIX
+from tf2jax._graph.printer import print_graph
 from tf2jax._load.model import Model
+from tf2jax._passes.pipeline import optimize
 from tf2jax._runtime.support import check_supported, unsupported_ops
 from tf2jax.errors import InputError, InvalidArgumentError, Tf2JaxError, UnsupportedError
+from tf2jax._passes.inline import short_name
 
 _KINDS = {"saved_model": "SavedModel", "graph_def": "GraphDef"}
 _MOST_LISTED = 12
@@ -57,6 +63,32 @@ def _why_no_jit(subject: subjects.Subject, call: Call) -> str | None:
     return reasons[0]
 
 
+def _graph(subject: subjects.Subject, call: Call) -> str:
+    """With symbolic sizes if the model allows them, and else with those of a made-up input."""
+    specs, scope, reason = input_specs(call.trace), jax.export.SymbolicScope(), ""
+    made = examples.candidates(call, subject.params, 0)
+    tries = (list(x.inputs.values()) for x in itertools.islice(made, 0, 2 * _MOST_SHAPES_TRIED, 2))
+
+    def symbolic(spec: TensorSpec) -> jax.ShapeDtypeStruct:
+        names = (
+            n if n is not None else f"n{i}" if i else "batch"
+            for i, n in enumerate(spec.shape or ())
+        )
+        shape = jax.export.symbolic_shape(",".join(map(str, names)), scope=scope)
+        return jax.ShapeDtypeStruct(shape, spec.dtype)
+
+    is_plain = all(spec.shape is not None and spec.dtype != STRING for spec in specs.values())
+    open_sizes: list[list[Any]] = [list(map(symbolic, specs.values()))] if is_plain else []
+    for tensors in itertools.chain(open_sizes, tries):
+        try:
+            typed = typed_graph(subject.program, call.trace, subject.params, tensors)
+            with _config.overridden(subject.program.options):
+                return print_graph(optimize(typed), short_name)
+        except Tf2JaxError as error:
+            reason = str(error)
+    return f"It has no typed graph, since `jit` cannot trace it. {reason}"
+
+
 def _stages(call: Call) -> dict[str, Any]:
     """The number of nodes in each stage, and the tensors that it hands on."""
     stages = call.program.stages(call.trace)
@@ -72,7 +104,7 @@ def _stages(call: Call) -> dict[str, Any]:
     }
 
 
-def _entry(path: Path, options: dict[str, Any], with_tensors: bool) -> dict[str, Any]:
+def _entry(path: Path, options: dict[str, Any], arguments: argparse.Namespace) -> dict[str, Any]:
     subject = subjects.open_stored(path, options)
     call = default_call(subject.program)
     function = call.trace.closure.function
@@ -102,7 +134,9 @@ def _entry(path: Path, options: dict[str, Any], with_tensors: bool) -> dict[str,
     reason = _why_no_jit(subject, call)
     if call.trace.has_strings:
         entry["stages"] = _stages(call)
-    if with_tensors:
+    if arguments.graph:
+        entry["graph"] = _graph(subject, call)
+    if arguments.tensors:
         entry["tensors"] = _specs(list_tensors(subject.program, subject.params, (), {}))
     return entry | {"converts": True, "jits": reason is None, "reason": reason}
 
@@ -120,7 +154,7 @@ def _survey(arguments: argparse.Namespace, copy: LocalCopy) -> dict[str, Any]:
         name = next(iter(choice.values()), model.files.path.stem)
         terminal.show_progress(f"inspecting {name}")
         try:
-            entries.append(_entry(copy.path, options | choice, arguments.tensors))
+            entries.append(_entry(copy.path, options | choice, arguments))
         except (InputError, UnsupportedError) as error:
             if is_chosen and isinstance(error, InputError):
                 raise
@@ -171,6 +205,9 @@ def _entry_lines(entry: dict[str, Any]) -> Iterator[str]:
     yield from (f"    {', '.join(counts[i : i + 5])}" for i in range(0, len(counts), 5))
     if "tensors" in entry:
         yield from _listing("tensors:", entry["tensors"])
+    if "graph" in entry:
+        yield "  graph:"
+        yield from (f"    {line}".rstrip() for line in entry["graph"].split("\n"))
 
 
 def _lines(survey: dict[str, Any]) -> Iterator[str]:

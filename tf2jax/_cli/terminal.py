@@ -94,7 +94,8 @@ def managed(is_verbose: bool) -> Iterator[None]:
     # TensorFlow and JAX would each take most of a GPU's memory.
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     with contextlib.ExitStack() as stack:
-        stack.callback(progress.listener.reset, progress.listener.set(show_progress))
+        progress.listeners.append(show_progress)
+        stack.callback(progress.listeners.remove, show_progress)
         if not is_verbose:
             os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
             stack.enter_context(_without_native_messages())

@@ -14,9 +14,9 @@ from tf2jax._convert import tf_internals
 from tf2jax._convert.named_resources import VARIABLE_OPS, named_table, named_value
 from tf2jax._convert.tables import live_table
 from tf2jax._formats import dtypes
-from tf2jax._graph import tables
-from tf2jax._graph.decode import Body
 from tf2jax._graph.ir import Capture, Node, Opaque, Shape, Table, Variable
+from tf2jax._load import table_ops
+from tf2jax._load.decode import Body
 from tf2jax.errors import UnsupportedError
 
 
@@ -73,19 +73,19 @@ class Captures:
 
     def find(self, body: Body, node: Node) -> Table | Variable | None:
         """The table or the variable that a node stands for, if it outlives the call."""
-        is_table = node.op in tables.MAKING_OPS and not node.op.startswith("Anonymous")
+        is_table = node.op in table_ops.MAKING_OPS and not node.op.startswith("Anonymous")
         if not (is_table or node.op in VARIABLE_OPS):
             return None
         proto = body.protos[node.name]
-        place = tables.shared_as(proto)
+        place = table_ops.shared_as(proto)
         with tf.init_scope():
             if not is_table:
                 return place and (self._variables.get(place) or self._named_variable(node, place))
             if place is not None:
                 return self._table(named_table(body, node, *place))
         # Only this node's kernel can reach its table, so it starts afresh.
-        key, contents = (body.name, node.name), tables.empty_contents(proto)
-        new = Table(self._table_name(), contents=contents, is_static=tables.is_static(proto))
+        key, contents = (body.name, node.name), table_ops.empty_contents(proto)
+        new = Table(self._table_name(), contents=contents, is_static=table_ops.is_static(proto))
         return self._tables.get(key) or self._add_table(key, new)
 
     def _table_name(self) -> str:
@@ -100,9 +100,9 @@ class Captures:
 
     def _add_table(self, key: Hashable, table: Table) -> Table:
         # If the function inserts into any table, all are part of `params`.
-        inserts = not (table.is_unfilled or self.ops.isdisjoint(tables.WRITING_OPS))
-        if table.contents and (inserts or tables.can_change(table, self.ops)):
-            table.variables = tables.table_variables(table.name, *table.contents)
+        inserts = not (table.is_unfilled or self.ops.isdisjoint(table_ops.WRITING_OPS))
+        if table.contents and (inserts or table_ops.can_change(table, self.ops)):
+            table.variables = table_ops.table_variables(table.name, *table.contents)
             self.values.update(zip(table.variables, table.contents, strict=True))
             self.names.update((variable, variable.key) for variable in table.variables)
         self._tables[key] = table

@@ -15,11 +15,12 @@ from tf2jax._convert import tf_internals
 from tf2jax._convert.captures import Captures
 from tf2jax._formats import protos
 from tf2jax._formats.protos import Message
-from tf2jax._graph.custom_gradients import FindGradient, modules_with_vjps
-from tf2jax._graph.decode import Body, Library, names_in
-from tf2jax._graph.implementations import interface, is_for_cpu
 from tf2jax._graph.ir import Closure, Cotangent, Function, Node, OuterTensor, StoredGradient, Tensor
-from tf2jax._ops.tables.first_call import fill_on_first_call
+from tf2jax._load.decode import Body, Library, names_in
+from tf2jax._load.first_call import fill_on_first_call
+from tf2jax._load.implementations import interface, is_for_cpu
+from tf2jax._load.undecoded import FindGradient
+from tf2jax._ops.xla.modules import modules_with_vjps
 from tf2jax.errors import GradientError
 
 

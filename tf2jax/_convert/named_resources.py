@@ -11,8 +11,8 @@ import numpy as np
 import tensorflow as tf
 
 from tf2jax._formats.dtypes import STRING
-from tf2jax._graph.decode import Body
 from tf2jax._graph.ir import Node
+from tf2jax._load.decode import Body
 from tf2jax.errors import UnsupportedError
 
 VARIABLE_OPS = ("Variable", "VariableV2", "VarHandleOp")

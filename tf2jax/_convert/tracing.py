@@ -25,8 +25,8 @@ from tf2jax._convert.captures import Captures, numpy_dtype, plain_shape
 from tf2jax._convert.graphs import to_closure
 from tf2jax._convert.live_function import ConvertedFunction
 from tf2jax._convert.named_array import NamedArray
-from tf2jax._graph.handles import generator_states
 from tf2jax._graph.ir import Closure
+from tf2jax._passes.handles import generator_states
 from tf2jax._runtime.tables import frozen
 from tf2jax.errors import InputError, InputTypeError, UnsupportedError
 
@@ -163,7 +163,7 @@ def _with_literal_defaults(
 
 
 def convert_concrete(
-    concrete: Any, declared: Any, owner: Any = None
+    concrete: Any, declared: Any, owner: Any = None, *, needs_rules: bool = True
 ) -> tuple[AnnotatedFunction, dict[str, Any]]:
     options, captures = _config.options_to_keep({}), Captures(owner)
     closure = to_closure(concrete, captures, options["convert_custom_gradient"])
@@ -172,6 +172,8 @@ def convert_concrete(
     originals = {key: frozen(value) for key, value in values if loses_digits(value)}
     traces = with_fallback([only], options)
     program = Program(concrete.graph.name, binding, traces, options, originals)
+    if needs_rules:
+        program.check_supported()
     states = generator_states(closure)
     params = {
         variable.key: NamedArray(

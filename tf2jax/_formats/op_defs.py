@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import KeysView
 
 from tf2jax._formats import protos
@@ -22,3 +23,14 @@ def op_def(name: str) -> protos.Message | None:
 def op_names() -> KeysView[str]:
     """The names of all of TensorFlow's ops, in sorted order."""
     return _by_name().keys()
+
+
+# These reach beyond the graph, to files, the network or Python, in ways that it chooses.
+_UNSAFE = re.compile(
+    r".*(File|PyFunc|Reader|Dataset|Summary|Rpc|Remap|Checkpoint).*|Abort|Debug.*|ImmutableConst"
+    r"|Restore.*|Save.*|DecodeProtoV2|EncodeProto"
+)
+
+
+def is_unsafe(op: str) -> bool:
+    return _UNSAFE.fullmatch(op) is not None

@@ -10,12 +10,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tf2jax._graph.types import Type
+
 Shape = tuple[int | None, ...] | None
 
 # The ops that our rewrites make start with this, which no TensorFlow op can.
 INTERNAL_PREFIX = "tf2jax."
 # Reads its attribute `variable`, which stands for what was a constant.
 LIFTED_CONSTANT = f"{INTERNAL_PREFIX}LiftedConstant"
+# Runs its attribute `node` in TensorFlow, under the option `tensorflow_fallback`.
+TENSORFLOW_KERNEL = f"{INTERNAL_PREFIX}TensorFlowKernel"
+# Passes its first inputs on, with the gradient that TensorFlow stored for them.
+CUSTOM_GRADIENT = f"{INTERNAL_PREFIX}CustomGradient"
+# Puts a tensor in reach of the gradients that are stored in the functions called after it.
+EXPOSE = f"{INTERNAL_PREFIX}Expose"
+# Stands for a tensor that only one branch of a TF1 conditional computes.
+DEAD = f"{INTERNAL_PREFIX}Dead"
 
 
 class Tensor(NamedTuple):
@@ -35,6 +45,17 @@ class Tensor(NamedTuple):
         return f"{self.node}:{self.port}"
 
 
+class Place(NamedTuple):
+    """Where a node stands in the model as it was stored."""
+
+    node: str
+    op: str
+    function: str
+
+    def __str__(self) -> str:
+        return f"node {self.node!r} ({self.op}) in {self.function!r}"
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Node:
     """One op with its attributes decoded and their defaults filled in."""
@@ -48,6 +69,12 @@ class Node:
     # Both this and `dtypes` are None for an op without a definition.
     groups: tuple[int | None, ...] | None = None
     dtypes: tuple[np.dtype, ...] | None = None
+    # If a pass has moved or replaced it: the stored node, then the calls that led to that.
+    origin: tuple[Place, ...] = ()
+
+    def places(self, function: str) -> tuple[Place, ...]:
+        """Its origin, or else its own place in `function`."""
+        return self.origin or (Place(self.name, self.op, function),)
 
     @property
     def sources(self) -> list[str]:
@@ -55,19 +82,36 @@ class Node:
         return [tensor.node for tensor in self.inputs] + list(self.controls)
 
     def replace(self, **changes: Any) -> Node:
-        return Node(**(self.__dict__ | changes))
+        # Several times faster than `dataclasses.replace`, and passes do little else.
+        node = object.__new__(Node)
+        node.__dict__.update(self.__dict__, **changes)
+        if "attrs" in changes:
+            for derived in ("callees", "memo"):
+                node.__dict__.pop(derived, None)
+        return node
 
     def rewired(self, rename: Callable[[Tensor], Tensor], controls: Iterable[str]) -> Node:
         inputs = tuple(map(rename, self.inputs))
         return self.replace(inputs=inputs, controls=tuple(dict.fromkeys(controls)))
 
-    def functions(self) -> Iterator[Function]:
+    @functools.cached_property
+    def callees(self) -> tuple[Function, ...]:
         """The functions that this node runs."""
-        for value in self.attrs.values():
-            if isinstance(value, Function):
-                yield value
-            elif isinstance(value, tuple):
-                yield from (item for item in value if isinstance(item, Function))
+        values = (x if isinstance(x, tuple) else (x,) for x in self.attrs.values())
+        return tuple(item for items in values for item in items if isinstance(item, Function))
+
+    @functools.cached_property
+    def memo(self) -> dict[str, Any]:
+        """For a rule to keep what it has made of the attributes. Copies of the node share it."""
+        return {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    @property
+    def output(self) -> Tensor:
+        """The first."""
+        return Tensor(self.name)
 
     @property
     def resource(self) -> Table | Variable | None:
@@ -78,13 +122,14 @@ class Node:
     @property
     def size(self) -> int:
         """How many nodes tracing this one comes to. Each further output counts as a node."""
-        inner = sum(callee.size for callee in self.functions())
+        inner = sum(callee.size for callee in self.callees)
         # A loop's functions are traced at least twice, so nested loops multiply.
-        passes = 2 if inner and self.op.lower().endswith(("while", "for")) else 1
+        passes = 2 if inner and ("body" in self.attrs or self.op.endswith(".while")) else 1
         return len(self.dtypes or (None,)) + passes * inner
 
     def __str__(self) -> str:
-        return f"node {self.name!r} ({self.op})"
+        name, op, _ = self.places("")[0]
+        return f"node {name!r} ({op})"
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -95,21 +140,46 @@ class Function:
     args: tuple[Tensor, ...]
     nodes: tuple[Node, ...]
     results: tuple[Tensor, ...]
-    callees: tuple[Function, ...] = dataclasses.field(init=False)
-    # How many levels of functions lie below this one.
-    depth: int = dataclasses.field(init=False)
-    # The number of nodes, with every call written out.
-    size: int = dataclasses.field(init=False)
+    # Once it is specialised: each tensor's type, and the nodes that may raise or use state.
+    types: Mapping[Tensor, Type] = dataclasses.field(default_factory=dict)
+    effects: frozenset[str] = frozenset()
 
-    def __post_init__(self) -> None:
-        callees = tuple(dict.fromkeys(f for node in self.nodes for f in node.functions()))
-        object.__setattr__(self, "callees", callees)
-        object.__setattr__(self, "depth", max((f.depth + 1 for f in callees), default=0))
-        object.__setattr__(self, "size", sum(node.size for node in self.nodes))
+    @functools.cached_property
+    def callees(self) -> tuple[Function, ...]:
+        return tuple(dict.fromkeys(f for node in self.nodes for f in node.callees))
+
+    def _after_callees(self, name: str) -> None:
+        """Compute a property for each function below, so that nothing has to recurse."""
+        pending = list(self.callees)
+        while pending:
+            missing = [callee for callee in pending[-1].callees if name not in vars(callee)]
+            pending += missing
+            if not missing:
+                getattr(pending.pop(), name)
+
+    @functools.cached_property
+    def depth(self) -> int:
+        """How many levels of functions lie below this one."""
+        self._after_callees("depth")
+        return max((callee.depth + 1 for callee in self.callees), default=0)
+
+    @functools.cached_property
+    def size(self) -> int:
+        """The number of nodes, with every call written out."""
+        self._after_callees("size")
+        return sum(node.size for node in self.nodes)
+
+    def outputs_of(self, node: Node) -> list[Tensor]:
+        if node.dtypes is not None:
+            return [Tensor(node.name, port) for port in range(len(node.dtypes))]
+        tensors = (Tensor(node.name, port) for port in itertools.count())
+        return list(itertools.takewhile(self.types.__contains__, tensors)) or [node.output]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: vars(self)[name] for name in ("name", "args", "nodes", "results")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state)
-        self.__post_init__()
+        Function.__init__(self, state["name"], state["args"], state["nodes"], state["results"])
 
     def callees_first(self) -> list[Function]:
         """Each function that this one leads to, before any that calls it, and then this one."""

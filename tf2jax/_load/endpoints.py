@@ -10,8 +10,8 @@ from tf2jax._api.binding import suggestion
 from tf2jax._api.structure import TensorSpec
 from tf2jax._formats.protos import Message
 from tf2jax._formats.tensors import decode_shape
-from tf2jax._graph.decode import Body, source_of
 from tf2jax._graph.ir import Shape, Tensor
+from tf2jax._load.decode import Body, source_of
 from tf2jax._load.model import Model, listing
 from tf2jax.errors import InputError, UnsupportedError
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from tf2jax._formats.tensors import decode_tensor
 from tf2jax._graph.ir import Tensor, Variable
 from tf2jax._load import functions, graphs
 from tf2jax._load.endpoints import UnclearEndsError
+from tf2jax._load.first_call import fill_on_first_call
 from tf2jax._load.forests import forest_params
 from tf2jax._load.inner_cuts import cut_traces
 from tf2jax._load.lifting import lift
@@ -30,7 +31,6 @@ from tf2jax._load.placement import Placement, load_params
 from tf2jax._load.session import Session
 from tf2jax._load.set_up import asset_paths
 from tf2jax._load.tables import fill_tables, table_params
-from tf2jax._ops.tables.first_call import fill_on_first_call
 from tf2jax.errors import InputError, ModelFormatError, UnsupportedError
 
 Names = str | Sequence[str] | None
@@ -68,6 +68,32 @@ def load(
     Returns:
         The function, and the variables that it uses as a flat dict of JAX arrays.
     """
+    selection = Selection(signature, tags, function, inputs, outputs, lift_constants)
+    program, params = open_program(path, selection, options, sharding)
+    return _annotated(program), params
+
+
+class Selection(NamedTuple):
+    """The keywords of `load` that choose a function."""
+
+    signature: str | None = None
+    tags: str | Iterable[str] | None = None
+    function: str | None = None
+    inputs: Names = None
+    outputs: Names = None
+    lift_constants: bool | Patterns = False
+
+
+def open_program(
+    path: str | os.PathLike[str],
+    selection: Selection,
+    options: Mapping[str, Any],
+    sharding: Placement = None,
+    *,
+    needs_rules: bool = True,
+) -> tuple[Program, dict[str, Any]]:
+    """Without `needs_rules`, a model with unsupported ops opens, and only calling it raises."""
+    signature, tags, function, inputs, outputs, lift_constants = selection
     kept = _config.options_to_keep(options)
     with local_copy(path, kept) as copy, _naming(files := read_model(copy.path)):
         session = Session(Model(files, tags, kept["convert_custom_gradient"]))
@@ -76,6 +102,8 @@ def load(
         if lift_constants:
             traces, constants = lift(session, traces, lift_constants)
         program = Program(name, binding, with_fallback(traces, kept), kept)
+        if needs_rules:
+            program.check_supported()
         tables = [table for trace in traces for table in trace.closure.tables]
         with _config.overridden(kept):
             fill_tables(session, tables)
@@ -86,7 +114,7 @@ def load(
         params = load_params(session, program, constants, sharding)
         if any(map(copy.is_temporary, _strings_among(captures))):
             copy.keep_for(program)  # It hands on the path of an asset, for someone else to read.
-    return _annotated(program), params
+    return program, params
 
 
 @contextlib.contextmanager

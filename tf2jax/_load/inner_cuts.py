@@ -10,8 +10,8 @@ from tf2jax._api.binding import Binding, NamedBinding
 from tf2jax._api.program import Trace
 from tf2jax._api.structure import TensorSpec
 from tf2jax._api.tensor_names import TensorNames
-from tf2jax._graph.cuts import between
 from tf2jax._graph.ir import Closure, Tensor
+from tf2jax._passes.cuts import between
 from tf2jax.errors import InputError
 
 Ends = dict[str, tuple[Tensor, TensorSpec]]

@@ -7,14 +7,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from tf2jax._api.partition import static_inputs
 from tf2jax._api.patterns import Patterns, matching
 from tf2jax._api.program import Trace
 from tf2jax._formats.protos import Message
 from tf2jax._graph.ir import LIFTED_CONSTANT, Function, Node, Variable
-from tf2jax._graph.stack import room_for
-from tf2jax._graph.weight_constants import Constants
 from tf2jax._load.session import Session
+from tf2jax._passes.weight_constants import Constants
+from tf2jax._runtime.registry import static_inputs
 from tf2jax.errors import InputError
 
 # The function that holds a node ("" for the graph itself), and the node's name.
@@ -55,20 +54,26 @@ class _Lifter:
         """The bodies made of TF1 loops and branches are parts of the function around them."""
         return function.name if function.name in self._library else outer
 
+    def _nodes(self, function: Function, outer: str) -> Iterator[tuple[Node, str, Constants]]:
+        owner, constants = self._owner(function, outer), Constants(function, static_inputs)
+        return ((node, owner, constants) for node in function.nodes)
+
     def candidates(
-        self, function: Function, outer: str, seen: set[Function]
+        self, function: Function, seen: set[Function]
     ) -> Iterator[tuple[Node, Variable, bool]]:
         """Each floating-point constant, what it would become, and whether it is a weight."""
-        seen.add(function)
-        owner, constants = self._owner(function, outer), Constants(function, static_inputs)
-        for node in function.nodes:
+        pending = [self._nodes(function, "")]
+        while pending:
+            if (found := next(pending[-1], None)) is None:
+                pending.pop()
+                continue
+            node, owner, constants = found
             if node.op == "Const" and (key := self._keys.get((owner, node.name))):
                 value, trainable = node.attrs["value"], not constants.is_statistic(node)
                 variable = Variable(key, value.shape, value.dtype, trainable)
                 yield node, variable, constants.is_weight(node)
-            for callee in node.functions():
-                if callee not in seen:
-                    yield from self.candidates(callee, owner, seen)
+            pending += [self._nodes(f, owner) for f in reversed(node.callees) if f not in seen]
+            seen.update(node.callees)
 
 
 def lift(
@@ -76,8 +81,7 @@ def lift(
 ) -> tuple[list[Trace], dict[Variable, np.ndarray]]:
     """Traces that read the chosen constants from `params`, and the constants' values."""
     lifter, seen = _Lifter(session), set[Function]()
-    with room_for(max(trace.closure.function.depth for trace in traces)):
-        found = [c for trace in traces for c in lifter.candidates(trace.closure.function, "", seen)]
+    found = [c for trace in traces for c in lifter.candidates(trace.closure.function, seen)]
     if isinstance(which, bool):
         keys = {variable.key for _, variable, is_weight in found if is_weight}
     else:

@@ -16,8 +16,8 @@ from tf2jax._formats.checkpoint import Checkpoint, open_checkpoint
 from tf2jax._formats.files import parts_inside
 from tf2jax._formats.model_files import ModelFiles
 from tf2jax._formats.protos import Message
-from tf2jax._graph.decode import Body, Library
 from tf2jax._graph.ir import Tensor
+from tf2jax._load.decode import Body, Library
 from tf2jax._load.objects import Objects
 from tf2jax._load.table_makers import TableMakers
 from tf2jax.errors import InputError, ModelFormatError

@@ -14,10 +14,10 @@ from tf2jax._api.params import initial_value, loses_digits
 from tf2jax._api.program import Program
 from tf2jax._formats.checkpoint import Checkpoint, slices
 from tf2jax._formats.dtypes import STRING
-from tf2jax._graph.handles import generator_states
 from tf2jax._graph.ir import Variable
 from tf2jax._load.session import Session
 from tf2jax._load.weights import Entry, plain_entries, read_variables
+from tf2jax._passes.handles import generator_states
 from tf2jax._runtime.precision import is_narrowed
 from tf2jax._runtime.tables import frozen
 from tf2jax.errors import InputError, InputTypeError

@@ -9,9 +9,9 @@ from tf2jax._formats import dtypes, protos
 from tf2jax._formats.protos import Message
 from tf2jax._formats.tensors import decode_shape
 from tf2jax._graph.ir import Capture, Closure, Node, Table, Tensor, Variable
-from tf2jax._graph.tables import shared_as
 from tf2jax._load import endpoints
 from tf2jax._load.model import Model
+from tf2jax._load.table_ops import shared_as
 from tf2jax.errors import ModelFormatError
 
 

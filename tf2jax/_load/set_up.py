@@ -10,16 +10,17 @@ import numpy as np
 from tf2jax._formats.checkpoint import Checkpoint
 from tf2jax._formats.dtypes import dtype_name
 from tf2jax._graph.ir import Table, Variable
-from tf2jax._graph.tables import empty_contents
-from tf2jax._graph.writes import Part, writing_part
+from tf2jax._load.budget import run_closure
 from tf2jax._load.entries import Derived, Entry, sources
 from tf2jax._load.session import Session
 from tf2jax._load.steps import never_restored, steps_of
+from tf2jax._load.table_ops import empty_contents
 from tf2jax._ops.tables.text_files import READABLE
-from tf2jax._runtime.evaluator import Context
+from tf2jax._passes.writes import Part, writing_part
+from tf2jax._runtime.context import Context
+from tf2jax._runtime.interpreter import Interpreter
 from tf2jax._runtime.precision import kind_of
-from tf2jax._runtime.resources import Resource, State
-from tf2jax._runtime.set_up import run_closure
+from tf2jax._runtime.resources import Resource
 from tf2jax._runtime.tables import table_handle
 from tf2jax._runtime.values import known
 from tf2jax.errors import ModelFormatError
@@ -72,7 +73,7 @@ def _restored(
         return _read(checkpoint, source)
     stored = [_read(checkpoint, entry) for entry in source.entries.values()]
     closure = session.closure(list(source.entries), [source.value])
-    (value,) = run_closure(Context(State()), closure, stored)
+    (value,) = run_closure(Context(Interpreter()), closure, stored)
     return in_dtype_of(variable, value)
 
 
@@ -86,7 +87,7 @@ def run(session: Session, wanted: Collection[Hashable], planned: Sequence[Planne
             for variable, source in sources(session, checkpoint, variables).items():
                 values[variable] = _restored(session, checkpoint, variable, source)
     has_tables = any(isinstance(x, Table) for x in used)
-    ctx = Context(State(), scope={READABLE: asset_paths(session) if has_tables else ()})
+    ctx = Context(Interpreter(), scope={READABLE: asset_paths(session) if has_tables else ()})
     for x in used:
         if isinstance(x, Variable):
             ctx.scope[x] = Resource(x.key, x.dtype, x.is_ref, initial=values.get(x))

@@ -13,17 +13,17 @@ from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 import numpy as np
 
 from tf2jax._formats.protos import Message
-from tf2jax._graph import tables
-from tf2jax._graph.inline import inline_calls, without_identities
 from tf2jax._graph.ir import Closure, Function, Node, Table, Tensor, Variable
 from tf2jax._graph.order import build_function
+from tf2jax._load import table_ops
+from tf2jax._load.budget import run_set_up
 from tf2jax._load.entries import Entry, derived
 from tf2jax._load.objects import Objects
 from tf2jax._load.session import Session
 from tf2jax._load.structures import decode_structure
-from tf2jax._runtime.evaluator import Context
-from tf2jax._runtime.resources import State
-from tf2jax._runtime.set_up import run_set_up
+from tf2jax._passes.inline import inline_calls, without_identities
+from tf2jax._runtime.context import Context
+from tf2jax._runtime.interpreter import Interpreter
 from tf2jax.errors import ModelFormatError
 
 
@@ -51,11 +51,11 @@ def _saved_entries(objects: Objects, index: int, name: str, saver: str) -> list[
         return [Entry(prefix + key) for key in sorted(saved)]
     stem = keys.get(name, prefix + name)
     # An older kind of saver takes the stem, and gives a name, a slice and a value for each tensor.
-    function = inline_calls(objects.closure(saver).function).function
+    function = inline_calls(objects.closure(saver).function)
     nodes, results = without_identities(function)
     texts = [tensor for position, tensor in enumerate(results) if position % 3 < 2]
     naming = build_function(saver, function.args[:1], nodes, texts)
-    found = run_set_up(Context(State()), naming, [np.array(stem.encode(), object)])
+    found = run_set_up(Context(Interpreter()), naming, [np.array(stem.encode(), object)])
     if len(results) % 3 or not all(isinstance(x, np.ndarray) and x.dtype == object for x in found):
         raise ModelFormatError(f"The function {saver!r} does not name what it saves.")
     words = [b"".join(text.flat).decode(errors="replace") for text in found]
@@ -108,7 +108,7 @@ def _saver_nodes(session: Session) -> list[Message] | None:
 def _restoring(session: Session) -> Iterator[Step]:
     model, saver = session.model, _saver_nodes(session)
     for proto in saver or model.graph.protos.values():
-        may_restore = proto.op in tables.FILLING_OPS or (saver and model.library.callees(proto))
+        may_restore = proto.op in table_ops.FILLING_OPS or (saver and model.library.callees(proto))
         if may_restore and (fed := dict(derived(session, Tensor(proto.name)).entries)):
             yield _nodes(session, [proto.name], fed)
 
@@ -117,7 +117,9 @@ def _table_initializers(session: Session) -> list[str]:
     """Those that the model lists. A bare graph lists none, but its users fill its static tables."""
     model = session.model
     listed = model.collection("table_initializer", "node_list")
-    found = model.tables.nodes_with(tables.FILLING_OPS) if model.tables.all() and not listed else ()
+    found = (
+        model.tables.nodes_with(table_ops.FILLING_OPS) if model.tables.all() and not listed else ()
+    )
     return [Tensor.parse(name).node for name in listed] + [
         proto.name
         for proto in found

@@ -8,10 +8,10 @@ from collections.abc import Hashable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from tf2jax._formats.protos import Message
-from tf2jax._graph import tables
-from tf2jax._graph.decode import Body, source_of
 from tf2jax._graph.ir import Node, Table
-from tf2jax._graph.tables import MAKING_OPS
+from tf2jax._load import table_ops
+from tf2jax._load.decode import Body, source_of
+from tf2jax._load.table_ops import MAKING_OPS
 
 if TYPE_CHECKING:
     from tf2jax._load.model import Model
@@ -34,8 +34,8 @@ class TableMakers:
 
     def _key(self, function: str, maker: Message) -> Hashable:
         # tf.saved_model.load keeps these apart, because early versions gave all of them one name.
-        is_apart = maker.op == "HashTableV2" and not tables.shares_node_name(maker)
-        shared = None if is_apart and self._model.objects else tables.shared_as(maker)
+        is_apart = maker.op == "HashTableV2" and not table_ops.shares_node_name(maker)
+        shared = None if is_apart and self._model.objects else table_ops.shared_as(maker)
         return shared or (function, maker.name)
 
     def _with_inner(self, function: str, protos: Iterable[Message]) -> Iterator[Placed]:
@@ -59,7 +59,7 @@ class TableMakers:
                 names = (f"{wish}_{count}" if count else wish for count in itertools.count())
                 name = next(name for name in names if name not in taken)
                 taken.add(name)
-                found[key] = Table(name, is_static=tables.is_static(maker))
+                found[key] = Table(name, is_static=table_ops.is_static(maker))
                 self.makers[found[key]] = maker
             return found[key]
 
@@ -87,16 +87,16 @@ class TableMakers:
     def _changed_by_functions(self, objects: Objects) -> Iterator[Table]:
         for name in objects.concrete_functions.keys() - objects.loaders():
             ops = {proto.op for _, proto in self._nodes_of(name)}
-            yield from (t for t in self._in_function(objects, name) if tables.can_change(t, ops))
+            yield from (t for t in self._in_function(objects, name) if table_ops.can_change(t, ops))
 
     def _changed_by_graph(self) -> Iterator[Table]:
         graph = self._model.graph
         at_start = {proto.name for proto in graph.ancestors(self._model.init_ops())}
         writers = [
             proto
-            for proto in self.nodes_with(tables.WRITING_OPS | tables.IMPORTING_OPS)
+            for proto in self.nodes_with(table_ops.WRITING_OPS | table_ops.IMPORTING_OPS)
             if proto.name not in at_start
-            and (proto.op in tables.WRITING_OPS or not self.restores(proto))
+            and (proto.op in table_ops.WRITING_OPS or not self.restores(proto))
         ]
         return (table for table in self.given_to(writers) if not table.is_static)
 
@@ -108,8 +108,8 @@ class TableMakers:
             for table in (
                 self._changed_by_functions(objects) if objects else self._changed_by_graph()
             ):
-                contents = tables.empty_contents(self.makers[table])
-                table.variables = tables.table_variables(table.name, *contents)
+                contents = table_ops.empty_contents(self.makers[table])
+                table.variables = table_ops.table_variables(table.name, *contents)
         return found
 
     def all(self) -> list[Table]:

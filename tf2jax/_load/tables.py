@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from tf2jax._graph.ir import Table, Variable
-from tf2jax._graph.tables import IMPORTING_OPS
 from tf2jax._load import set_up
 from tf2jax._load.session import Session
+from tf2jax._load.table_ops import IMPORTING_OPS
 from tf2jax._runtime.tables import keep_contents
 
 

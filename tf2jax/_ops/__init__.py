@@ -3,5 +3,7 @@
 import importlib
 import pkgutil
 
-for _module in pkgutil.walk_packages(__path__, f"{__name__}."):
-    importlib.import_module(_module.name)
+_names = [module.name for module in pkgutil.walk_packages(__path__, f"{__name__}.")]
+# The handlers for padded tensors are added to the records of the other rules.
+for _name in sorted(_names, key=lambda name: name.startswith(f"{__name__}.padded")):
+    importlib.import_module(_name)

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from tf2jax._graph.ir import LIFTED_CONSTANT, Function, Shape, Variable
-from tf2jax._runtime import bfloat16
 from tf2jax._runtime.checks import require
-from tf2jax._runtime.evaluator import Context
+from tf2jax._runtime.context import Context
 from tf2jax._runtime.registry import Forwarded, Value, op
 from tf2jax._runtime.values import ABSENT, host_tensor, known, to_device
 from tf2jax.errors import InvalidArgumentError, MissingInputError
@@ -18,7 +17,7 @@ from tf2jax.errors import InvalidArgumentError, MissingInputError
 
 @op("Const", "HostConst")
 def const(*, value: np.ndarray) -> np.ndarray:
-    return bfloat16.demoted(value)
+    return value
 
 
 @op(LIFTED_CONSTANT)

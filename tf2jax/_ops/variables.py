@@ -8,14 +8,16 @@ import jax.numpy as jnp
 import numpy as np
 
 from tf2jax._graph.ir import Shape, Variable
-from tf2jax._graph.tables import ANONYMOUS
 from tf2jax._ops.plumbing import shape_of
 from tf2jax._runtime.checks import require
-from tf2jax._runtime.evaluator import Context
+from tf2jax._runtime.context import Context
 from tf2jax._runtime.registry import Array, Value, op
 from tf2jax._runtime.resources import ChosenResource, Resource
 from tf2jax._runtime.values import host_tensor
 from tf2jax.errors import InvalidArgumentError, UnsupportedError
+
+# The shared name with which TensorFlow asks for a new variable each time that the op runs.
+ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
 
 _PLACEMENT = ["container", "debug_name", "allowed_devices", "shape"]
 _STORED_ONLY = "Only for variables that the model stores"
@@ -80,7 +82,7 @@ def _check_same_shape(old: Any, new: Any) -> None:
         )
 
 
-@op("AssignVariableOp")
+@op("AssignVariableOp", has_effect=True)
 def assign_variable(
     ctx: Context, variable: Resource, value: Value, *, validate_shape: bool
 ) -> None:
@@ -89,7 +91,7 @@ def assign_variable(
     ctx.write(variable, value)
 
 
-@op("Assign", ignore=["use_locking"])
+@op("Assign", has_effect=True, ignore=["use_locking"])
 def assign(ctx: Context, ref: Resource, value: Value, *, validate_shape: bool) -> Resource:
     assign_variable(ctx, ref, value, validate_shape=validate_shape)
     return ref
@@ -102,27 +104,27 @@ def _accumulate(ctx: Context, variable: Resource, change: Array, subtract: bool)
     return variable
 
 
-@op("AssignAddVariableOp")
+@op("AssignAddVariableOp", has_effect=True)
 def assign_add_variable(ctx: Context, variable: Resource, value: Array) -> None:
     _accumulate(ctx, variable, value, subtract=False)
 
 
-@op("AssignSubVariableOp")
+@op("AssignSubVariableOp", has_effect=True)
 def assign_sub_variable(ctx: Context, variable: Resource, value: Array) -> None:
     _accumulate(ctx, variable, value, subtract=True)
 
 
-@op("AssignAdd", ignore=["use_locking"])
+@op("AssignAdd", has_effect=True, ignore=["use_locking"])
 def assign_add(ctx: Context, ref: Resource, value: Array) -> Resource:
     return _accumulate(ctx, ref, value, subtract=False)
 
 
-@op("AssignSub", ignore=["use_locking"])
+@op("AssignSub", has_effect=True, ignore=["use_locking"])
 def assign_sub(ctx: Context, ref: Resource, value: Array) -> Resource:
     return _accumulate(ctx, ref, value, subtract=True)
 
 
-@op("CountUpTo", "ResourceCountUpTo")
+@op("CountUpTo", "ResourceCountUpTo", has_effect=True)
 def count_up_to(ctx: Context, variable: Resource, *, limit: int) -> Array:
     count = ctx.read_array(variable)
     has_room = count < min(limit, jnp.iinfo(count.dtype).max)

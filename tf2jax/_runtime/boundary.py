@@ -9,12 +9,13 @@ from typing import Any
 
 import jax
 
+from tf2jax._config import get_config
 from tf2jax._graph.ir import Function, Node
 from tf2jax._runtime import mixed_precision, x64
-from tf2jax._runtime.failures import new_status
 from tf2jax._runtime.precision import has_64_bits
 from tf2jax._runtime.registry import RULES
-from tf2jax._runtime.values import is_staging
+from tf2jax._runtime.status import Status, are_checks_wanted, ignore_check
+from tf2jax._runtime.values import is_staging, is_traced
 
 _found: weakref.WeakKeyDictionary[Function, bool] = weakref.WeakKeyDictionary()
 
@@ -42,16 +43,22 @@ def full_precision() -> contextlib.AbstractContextManager[Any]:
     return jax.default_matmul_precision("highest")
 
 
-def call(function: Callable[..., tuple[Any, Any]], *args: Any, needs_x64: bool) -> Any:
-    """The pytree that `function(status, *args)` returns beside its status, unless a check fails."""
-    status = new_status()
+def with_status(function: Callable[[], Any], status: Status, *depends_on: Any) -> Any:
+    """The pytree that a function returns. If it is traced, its checks go to `status`."""
+    is_traced_apart = is_staging() or any(map(_has_no_value, depends_on))
+    return x64.staged(function, False, status.take) if is_traced_apart else function()
+
+
+def _has_no_value(leaf: Any) -> bool:
+    return is_traced(leaf) and leaf.to_concrete_value() is None
+
+
+def call(function: Callable[..., Any], *args: Any, needs_x64: bool) -> Any:
+    """The pytree that `function(*args)` returns, unless a check fails."""
     with full_precision():
-        if is_staging():
-            (results, outcome), bounds = x64.staged(lambda: function(status, *args), needs_x64)
-            if isinstance(outcome, jax.Array) and bounds[-1] == (0, 0):
-                return results
-        elif needs_x64:
-            results, outcome = x64.eagerly(lambda *args: function(status, *args), *args)
-        else:
-            results, outcome = function(status, *args)
-    return results if status is None else status.guarded(results, outcome)
+        if is_staging() or (needs_x64 and any(map(_has_no_value, jax.tree.leaves(args)))):
+            status = Status()
+            on_check = status.take if are_checks_wanted() else ignore_check
+            results = x64.staged(lambda: function(*args), needs_x64, on_check)
+            return status.guarded(results, get_config("enable_checkify_for_asserts"))
+        return x64.eagerly(function, *args) if needs_x64 else function(*args)

@@ -8,7 +8,7 @@ import numpy as np
 
 from tf2jax._graph.ir import Capture, Opaque, OuterTensor, StoredForest, Table
 from tf2jax._runtime import bfloat16
-from tf2jax._runtime.evaluator import Context
+from tf2jax._runtime.context import Context
 from tf2jax._runtime.forests import ForestHandle
 from tf2jax._runtime.resources import Resource
 from tf2jax._runtime.tables import table_handle

@@ -7,20 +7,19 @@ import functools
 import math
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 import jax
 import numpy as np
-from jax.extend.core import jaxpr_as_fun
 
 from tf2jax._config import current_options
 from tf2jax._formats.allowances import enforce
-from tf2jax._formats.dtypes import STRING
-from tf2jax._runtime import checks, host_jaxprs
+from tf2jax._runtime import host_jaxprs
+from tf2jax._runtime.checks import CHECKING, check_p, raise_numbered
 from tf2jax._runtime.elements import Linear, TracedScalar
-from tf2jax._runtime.failures import Failure
 from tf2jax._runtime.host_jaxprs import MAX_HOST_SIZE, MAX_PARTIAL_SIZE, HostValue, fits
+from tf2jax._runtime.jax_internals import as_function
 from tf2jax._runtime.precision import is_x64_on
 from tf2jax._runtime.values import Marker, Symbolic, is_host, is_traced
 
@@ -28,21 +27,44 @@ Compute = Callable[[Sequence[Any]], list[Any]]
 
 
 @dataclasses.dataclass
-class _Traced:
-    """A rule's jaxpr: first the results that it computes, then the conditions that it checks."""
+class TracedRule:
+    """A rule's jaxpr, for operands of certain types."""
 
     jaxpr: Any
-    # Per result: the host value that the rule returned outright, or None.
+    # Per result: the host value that the rule returned outright, or None if the jaxpr computes it.
     direct: list[Any]
-    failures: list[Failure]
+
+    @staticmethod
+    def of(compute: Compute, operands: Sequence[Any]) -> TracedRule:
+        direct: list[Any] = []
+
+        def computed(*arrays: jax.Array) -> list[Any]:
+            results = compute(arrays)
+            direct.extend(result if _is_direct(result) else None for result in results)
+            return [result for result in results if not _is_direct(result)]
+
+        return TracedRule(jax.make_jaxpr(computed)(*operands), direct)
+
+    def results(self, computed: Iterable[Any]) -> list[Any]:
+        rest = iter(computed)
+        return [next(rest) if value is None else value for value in self.direct]
+
+    @functools.cached_property
+    def checks(self) -> list[Any]:
+        return [eqn for eqn in self.jaxpr.eqns if eqn.primitive is check_p]
 
     @functools.cached_property
     def compiled(self) -> Callable[..., Any]:
-        return jax.jit(jaxpr_as_fun(self.jaxpr))
+        """Gives the results that the jaxpr computes, and whether each check passes."""
+        closed, conditions = self.jaxpr, [eqn.invars[0] for eqn in self.checks]
+        equations = [eqn for eqn in closed.eqns if not eqn.effects]
+        inputs = [*closed.constvars, *closed.invars]
+        function = as_function(closed, inputs, equations, [*closed.outvars, *conditions])
+        return jax.jit(functools.partial(function, *closed.consts))
 
 
 _CACHE_SIZE = 4096
-_cache: OrderedDict[Hashable, _Traced | None] = OrderedDict()
+_cache: OrderedDict[Hashable, TracedRule | None] = OrderedDict()
 _cache_lock = threading.Lock()
 
 
@@ -59,40 +81,22 @@ def largest_array_bytes(closed: Any) -> int:
     return max((size for size in sizes if isinstance(size, int)), default=0)
 
 
-def _check_size(size: int) -> None:
-    """Small operands decide this size, as for Fill or Tile, so it is the model that declares it."""
-    ctx = checks.running.get(None)
-    is_text = ctx is not None and STRING in (ctx.node.dtypes or ())
-    option = "max_expanded_bytes" if is_text else "max_tensor_bytes"
-    enforce(option, size, "The op would make a tensor of {} bytes.")
-
-
-def _trace(compute: Compute, specs: Sequence[jax.ShapeDtypeStruct], x64: bool) -> _Traced | None:
-    direct: list[Any] = []
-    failures: list[Failure] = []
-
-    def computed_and_checked(*arrays: jax.Array) -> list[Any]:
-        with checks.collecting() as collected:
-            results = compute(arrays)
-        direct.extend(result if _is_direct(result) else None for result in results)
-        failures.extend(failure for _, failure in collected)
-        conditions = [condition for condition, _ in collected]
-        return [result for result in results if not _is_direct(result)] + conditions
-
+def _trace(
+    compute: Compute, specs: Sequence[jax.ShapeDtypeStruct], x64: bool, limit: str
+) -> TracedRule | None:
     with jax.enable_x64(x64):
-        jaxpr = jax.make_jaxpr(computed_and_checked)(*specs)
-    results = jaxpr.out_avals[: len(jaxpr.out_avals) - len(failures)]
-    _check_size(largest_array_bytes(jaxpr))
-    is_small = all(fits(aval.shape, MAX_HOST_SIZE) for aval in results) and all(
-        fits(value.shape, MAX_HOST_SIZE) for value in filter(is_host, direct)
-    )
-    is_closed = not any(isinstance(const, jax.core.Tracer) for const in jaxpr.consts)
-    return (
-        _Traced(jaxpr, direct, failures) if is_small and is_closed and not jaxpr.effects else None
-    )
+        traced = TracedRule.of(compute, specs)
+    # Small operands decide this size, as for a tiling, so it is the model that declares it.
+    enforce(limit, largest_array_bytes(traced.jaxpr), "The op would make a tensor of {} bytes.")
+    results = [*traced.jaxpr.out_avals, *filter(is_host, traced.direct)]
+    is_small = all(fits(result.shape, MAX_HOST_SIZE) for result in results)
+    is_closed = not any(map(is_traced, traced.jaxpr.consts))
+    return traced if is_small and is_closed and traced.jaxpr.effects <= {CHECKING} else None
 
 
-def _cached_trace(key: Hashable, compute: Compute, operands: Sequence[Any]) -> _Traced | None:
+def _cached_trace(
+    key: Hashable, compute: Compute, operands: Sequence[Any], limit: str
+) -> TracedRule | None:
     x64 = all(map(is_host, operands)) or is_x64_on()
     signature = tuple((x.shape, np.dtype(x.dtype)) for x in operands)
     key = (key, x64, *current_options().values())
@@ -100,7 +104,7 @@ def _cached_trace(key: Hashable, compute: Compute, operands: Sequence[Any]) -> _
         if (key, signature) in _cache:
             _cache.move_to_end((key, signature))
             return _cache[key, signature]
-    traced = _trace(compute, [jax.ShapeDtypeStruct(*entry) for entry in signature], x64)
+    traced = _trace(compute, [jax.ShapeDtypeStruct(*entry) for entry in signature], x64, limit)
     with _cache_lock:
         _cache[key, signature] = traced
         if len(_cache) > _CACHE_SIZE:
@@ -115,7 +119,7 @@ def _host_device() -> Any:
     return jax.local_devices(backend="cpu")[0] if is_cpu_allowed else None
 
 
-def _run_in_xla(traced: _Traced, operands: Sequence[Any]) -> list[HostValue]:
+def _run_in_xla(traced: TracedRule, operands: Sequence[Any]) -> list[HostValue]:
     with jax.enable_x64(True), jax.core.eval_context(), jax.default_device(_host_device()):
         return [np.asarray(result) for result in traced.compiled(*operands)]
 
@@ -141,24 +145,25 @@ def is_foldable(operands: Sequence[Any]) -> bool:
     )
 
 
-def fold(key: Hashable, compute: Compute, operands: Sequence[Any]) -> list[Any] | None:
+def fold(key: Hashable, compute: Compute, operands: Sequence[Any], limit: str) -> list[Any] | None:
     """What can be known of `compute(operands)`; `key` stands for `compute` in the cache.
 
-    Each result is a host value, an object array with partly known elements, or None.
+    Each result is a host value, an object array with partly known elements, or None. `limit` is
+    the option that bounds its size.
     """
-    traced = _cached_trace(key, compute, operands)
+    traced = _cached_trace(key, compute, operands, limit)
     if traced is None:
         return None
-    outputs = host_jaxprs.run(traced.jaxpr, list(map(_host_value, operands)))
+    closed = traced.jaxpr
+    found = host_jaxprs.bind(closed, list(map(_host_value, operands))).run(closed.eqns)
+    outputs = [found[atom] for atom in (*closed.outvars, *(eqn.invars[0] for eqn in traced.checks))]
     is_numeric = all(isinstance(x, np.ndarray) for x in operands)
     if is_numeric and any(output is None or output.dtype == object for output in outputs):
         outputs = _run_in_xla(traced, operands)
-    count = len(outputs) - len(traced.failures)
-    for condition, failure in zip(outputs[count:], traced.failures, strict=True):
-        if condition is not None and condition.dtype != object:
-            checks.require(condition, failure.message, failure.kind)
-    computed = iter(zip(outputs, traced.jaxpr.out_avals, strict=True))
-    return [_as_value(*next(computed)) if value is None else value for value in traced.direct]
+    for condition, eqn in zip(outputs[len(closed.outvars) :], traced.checks, strict=True):
+        if condition is not None and condition.dtype != object and not condition:
+            raise_numbered(1, eqn.params["failures"])
+    return traced.results(map(_as_value, outputs, closed.out_avals))
 
 
 def _as_value(output: HostValue, aval: Any) -> Any:

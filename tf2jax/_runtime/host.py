@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -18,33 +18,21 @@ from jax import lax
 
 from tf2jax._formats.dtypes import STRING
 from tf2jax._runtime import checks, varying
-from tf2jax._runtime.failures import Failure
+from tf2jax._runtime.checks import Failure
+from tf2jax._runtime.context import Context
 from tf2jax._runtime.forms import Container, Form
 from tf2jax._runtime.precision import from_words, is_64_bit, to_words
 from tf2jax._runtime.registry import Rule
 from tf2jax._runtime.rule_calls import RuleCall
+from tf2jax._runtime.status import are_checks_wanted
 from tf2jax._runtime.values import Restricted, is_tensor, known, to_device
 from tf2jax.errors import DynamicShapeError, Tf2JaxError
-
-if TYPE_CHECKING:
-    from tf2jax._runtime.evaluator import Context
 
 USE_STAGES = (
     "Call the function outside `jit`, or apply `jit` to fn.core, between fn.preprocess and"
     " fn.postprocess."
 )
 _INT32 = np.dtype(np.int32)
-# Beside the rules that move data: those that only pick, compare or zero their string inputs.
-_PICKING = frozenset(
-    """DynamicPartition DynamicStitch Gather GatherNd GatherV2 MatrixDiagPartV3 OneHot
-    ParallelDynamicStitch ReverseSequence Select SelectV2 SparseToDense StridedSliceGrad
-    TensorScatterUpdate TensorStridedSliceUpdate ZerosLike""".split()  # noqa: SIM905
-)
-_COMPARING = frozenset(
-    "Equal ListDiff NotEqual Unique UniqueV2 UniqueWithCounts UniqueWithCountsV2".split()  # noqa: SIM905
-)
-# These work element by element, and may refuse the strings that zeros would lead to.
-_PARSING = frozenset(("DecodeBase64", "StringToNumber", "Substr", "UnicodeTranscode"))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -116,13 +104,15 @@ def later(
         rest = map(np.asarray, arrays)
         return run([step([next(rest) for _ in range(count)]) for step, count in steps])
 
-    with checks.collecting():
+    try:
         examples = like or run([recipe.example for recipe in recipes])
+    except Tf2JaxError as error:
+        error._trail = ()  # The interpreter adds it.
+        raise
     ports = [port for port, example in enumerate(examples) if example.dtype != STRING]
 
-    dtypes, ctx = [source.dtype for source in sources], checks.running.get()
-    failure, is_checked = Failure("An op that runs on the host failed."), ctx.status is not None
-    places = ctx.places()
+    dtypes, is_checked = [source.dtype for source in sources], are_checks_wanted()
+    failure = Failure("An op that runs on the host failed.")
 
     def numbers(*arrays: np.ndarray) -> tuple[list[np.ndarray], bool]:
         results, has_passed = examples, True
@@ -131,7 +121,8 @@ def later(
                 results = compute(list(map(_from_callback, map(np.asarray, arrays), dtypes)))
         except Tf2JaxError as error:
             failure.message, failure.kind = error.args[0], type(error)
-            failure.places, has_passed = error._trail or places, False
+            failure.places, failure.has_all_places = error._trail, bool(error._trail)
+            has_passed = False
             if not is_checked:
                 raise failure.error() from None
         return [_for_callback(np.asarray(results[port])) for port in ports], has_passed
@@ -166,8 +157,8 @@ def _detached(rule: Rule, ctx: Context) -> Callable[[list[Any]], list[Any]]:
             with jax.ensure_compile_time_eval():
                 return [known(result) for result in RuleCall(rule, bare, inputs).results()]
         except Tf2JaxError as error:
-            # In a callback, no evaluator is there to say which node it was.
-            error._trail = () if checks.running.get(None) else places
+            # In a callback, no interpreter is there to say which node it was.
+            error._trail = places
             raise
 
     return run
@@ -183,22 +174,16 @@ def call_on_host(rule: Rule, ctx: Context, inputs: Sequence[Any]) -> list[Any]:
             f" traced. {USE_STAGES}"
         )
     like = []
-    if ctx.node.op in _PARSING:
+    if rule.elementwise:  # It may refuse the strings that zeros would lead to.
         shape = np.broadcast_shapes(*(_recipe(value).shape for value in inputs))
         like = [np.full(shape, b"" if d == STRING else 0, d) for d in ctx.node.dtypes or ()]
     return later(_detached(rule, ctx), inputs, like)
 
 
-def needs_codes(rule: Rule, ctx: Context, inputs: Sequence[Any]) -> bool:
-    """Whether the op only rearranges or compares strings."""
-    is_plain = rule.moves_data or ctx.node.op in _PICKING or ctx.node.op in _COMPARING
-    return is_plain and any(map(is_text, inputs))
-
-
 def call_on_codes(rule: Rule, ctx: Context, inputs: Sequence[Any]) -> list[Any]:
     """Run a numeric rule on an integer for each string, where 0 is the empty one."""
     if any(isinstance(value, Pending) for value in inputs):
-        if ctx.node.op.startswith(("Unique", "ListDiff", "Dynamic")):
+        if rule.dynamic_size:
             raise next(value for value in inputs if isinstance(value, Pending)).refusal()
         RuleCall(rule, ctx, inputs)  # Raises if a traced value decides a shape.
         bare = ctx.detached()
@@ -206,7 +191,7 @@ def call_on_codes(rule: Rule, ctx: Context, inputs: Sequence[Any]) -> list[Any]:
 
     table = np.concatenate([np.array([b""], object), *(x.ravel() for x in inputs if is_text(x))])
     codes = np.arange(len(table), dtype=_INT32)
-    if ctx.node.op in _COMPARING:
+    if rule.compares:
         firsts: dict[bytes, int] = {}
         codes = np.array([firsts.setdefault(text, i) for i, text in enumerate(table)], _INT32)
     coded, start = [], 1
@@ -219,7 +204,7 @@ def call_on_codes(rule: Rule, ctx: Context, inputs: Sequence[Any]) -> list[Any]:
     node = ctx.node.replace(dtypes=tuple(_INT32 if d == STRING else d for d in dtypes))
     is_known = not any(map(_is_unknown, inputs))
     with jax.ensure_compile_time_eval() if is_known else contextlib.nullcontext():
-        results = RuleCall(rule, dataclasses.replace(ctx, node=node), coded).results()
+        results = RuleCall(rule, ctx.at_node(node), coded, STRING in dtypes).results()
 
     def decoded(result: Any) -> Any:
         if (elements := known(result)) is not None:

@@ -134,11 +134,10 @@ def constant(value: Any, aval: Any) -> HostValue:
 
 def bind(closed: Any, args: Sequence[HostValue]) -> Environment:
     """An environment that holds a closed jaxpr's constants and arguments."""
-    jaxpr = closed.jaxpr
-    consts = [constant(c, var.aval) for c, var in zip(closed.consts, jaxpr.constvars, strict=True)]
-    return Environment([*jaxpr.constvars, *jaxpr.invars], [*consts, *args])
+    consts = [constant(c, var.aval) for c, var in zip(closed.consts, closed.constvars, strict=True)]
+    return Environment([*closed.constvars, *closed.invars], [*consts, *args])
 
 
 def run(closed: Any, args: Sequence[HostValue]) -> list[HostValue]:
-    environment = bind(closed, args).run(closed.jaxpr.eqns)
-    return [environment[atom] for atom in closed.jaxpr.outvars]
+    environment = bind(closed, args).run(closed.eqns)
+    return [environment[atom] for atom in closed.outvars]

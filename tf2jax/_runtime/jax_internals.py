@@ -65,12 +65,30 @@ def source_of(eqn: Any) -> contextlib.AbstractContextManager[None]:
     return source_info_util.user_context(eqn.source_info.traceback, name_stack=names)
 
 
+def scopes_of(eqn: Any) -> list[str]:
+    """What `jax.named_scope` was given around an equation, outermost first."""
+    return [entry.name for entry in eqn.source_info.name_stack.stack]
+
+
 def bind(eqn: Any, args: Sequence[Any], **changed_params: Any) -> list[Any]:
     """Apply an equation's primitive to other arguments."""
     with eqn.ctx.manager:
         params = eqn.primitive.get_bind_params(eqn.params | changed_params)
         result = eqn.primitive.bind(*args, **params)
     return list(result) if eqn.primitive.multiple_results else [result]
+
+
+def apply_again(closed: Any, args: Sequence[Any]) -> list[jax.Array]:
+    """As `eval_jaxpr`, but the equations take the names and the traceback of this call."""
+    found = dict(zip([*closed.constvars, *closed.invars], [*closed.consts, *args], strict=True))
+
+    def read(atom: Any) -> Any:
+        return found[atom] if is_variable(atom) else atom.val
+
+    for eqn in closed.eqns:
+        found.update(zip(eqn.outvars, bind(eqn, list(map(read, eqn.invars))), strict=True))
+    results = map(read, closed.outvars)
+    return [x if isinstance(x, jax.Array) else jnp.asarray(x) for x in results]
 
 
 def devices_may_diverge() -> bool:
@@ -226,6 +244,10 @@ def bilinear_primitive(
             return [pull_back(cotangent, 0, b, **params), None]
         return [None, pull_back(cotangent, 1, a, **params)]
 
+    def batch_if_mapped(_: Any, args: Sequence[Any], axes: Sequence[Any], **params: Any) -> Any:
+        is_mapped = any(axis is not None for axis in axes)
+        return batch(args, axes, **params) if is_mapped else (primitive.bind(*args, **params), None)
+
     primitive.def_impl(evaluate)
     primitive.def_abstract_eval(
         lambda a, b, **params: jax.core.ShapedArray(shape(a, b, **params), a.dtype)
@@ -239,5 +261,5 @@ def bilinear_primitive(
         lambda tangent, a, b, **params: primitive.bind(a, tangent, **params),
     )
     ad.primitive_transposes[primitive] = transpose
-    batching.primitive_batchers[primitive] = batch
+    batching.fancy_primitive_batchers[primitive] = batch_if_mapped
     return primitive.bind

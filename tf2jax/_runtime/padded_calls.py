@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -16,37 +16,39 @@ from tf2jax._config import get_config
 from tf2jax._formats.dtypes import STRING
 from tf2jax._graph.ir import Node
 from tf2jax._runtime import checks, padded, sizes
+from tf2jax._runtime.context import Context
 from tf2jax._runtime.elements import is_number
 from tf2jax._runtime.padded import PaddedTensor
-from tf2jax._runtime.registry import RULES
+from tf2jax._runtime.registry import RULES, InputKind, Rule, extend
 from tf2jax._runtime.rule_calls import RuleCall
-from tf2jax._runtime.values import known, to_device
+from tf2jax._runtime.values import Restricted, known, to_device
 from tf2jax.errors import DynamicShapeError
-
-if TYPE_CHECKING:
-    from tf2jax._runtime.evaluator import Context
 
 Handler = Callable[["PaddedCall"], Any]
 F = TypeVar("F", bound=Handler)
 
-# For ops that are given a padded tensor, and for those whose rule met a traced size.
-CONSUMERS: dict[str, Handler] = {}
-PRODUCERS: dict[str, Handler] = {}
 
+def takes_padded(
+    names: str, *, also_makes: bool | Callable[[PaddedCall], bool] = False
+) -> Callable[[F], F]:
+    """Register how some ops, whose names white space separates, run on a padded tensor.
 
-def takes_padded(names: str, *, also_makes: bool = False) -> Callable[[F], F]:
-    """Register a handler for the ops in a list of names that white space separates."""
+    With `also_makes`, the handler also serves `makes_padded`, whose `when` that may be.
+    """
 
     def register(handler: F) -> F:
-        CONSUMERS.update(dict.fromkeys(names.split(), handler))
-        return makes_padded(names)(handler) if also_makes else handler
+        extend(names.split(), on_padded=handler)
+        when = also_makes if callable(also_makes) else None
+        return makes_padded(names, when)(handler) if also_makes else handler
 
     return register
 
 
-def makes_padded(names: str) -> Callable[[F], F]:
+def makes_padded(names: str, when: Callable[[PaddedCall], bool] | None = None) -> Callable[[F], F]:
+    """Register how some ops run if a size of their result is traced. See `Rule`."""
+
     def register(handler: F) -> F:
-        PRODUCERS.update(dict.fromkeys(names.split(), handler))
+        extend(names.split(), on_traced_size=handler, has_traced_size=when)
         return handler
 
     return register
@@ -112,7 +114,7 @@ class PaddedCall:
     def run(self, *inputs: Any, **changes: Any) -> list[Any]:
         """The node's ordinary rule. `changes` are fields of the node, to make it another op."""
         ctx = self.ctx.at_node(self.node.replace(**changes))
-        if RULES[ctx.node.op].is_users:
+        if RULES[ctx.node.op].is_users and ctx.node.op != self.node.op:
             raise DynamicShapeError(users_rule_refusal(ctx.node.op))
         return RuleCall(RULES[ctx.node.op], ctx, inputs).results()
 
@@ -178,8 +180,7 @@ class PaddedCall:
         }
 
         def run_grown(arrays: dict[int, jax.Array]) -> list[jax.Array]:
-            with checks.collecting():
-                probed = self.run(*(arrays.get(i, x) for i, x in enumerate(inputs)))
+            probed = self.run(*(arrays.get(i, x) for i, x in enumerate(inputs)))
             return list(map(to_device, probed))
 
         # The results' axes that grow with the inputs' are the padded ones.
@@ -218,3 +219,55 @@ class PaddedCall:
         message = f"The result of {self.node} has more than {bound} rows. Raise max_dynamic_size."
         checks.require(length <= bound, message, DynamicShapeError)
         return sizes.ranged(jnp.clip(length, 0, bound), 0, bound), bound
+
+
+def elementwise(call: PaddedCall) -> list[Any]:
+    inputs, size, from_end = call.broadcast()
+    results = call.run(*inputs)
+    return [padded.make(x, len(x.shape) - from_end, size, call.origin) for x in results]
+
+
+def reduction(call: PaddedCall) -> list[Any]:
+    call.only(0)
+    x, neutral = call.first, RULES[call.node.op].reduces
+    assert neutral is not None
+    if x.axis not in call.axes(1, len(x.shape)):
+        return call.row_by_row({0: x.axis})
+    return call.run(x.filled(neutral(x.dtype)), *call.inputs[1:])
+
+
+def padded_handler(rule: Rule) -> Handler | None:
+    by_trait = elementwise if rule.elementwise else reduction if rule.reduces else None
+    return rule.on_padded or (None if rule.on_host else by_trait)
+
+
+def _call(ctx: Context, inputs: Sequence[Any]) -> PaddedCall:
+    return PaddedCall(ctx, [ctx.dereference(value) for value in inputs])
+
+
+def _listed(result: Any) -> list[Any]:
+    return list(result) if isinstance(result, list | tuple) else [result]
+
+
+def call_on_padded(rule: Rule, ctx: Context, inputs: Sequence[Any]) -> list[Any]:
+    if (handler := padded_handler(rule)) is None:
+        who = f"The rule that was registered for {ctx.node.op}" if rule.is_users else "This op"
+        raise next(filter(is_padded, inputs)).refusal(f"{who} cannot take that")
+    return _listed(handler(_call(ctx, inputs)))
+
+
+def has_traced_size(rule: Rule, ctx: Context, inputs: Sequence[Any]) -> bool:
+    if rule.on_traced_size is None or any(isinstance(value, Restricted) for value in inputs):
+        return False
+    call = _call(ctx, inputs)
+    if any(
+        known(call.inputs[position]) is None
+        for position in rule.inputs_of(ctx.node, InputKind.STATIC)
+    ):
+        return True
+    return rule.has_traced_size is not None and rule.has_traced_size(call)
+
+
+def call_with_traced_size(rule: Rule, ctx: Context, inputs: Sequence[Any]) -> list[Any]:
+    assert rule.on_traced_size is not None
+    return _listed(rule.on_traced_size(_call(ctx, inputs)))

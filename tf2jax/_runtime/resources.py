@@ -45,6 +45,11 @@ class State:
         self.depth: int = 0 if parent is None else parent.depth + 1
         self.written: dict[Resource, Any] = {}
 
+    def copy(self) -> State:
+        state = State(self.parent)
+        state.written.update(self.written)
+        return state
+
     def find(self, resource: Resource, default: Any = None) -> Any:
         """The resource's value, or `default` if it has none."""
         state: State | None = self

@@ -40,7 +40,12 @@ def compiled_once(loop: Callable[..., Any], *args: Any) -> Any:
     if not _is_plain(leaves):
         return loop(*args)
     closed, shapes = jax.make_jaxpr(loop, return_shape=True)(*args)
-    run = functools.partial(jax.core.eval_jaxpr, closed.jaxpr)
+    inputs = [*closed.constvars, *closed.invars]
+    flat = jax_internals.as_function(closed, inputs, closed.eqns, closed.outvars)
+
+    def run(consts: Any, *leaves: Any) -> Any:
+        return flat(*consts, *leaves)
+
     if closed.effects or any(map(is_traced, closed.consts)):
         return jax.tree.unflatten(jax.tree.structure(shapes), run(closed.consts, *leaves))
     lowered = jax.jit(run, keep_unused=True).lower(closed.consts, *leaves)

@@ -4,36 +4,35 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Hashable, Sequence
+from typing import Any
 
 import jax
 import numpy as np
 
-from tf2jax._formats.dtypes import STRING, dtype_name
+from tf2jax._formats.dtypes import BFLOAT16, STRING, dtype_name
 from tf2jax._graph.ir import Node
-from tf2jax._runtime import bfloat16, folding, values
+from tf2jax._runtime import bfloat16, folding, jax_internals, values
+from tf2jax._runtime.context import Context
 from tf2jax._runtime.precision import (
     has_64_bits,
     is_64_bit,
+    is_x64_on,
     kind_of,
 )
-from tf2jax._runtime.registry import Kind, Rule
+from tf2jax._runtime.registry import InputKind, Rule
 from tf2jax._runtime.values import Symbolic
 from tf2jax.errors import InvalidArgumentError
-
-if TYPE_CHECKING:
-    from tf2jax._runtime.evaluator import Context
 
 
 class _Slot(int):
     """The place of an array operand among a rule's arguments."""
 
 
-def _attribute(value: Any, kind: Kind) -> Any:
+def _attribute(value: Any, kind: InputKind) -> Any:
     if isinstance(value, tuple):
         return tuple(_attribute(item, kind) for item in value)
-    if isinstance(value, bytes) and kind is not Kind.BYTES:
+    if isinstance(value, bytes) and kind is not InputKind.BYTES:
         return value.decode(errors="replace")
     return value
 
@@ -60,6 +59,8 @@ def _conform(value: Any, dtype: np.dtype) -> Any:
         return values.host_tensor(value, dtype)
     if value.dtype == dtype and not getattr(value, "weak_type", False):
         return value
+    if value.dtype == BFLOAT16 and bfloat16.stands_in_for(dtype):
+        return value
     if kind_of(value.dtype) != kind_of(dtype):
         raise InvalidArgumentError(
             f"The rule returned {value.dtype} where the op gives {dtype_name(dtype)}."
@@ -67,9 +68,9 @@ def _conform(value: Any, dtype: np.dtype) -> Any:
     return value.astype(dtype)
 
 
-def _hashable(value: Any) -> tuple[Any, ...]:
+def hashable(value: Any) -> tuple[Any, ...]:
     if isinstance(value, list | tuple):
-        return tuple(map(_hashable, value))
+        return tuple(map(hashable, value))
     if isinstance(value, np.ndarray):
         content = tuple(value.flat) if value.dtype == object else value.tobytes()
         return (value.shape, value.dtype, content)
@@ -89,8 +90,10 @@ def _is_plain(argument: Any) -> bool:
 class RuleCall:
     """One application of a rule to a node's inputs."""
 
-    def __init__(self, rule: Rule, ctx: Context, inputs: Sequence[Any]) -> None:
-        self.rule, self.ctx = rule, ctx
+    def __init__(
+        self, rule: Rule, ctx: Context, inputs: Sequence[Any], makes_strings: bool = False
+    ) -> None:
+        self.rule, self.ctx, self.makes_strings = rule, ctx, makes_strings
         self.node: Node = ctx.node
         self.operands: list[Any] = []
         self.is_pure = not rule.parameters.wants_context
@@ -105,16 +108,16 @@ class RuleCall:
                 else [prepare(next(rest)) for _ in range(length)]
             )
 
-    def _prepare(self, name: str, kind: Kind, value: Any) -> Any:
-        if kind is not Kind.FORWARDED:
+    def _prepare(self, name: str, kind: InputKind, value: Any) -> Any:
+        if kind is not InputKind.FORWARDED:
             value = self.ctx.dereference(value)
-        if kind is Kind.STATIC:
+        if kind is InputKind.STATIC:
             return values.to_static(value, name)
-        if kind is Kind.INDICES:
+        if kind is InputKind.INDICES:
             return values.to_indices(value)
-        if kind is Kind.BOUNDS:
+        if kind is InputKind.BOUNDS:
             return value if (elements := values.known(value)) is None else elements
-        if kind is Kind.ARRAY:
+        if kind is InputKind.ARRAY:
             self.operands.append(value)
             return _Slot(len(self.operands) - 1)
         self.is_pure = False
@@ -135,7 +138,7 @@ class RuleCall:
 
         parameters = self.rule.parameters
         attrs = {
-            name: _attribute(value, parameters.attrs.get(name, Kind.VALUE))
+            name: _attribute(value, parameters.attrs.get(name, InputKind.VALUE))
             for name, value in self.node.attrs.items()
             if name in parameters.attrs or parameters.takes_any_attr
         }
@@ -149,17 +152,21 @@ class RuleCall:
             raise InvalidArgumentError(
                 f"The rule returned {len(results)} values, and the op has {len(self.node.dtypes)}."
             )
-        dtypes = bfloat16.result_dtypes(self.node, arrays, results)
-        return [_conform(*pair) for pair in zip(results, dtypes, strict=True)]
+        return [_conform(*pair) for pair in zip(results, self.node.dtypes, strict=True)]
 
-    def _fold(self) -> list[Any] | None:
+    @functools.cached_property
+    def _key(self) -> Hashable | None:
+        """Stands for all that decides the results, but for the operands; None if nothing can."""
         if not (self.is_pure and self.arguments and _is_plain(self.arguments)):
             return None
-        if not folding.is_foldable(self.operands):
+        details = hashable([*self.node.attrs.items(), self.arguments])
+        return self.rule, self.node.op, self.node.dtypes, self.ctx.is_callers_x64, details
+
+    def _fold(self) -> list[Any] | None:
+        if not (self.is_pure and folding.is_foldable(self.operands) and self._key):
             return None
-        details = [*self.node.attrs.items(), self.arguments]
-        key = (self.rule, self.node.op, self.ctx.is_callers_x64, _hashable(details))
-        folded = folding.fold(key, self._compute, self.operands)
+        limit = "max_expanded_bytes" if self.makes_strings else "max_tensor_bytes"
+        folded = folding.fold(self._key, self._compute, self.operands, limit)
         if folded is None or self.node.dtypes is None or all(map(values.is_host, self.operands)):
             return folded
         pairs = zip(folded, self.node.dtypes, strict=True)
@@ -169,12 +176,21 @@ class RuleCall:
         is_text = isinstance(operand, np.ndarray) and operand.dtype == STRING
         return operand if is_text and self.rule.is_users else values.to_device(operand)
 
+    def _on_device(self) -> list[Any]:
+        arrays, jaxprs = list(map(self._as_array, self.operands)), self.ctx.interpreter.jaxprs
+        if jaxprs is None or self.rule.is_users or not arrays or self._key is None:
+            return self._compute(arrays)
+        # Tracing a rule takes several times as long as applying its equations again.
+        key = (self._key, is_x64_on(), *map(jax.typeof, arrays))
+        if (traced := jaxprs.get(key)) is None:
+            traced = jaxprs[key] = folding.TracedRule.of(self._compute, arrays)
+        return traced.results(jax_internals.apply_again(traced.jaxpr, arrays))
+
     def results(self) -> list[Any]:
-        self.operands = bfloat16.reconciled(self.node, self.operands)
         folded = self._fold()
         if folded is not None and not any(map(folding.is_partial, folded)):
             return folded
-        results = self._compute(list(map(self._as_array, self.operands)))
+        results = self._on_device()
         if folded is None or self.node.dtypes is None:
             return results
         return [

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax.numpy as jnp
@@ -94,14 +94,14 @@ def _quotient(a: Range, b: Range) -> Range:
     return low, high
 
 
-RANGE_RULES = {
-    "Add": lambda a, b: (a[0] + b[0], a[1] + b[1]),
-    "AddV2": lambda a, b: (a[0] + b[0], a[1] + b[1]),
-    "Sub": lambda a, b: (a[0] - b[1], a[1] - b[0]),
-    "Mul": _product,
-    "FloorDiv": _quotient,
-    "Minimum": lambda a, b: (min(a[0], b[0]), min(a[1], b[1])),
-    "Maximum": lambda a, b: (max(a[0], b[0]), max(a[1], b[1])),
+# From the ranges of two operands to that of the result.
+RANGE_RULES: dict[str, Callable[[Range, Range], Range]] = {
+    "add": lambda a, b: (a[0] + b[0], a[1] + b[1]),
+    "subtract": lambda a, b: (a[0] - b[1], a[1] - b[0]),
+    "multiply": _product,
+    "floor_divide": _quotient,
+    "minimum": lambda a, b: (min(a[0], b[0]), min(a[1], b[1])),
+    "maximum": lambda a, b: (max(a[0], b[0]), max(a[1], b[1])),
 }
 
 
@@ -112,7 +112,7 @@ def with_range(op: str, inputs: Sequence[Any], result: Any) -> Any:
         return result
     (own,), operands = elements_of(result).ravel(), [elements_of(x).item() for x in inputs]
     has_range = any(isinstance(getattr(x, "symbol", None), Ranged) for x in operands)
-    if is_number(own) or isinstance(own, Linear) or not (has_range or op == "Minimum"):
+    if is_number(own) or isinstance(own, Linear) or not (has_range or op == "minimum"):
         return result
     ranges = [
         range_of(x) if isinstance(x, int | Linear) else (-math.inf, math.inf) for x in operands

@@ -10,15 +10,17 @@ import jax
 import jax.numpy as jnp
 
 from tf2jax import _config
-from tf2jax._graph.ir import Cotangent, Function, Operand, StoredGradient
+from tf2jax._graph.ir import Cotangent, Function, Operand, Place, StoredGradient
 from tf2jax._graph.locate import locate
-from tf2jax._runtime import boundary, checks, derivatives, forms
+from tf2jax._runtime import bfloat16, boundary, derivatives, forms
 from tf2jax._runtime.captures import bind_capture
-from tf2jax._runtime.evaluator import Context
-from tf2jax._runtime.failures import PASSED, Status
+from tf2jax._runtime.context import Context
 from tf2jax._runtime.jax_vjps import SavedVjp
 from tf2jax._runtime.precision import is_x64_on, kind_of
+from tf2jax._runtime.raising import PASSED
+from tf2jax._runtime.registry import rule_of
 from tf2jax._runtime.resources import Resource, State
+from tf2jax._runtime.status import Status
 from tf2jax._runtime.support import check_supported
 from tf2jax._runtime.values import ABSENT, is_tensor, is_traced, to_device
 from tf2jax.errors import GradientError, Tf2JaxError
@@ -47,18 +49,19 @@ class Residuals:
         function: Callable[[Context, list[Any]], list[Any]],
         needs_x64: bool = False,
     ) -> list[Any]:
-        def run(status: Status | None, arrays: Sequence[Any]) -> tuple[list[Any], Any]:
+        def run(arrays: Sequence[Any]) -> list[Any]:
             values = forms.unpack_all(self._forms, arrays)
             count, state = len(values) - len(self._handles), State()
             state.written.update(zip(self._handles, values[count:], strict=True))
             is_taken, rng = arrays[-2:] if self._has_key else (arrays[-1], None)
-            ctx = dataclasses.replace(self._context, state=state, rng=rng, status=status)
-            with checks.speculating():
-                results = function(ctx.if_chosen(is_taken, True), values[:count])
-            for failure in status.failures if status else ():
-                failure.places += self._places
-            outcome = ctx.read_status()
-            return results, outcome if outcome is PASSED else jnp.where(is_taken, outcome, PASSED)
+            ctx = dataclasses.replace(self._context, state=state, rng=rng)
+            status = Status()
+            results = boundary.with_status(
+                lambda: function(ctx.if_chosen(is_taken, True), values[:count]), status, is_taken
+            )
+            failures = tuple((x, (*own, *self._places)) for x, own in status.failures)
+            Status(jnp.where(is_taken, status.number, PASSED), failures).pass_on()
+            return results
 
         with _config.overridden(self._options):
             return boundary.call(run, arrays, needs_x64=self._is_x64 or needs_x64)
@@ -132,7 +135,15 @@ def attach(
                 by_port.get(arg.port, x) if isinstance(arg, Cotangent) else x for arg, x in pairs
             ]
             # What the forward pass kept comes last, and only `gradient.function` takes it.
-            results = inner.call(called, given[: len(function.args)] if function else given)
+            given = given[: len(function.args)] if function else given
+            # Specialising pays only for heavy ops, and a model may have many small gradients.
+            is_heavy = any(rule_of(each).is_heavy for _, each in called.walk())
+            whole = is_heavy or bfloat16.in_force()
+            results = (
+                inner.interpreter.run_whole(inner, called, given)
+                if whole
+                else inner.call(called, given)
+            )
             parts = list(_split(results, gradient.layout))
             return [
                 _dense(parts[i], x, conjugate) if parts[i] else None
@@ -142,7 +153,7 @@ def attach(
         try:
             found = residuals.call(args[len(floats) :], run, boundary.needs_x64(gradient.function))
         except Tf2JaxError as error:
-            locate(error, node.name, "custom gradient", gradient.function.name)
+            locate(error, Place(node.places("")[0].node, "custom gradient", gradient.function.name))
             raise
         return found + [None] * (len(args) - len(floats))
 

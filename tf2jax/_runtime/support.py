@@ -2,39 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
-import contextvars
-import re
 from collections import defaultdict
-from collections.abc import Iterator
 
+from tf2jax._formats.op_defs import is_unsafe
 from tf2jax._graph.ir import Function, Node
 from tf2jax._graph.locate import locate
 from tf2jax._runtime.registry import RULES
 from tf2jax.errors import Tf2JaxError, UnsupportedError
-
-is_refusal_deferred = contextvars.ContextVar("tf2jax_refusal_deferred", default=False)
-
-
-@contextlib.contextmanager
-def deferred_refusal() -> Iterator[None]:
-    """Let a model with unsupported ops load, to be looked at. Calling it still raises."""
-    token = is_refusal_deferred.set(True)
-    try:
-        yield
-    finally:
-        is_refusal_deferred.reset(token)
-
-
-# These reach beyond the graph, to files, the network or Python, in ways that it chooses.
-_UNSAFE = re.compile(
-    r".*(File|PyFunc|Reader|Dataset|Summary|Rpc|Remap|Checkpoint).*|Abort|Debug.*|ImmutableConst"
-    r"|Restore.*|Save.*|DecodeProtoV2|EncodeProto"
-)
-
-
-def is_unsafe(op: str) -> bool:
-    return _UNSAFE.fullmatch(op) is not None
 
 
 def unsupported_ops(*functions: Function) -> dict[str, dict[Node, Function]]:
@@ -48,7 +22,7 @@ def unsupported_ops(*functions: Function) -> dict[str, dict[Node, Function]]:
                 try:
                     inner = unsupported_ops(embedded(node))
                 except Tf2JaxError as error:
-                    locate(error, node.name, node.op, owner.name)
+                    locate(error, *node.places(owner.name))
                     raise
                 for name, uses in inner.items():
                     missing[name] |= uses

@@ -19,11 +19,15 @@ from jax.extend import core
 from jax.interpreters import ad, batching, mlir
 
 from tf2jax._runtime import intervals, jax_internals
+from tf2jax._runtime.checks import CHECKING, check_p
 from tf2jax._runtime.derivatives import ArrayFunction, is_inexact, replaced
 from tf2jax._runtime.intervals import Interval
 from tf2jax._runtime.jax_internals import is_variable
 from tf2jax._runtime.precision import NARROWER, is_64_bit, is_x64_on
 from tf2jax._runtime.values import is_traced
+
+# From an equation of `check_p` and its operands to its result.
+OnCheck = Callable[..., Any]
 
 # On integers that fit in 32 bits, these give the same numbers in either width.
 _SAME_IN_32_BITS = frozenset(
@@ -95,7 +99,9 @@ def _apply_wide(eqn: Any, args: Sequence[Any], bounds: Sequence[Interval]) -> li
     return _in_region(apply, args)
 
 
-def _replay(closed: Any, args: Sequence[tuple[Any, Interval]]) -> list[tuple[Any, Interval]]:
+def _replay(
+    closed: Any, args: Sequence[tuple[Any, Interval]], on_check: OnCheck
+) -> list[tuple[Any, Interval]]:
     narrows = not is_x64_on()
     found = {
         var: (const, intervals.of_value(const, var.aval))
@@ -113,10 +119,15 @@ def _replay(closed: Any, args: Sequence[tuple[Any, Interval]]) -> list[tuple[Any
         given = list(map(read, eqn.invars))
         is_wide = narrows and _has_64_bits(eqn)
         with jax_internals.source_of(eqn):
-            if is_wide and eqn.primitive.name == "jit":
-                found.update(zip(eqn.outvars, _replay(eqn.params["jaxpr"], given), strict=True))
+            if eqn.primitive.name == "jit" and (is_wide or CHECKING in eqn.effects):
+                inner = _replay(eqn.params["jaxpr"], given, on_check)
+                found.update(zip(eqn.outvars, inner, strict=True))
                 continue
             values, bounds = [value for value, _ in given], [bound for _, bound in given]
+            if eqn.primitive is check_p:
+                cannot_fail = bounds[0] == (1, 1) and eqn.params["failures"]
+                found[eqn.outvars[0]] = np.True_ if cannot_fail else on_check(eqn, *values), (0, 1)
+                continue
             after = intervals.of_equation(eqn, bounds)
             results = (
                 _apply_wide(eqn, values, [*bounds, *after])
@@ -152,27 +163,36 @@ def _as_result(value: Any, atom: Any) -> jax.Array:
     return _in_region(lambda x: [jnp.asarray(x, atom.aval.dtype)], [value])[0]
 
 
-def staged(function: Callable[[], Any], needs_x64: bool = True) -> tuple[Any, list[Interval]]:
-    """The pytree that a function returns, and an interval for each of its traced leaves."""
+def _keep_check(eqn: Any, *args: Any) -> Any:
+    return jax_internals.bind(eqn, args)[0]
+
+
+def replay(closed: Any, args: Sequence[Any], on_check: OnCheck = _keep_check) -> list[jax.Array]:
+    """Apply a jaxpr's equations again. Each check that can fail goes to `on_check` instead."""
+    given = [
+        (x, intervals.of_value(x, aval)) for x, aval in zip(args, closed.in_avals, strict=True)
+    ]
+    pairs = zip(_replay(closed, given, on_check), closed.outvars, strict=True)
+    return [_as_result(x, atom) for (x, _), atom in pairs]
+
+
+def staged(
+    function: Callable[[], Any], needs_x64: bool = True, on_check: OnCheck = _keep_check
+) -> Any:
+    """The pytree that a function returns, by tracing it and replaying that."""
     flat, restore = _apart(function, is_traced)
     with jax.enable_x64(needs_x64 or is_x64_on()):
         closed = jax.make_jaxpr(flat)()
-    found = _replay(closed, [])
-    pairs = zip(found, closed.outvars, strict=True)
-    return restore([_as_result(x, atom) for (x, _), atom in pairs]), [bound for _, bound in found]
+    return restore(replay(closed, [], on_check))
 
 
 def eagerly(function: Callable[..., Any], *args: Any) -> Any:
-    """Run op by op under x64. All tracers that it uses must be among `args`."""
+    """Run op by op under x64. All tracers that it uses must be among `args`, and have values."""
     leaves, tree = jax.tree.flatten(args)
     traced = [position for position, leaf in enumerate(leaves) if is_traced(leaf)]
     if is_x64_on() or not traced:
         with jax.enable_x64(True):
             return function(*args)
-
-    if any(leaves[position].to_concrete_value() is None for position in traced):
-        # Under `vmap` the rule below would be batched, and JAX cannot transpose a batched `cond`.
-        return _now(function, *args)
 
     def of_tracers(*arrays: Any) -> Any:
         with jax.enable_x64(True):
@@ -193,7 +213,7 @@ def eagerly(function: Callable[..., Any], *args: Any) -> Any:
 
 
 def _now(function: Callable[..., Any], *args: Any) -> Any:
-    return staged(lambda: function(*args))[0]
+    return staged(lambda: function(*args))
 
 
 def _depending_results(closed: Any) -> list[bool]:

@@ -11,10 +11,12 @@ import jax
 
 from tf2jax import _config
 from tf2jax._graph.ir import Function
-from tf2jax._runtime import derivatives
-from tf2jax._runtime.evaluator import Context
+from tf2jax._runtime import boundary, derivatives
+from tf2jax._runtime.context import Context
 from tf2jax._runtime.precision import kind_of
+from tf2jax._runtime.registry import rule_of
 from tf2jax._runtime.resources import State
+from tf2jax._runtime.status import Status
 from tf2jax._runtime.values import to_device
 from tf2jax._stablehlo import records
 from tf2jax._stablehlo.records import Type
@@ -66,6 +68,11 @@ class Program:
         draws = any(node.op == "stablehlo.rng" for _, node in self.main.walk())
         return not (draws or self.tf_functions or len(self._inputs) < len(self.arg_types))
 
+    @functools.cached_property
+    def _has_checks(self) -> bool:
+        """TensorFlow's ops check their inputs, and few of StableHLO's do."""
+        return bool(self.tf_functions) or any(rule_of(x).has_effect for _, x in self.main.walk())
+
     def sharing(
         self, origins: Sequence[Any], vjp: Program, vjp_origins: Sequence[Any]
     ) -> tuple[Program, Program]:
@@ -77,38 +84,43 @@ class Program:
         )
 
     def _evaluate(self, ctx: Context, *arrays: Any) -> list[jax.Array]:
-        """A random key may follow the inputs, and the status follows the results."""
+        """A random key may follow the inputs."""
         given, keys = iter(arrays), arrays[len(self._inputs) :]
         args = [records.token() if t.is_token else next(given) for t in self.arg_types]
         scope: dict[Any, Any] = {TF_FUNCTIONS: self.tf_functions}
         ctx = dataclasses.replace(ctx, state=State(), rng=keys[0] if keys else None, scope=scope)
         results = ctx.call(self.main, args)
-        outputs = [_packed(results[port], type_) for port, type_ in self._outputs.items()]
-        return [*outputs, to_device(ctx.read_status())]
+        return [_packed(results[port], type_) for port, type_ in self._outputs.items()]
 
-    def _function(self, ctx: Context, options: dict[str, Any]) -> Callable[..., Any]:
+    def _compiled(self, ctx: Context, options: dict[str, Any]) -> Callable[..., Any]:
         def run(*arrays: Any) -> list[jax.Array]:
             with _config.overridden(options):
-                return self._evaluate(ctx, *arrays)
+                return self._evaluate(dataclasses.replace(ctx, makes_checks=False), *arrays)
 
-        # Outside `jit`, TensorFlow's functions need values, to check them or to size their results.
-        compiled = run if self.tf_functions else jax.jit(run, inline=True)
         # A saved gradient takes the place of the module's own, which is then never traced.
-        return derivatives.lazily_differentiated(compiled)
+        return derivatives.lazily_differentiated(jax.jit(run, inline=True))
+
+    def _checked(self, ctx: Context, options: dict[str, Any], arrays: Sequence[Any]) -> list[Any]:
+        """Outside `jit`, TensorFlow's functions need values, to check them or to size results."""
+        statuses = []
+
+        def run(*arrays: Any) -> list[jax.Array]:
+            statuses.append(status := Status())
+            with _config.overridden(options):
+                results = boundary.with_status(lambda: self._evaluate(ctx, *arrays), status)
+            return [*results, to_device(status.number)]
+
+        *results, number = derivatives.lazily_differentiated(run)(*arrays)
+        Status(number, statuses[0].failures).pass_on()
+        return results
 
     def __call__(self, ctx: Context, args: Sequence[Any]) -> list[Any]:
         _check_arguments(args, self._inputs)
         options = _config.current_options() | _OWN_DTYPES
-        if self.tf_functions:
-            # Only TensorFlow's ops check their inputs.
-            status = ctx.status and ctx.status.apart()
-            function = self._function(dataclasses.replace(ctx.detached(), status=status), options)
-        else:
-            if (key := (ctx.is_callers_x64, *options.values())) not in self._functions:
-                self._functions[key] = self._function(ctx.detached(), options)
-            function = self._functions[key]
         arrays = [_packed(x, type_) for x, type_ in zip(args, self._inputs, strict=True)]
-        *results, outcome = function(*arrays, *([] if ctx.rng is None else [ctx.key()]))
-        if self.tf_functions:
-            ctx.record_status(outcome)
-        return results
+        arrays += [] if ctx.rng is None else [ctx.key()]
+        if self._has_checks:
+            return self._checked(ctx.detached(), options, arrays)
+        if (key := (ctx.is_callers_x64, *options.values())) not in self._functions:
+            self._functions[key] = self._compiled(ctx.detached(), options)
+        return self._functions[key](*arrays)

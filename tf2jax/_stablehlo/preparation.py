@@ -35,7 +35,7 @@ def _check_attributes(node: Node, owner: Function) -> None:
     unused = node.attrs.keys() - {*rule.parameters.attrs, *rule.ignore, *_ONLY_DESCRIPTIVE}
     if unknown := [name for name in unused if "." not in name]:
         error = UnsupportedError(f"The attribute {min(unknown)!r} of {node.op} is not supported.")
-        locate(error, node.name, node.op, owner.name)
+        locate(error, *node.places(owner.name))
         raise error
 
 

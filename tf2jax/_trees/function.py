@@ -12,7 +12,6 @@ import numpy as np
 
 from tf2jax._config import get_config
 from tf2jax._runtime import boundary
-from tf2jax._runtime.failures import PASSED, Status
 from tf2jax._runtime.precision import NARROWER, is_x64_on
 from tf2jax._runtime.values import is_traced
 from tf2jax._runtime.wide_arrays import WideArray, WidePair, kept_whole
@@ -97,14 +96,14 @@ class ForestFunction:
             return self._predictor.run(leaves, x.reshape(shape), output)
         may_tie = may_be_cut and self._predictor.forest.reading.is_float64
 
-        def run(status: Status | None, leaves: Any, x: Any) -> tuple[jax.Array, Any]:
+        def run(leaves: Any, x: Any) -> jax.Array:
             x = x.joined() if isinstance(x, WidePair) else np.asarray(x) if is_wide else x
             result = self._predictor.run(leaves, x.reshape(shape), output)
             result = result if is_x64 else result.astype(NARROWER.get(result.dtype, result.dtype))
-            if status is None or not may_be_cut:
-                return result, PASSED
-            thresholds = self._rounded_thresholds if may_tie else None
-            return result, narrowing.status_of(status, data, x.reshape(shape), thresholds)
+            if may_be_cut:
+                thresholds = self._rounded_thresholds if may_tie else None
+                narrowing.check_uncut(data, x.reshape(shape), thresholds)
+            return result
 
         return boundary.call(run, leaves, x, needs_x64=is_wide)
 

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tf2jax._runtime.failures import PASSED, Failure, Status, first_failure
+from tf2jax._runtime.checks import require
 from tf2jax._runtime.precision import LARGEST_EXACT_FLOAT32
 from tf2jax._runtime.values import is_traced
 from tf2jax._trees.conditions import take
@@ -42,22 +42,19 @@ def rounded_thresholds(forest: Forest) -> np.ndarray:
     return table
 
 
-def status_of(status: Status, data: Any, x: Any, thresholds: np.ndarray | None) -> Any:
-    """Of the checks on the caller's `data`, and on the matrix `x` if it is compared in float64."""
-    outcome = PASSED
+def check_uncut(data: Any, x: Any, thresholds: np.ndarray | None) -> None:
+    """Check the caller's `data`, and the matrix `x` if it is compared in float64."""
     for column in jax.tree.leaves(data):
         if is_traced(column) and column.dtype in (np.int32, np.uint32):
             is_small = jnp.abs(column.astype(np.float32)) < LARGEST_EXACT_FLOAT32
             message = f"A feature has large integers, which JAX may have cut. {_WHAT_WORKS}"
-            found = status.of_check(is_small, Failure(message, PrecisionError))
-            outcome = first_failure(outcome, found)
+            require(is_small, message, PrecisionError)
     if thresholds is None:
-        return outcome
+        return
 
     def is_clear(row: Any, keys: jax.Array) -> jax.Array:
         return take(row, jnp.searchsorted(row, keys, method="scan_unrolled")) != keys
 
     keys, is_nan = to_keys(x.T.astype(np.float32))
-    failure = Failure(f"{_TIE} float64 features. {_WHAT_WORKS}", PrecisionError)
-    found = status.of_check(jax.vmap(is_clear)(thresholds, keys) | is_nan, failure)
-    return first_failure(outcome, found)
+    message = f"{_TIE} float64 features. {_WHAT_WORKS}"
+    require(jax.vmap(is_clear)(thresholds, keys) | is_nan, message, PrecisionError)

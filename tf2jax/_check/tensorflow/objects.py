@@ -15,7 +15,6 @@ from tf2jax._check import subjects
 from tf2jax._check.tensorflow import functions
 from tf2jax._check.tensorflow.setup import to_numpy
 from tf2jax._convert import tracing
-from tf2jax._runtime.support import deferred_refusal
 from tf2jax.errors import InputError, MissingInputError
 
 _ConcreteFunction = tf.types.experimental.ConcreteFunction
@@ -88,8 +87,8 @@ def open_live(
         concrete, declared = tracing.trace(model, () if specs is None else (specs,), kwargs)
     else:
         concrete, declared = _declared_trace(model)
-    with _config.overridden(options), deferred_refusal():
-        function, params = tracing.convert_concrete(concrete, declared)
+    with _config.overridden(options):
+        function, params = tracing.convert_concrete(concrete, declared, needs_rules=False)
         assert isinstance(function.fn, Program)
         program = dataclasses.replace(function.fn, options={**function.fn.options, **options})
     return subjects.Subject(

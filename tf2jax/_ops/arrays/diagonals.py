@@ -137,7 +137,7 @@ def matrix_diag(
     return _Band(k, rows, columns, align).unpack(diagonals, background)
 
 
-@op("MatrixDiagPart", "MatrixDiagPartV3", "BatchMatrixDiagPart")
+@op("MatrixDiagPart", "MatrixDiagPartV3", "BatchMatrixDiagPart", moves_data=True)
 @op("MatrixDiagPartV2", limits=_TRUE_GRADIENT)
 def matrix_diag_part(
     x: Array, k: Static = _MAIN, padding: Array | None = None, *, align: str = "LEFT_LEFT"

@@ -40,18 +40,18 @@ def empty(shape: Static, *, dtype: np.dtype) -> Any:
     return _full(as_shape(shape), 0, dtype)
 
 
-@op("ZerosLike")
+@op("ZerosLike", elementwise=True, moves_data=True)
 def zeros_like(x: Value) -> Any:
     return _full(x.shape, 0, x.dtype) if is_tensor(x) else variants.zeros_like(x)
 
 
-@op("OnesLike")
+@op("OnesLike", elementwise=True)
 def ones_like(x: Value) -> Any:
     expect(is_tensor(x) and x.dtype != STRING, "This op needs a tensor of numbers.")
     return _full(x.shape, 1, x.dtype)
 
 
-@op("OneHot")
+@op("OneHot", moves_data=True)
 def one_hot(indices: Array, depth: Static, on: Array, off: Array, *, axis: int) -> Array:
     expect(-1 <= axis <= indices.ndim, f"The axis {axis} is not in [-1, {indices.ndim}].")
     expect(depth.ndim == on.ndim == off.ndim == 0, "The depth and the values must be scalars.")

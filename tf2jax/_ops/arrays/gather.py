@@ -48,7 +48,7 @@ def take_slices(x: Array, indices: Array, axis: int = 0, batch_dims: int = 0) ->
     return lax.gather(x, indices, numbers, tuple(sizes), mode="promise_in_bounds")
 
 
-@op("Gather", "GatherV2", ignore=["validate_indices"])
+@op("Gather", "GatherV2", moves_data=True, ignore=["validate_indices"])
 def gather(x: Array, indices: Array, axis: Static | None = None, *, batch_dims: int = 0) -> Array:
     batch = batch_dims + indices.ndim if batch_dims < 0 else batch_dims
     position = as_axis(batch if axis is None else axis, x.ndim)
@@ -65,7 +65,7 @@ def gather(x: Array, indices: Array, axis: Static | None = None, *, batch_dims: 
     return result
 
 
-@op("GatherNd")
+@op("GatherNd", moves_data=True)
 def gather_nd(x: Array, indices: Array, *, bad_indices_policy: str = "") -> Array:
     expect(
         x.ndim > 0 and indices.ndim > 0 and indices.shape[-1] <= x.ndim,

@@ -25,7 +25,13 @@ def _as_rows(data: Array, indices: np.ndarray) -> Array:
     return data.reshape(indices.size, *data.shape[indices.ndim :])
 
 
-@op("DynamicStitch", "ParallelDynamicStitch", limits=PADDED_UNDER_JIT)
+@op(
+    "DynamicStitch",
+    "ParallelDynamicStitch",
+    moves_data=True,
+    dynamic_size=True,
+    limits=PADDED_UNDER_JIT,
+)
 def dynamic_stitch(indices: list[Static], data: list[Array]) -> Array:
     rows = lax.concatenate([_as_rows(*pair) for pair in zip(data, indices, strict=True)], 0)
     targets = np.concatenate([part.ravel() for part in indices]).astype(np.int64)
@@ -38,7 +44,7 @@ def dynamic_stitch(indices: list[Static], data: list[Array]) -> Array:
     return _take_rows(rows, sources % max(len(rows), 1))
 
 
-@op("DynamicPartition", limits=PADDED_UNDER_JIT)
+@op("DynamicPartition", moves_data=True, dynamic_size=True, limits=PADDED_UNDER_JIT)
 def dynamic_partition(data: Array, partitions: Static, *, num_partitions: int) -> list[Array]:
     rows = _as_rows(data, partitions)
     is_inside = (partitions >= 0) & (partitions < num_partitions)
@@ -46,7 +52,7 @@ def dynamic_partition(data: Array, partitions: Static, *, num_partitions: int) -
     return [_take_rows(rows, np.flatnonzero(partitions == i)) for i in range(num_partitions)]
 
 
-@op("Where", limits=PADDED_UNDER_JIT)
+@op("Where", dynamic_size=True, limits=PADDED_UNDER_JIT)
 def where(condition: Static) -> np.ndarray:
     return np.argwhere(condition != 0)
 
@@ -56,7 +62,13 @@ def _comparable(x: np.ndarray) -> np.ndarray:
     return x.astype(np.float32) if x.dtype.kind == "V" else x
 
 
-@op("UniqueWithCounts", "UniqueWithCountsV2", limits=PADDED_UNDER_JIT)
+@op(
+    "UniqueWithCounts",
+    "UniqueWithCountsV2",
+    compares=True,
+    dynamic_size=True,
+    limits=PADDED_UNDER_JIT,
+)
 def unique_with_counts(x: Static, axis: Static | None = None) -> list[np.ndarray]:
     is_flat = axis is None or axis.size == 0
     expect(x.ndim == 1 or not is_flat, f"The input must be a vector, not of shape {x.shape}.")
@@ -72,12 +84,12 @@ def unique_with_counts(x: Static, axis: Static | None = None) -> list[np.ndarray
     return [x.take(firsts[order], position), np.argsort(order)[inverse], counts[order]]
 
 
-@op("Unique", "UniqueV2", limits=PADDED_UNDER_JIT)
+@op("Unique", "UniqueV2", compares=True, dynamic_size=True, limits=PADDED_UNDER_JIT)
 def unique(x: Static, axis: Static | None = None) -> list[np.ndarray]:
     return unique_with_counts(x, axis)[:2]
 
 
-@op("ListDiff", limits=PADDED_UNDER_JIT)
+@op("ListDiff", compares=True, dynamic_size=True, limits=PADDED_UNDER_JIT)
 def list_diff(x: Static, y: Static) -> list[np.ndarray]:
     expect(x.ndim == y.ndim == 1, f"The inputs must be vectors, not {x.shape} and {y.shape}.")
     kept = np.flatnonzero(~np.isin(_comparable(x), _comparable(y)))

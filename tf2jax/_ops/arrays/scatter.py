@@ -111,14 +111,14 @@ def scatter_nd(
     return scatter(x, vectors, updates.reshape(vectors.shape[0], *x.shape[depth:]))
 
 
-op("TensorScatterUpdate")(functools.partial(scatter_nd, update))
+op("TensorScatterUpdate", moves_data=True)(functools.partial(scatter_nd, update))
 op("TensorScatterAdd", "ScatterNdNonAliasingAdd")(functools.partial(scatter_nd, add))
 op("TensorScatterSub")(functools.partial(scatter_nd, subtract))
 op("TensorScatterMin")(functools.partial(scatter_nd, minimum))
 op("TensorScatterMax")(functools.partial(scatter_nd, maximum))
 
 
-@op("ScatterNd")
+@op("ScatterNd", dynamic_size=True)
 def scatter_into_zeros(
     indices: Array, updates: Array, shape: Static, *, bad_indices_policy: str
 ) -> Array:
@@ -163,7 +163,7 @@ def _fill_in_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     return _fill_in(*primals), add(dense_dot, indices, values_dot - take_slices(dense_dot, indices))
 
 
-@op("SparseToDense")
+@op("SparseToDense", moves_data=True, needs_structure=True)
 def sparse_to_dense(
     indices: Array, shape: Static, values: Array, default: Array, *, validate_indices: bool
 ) -> Array:

@@ -103,7 +103,7 @@ def reverse_v2(x: Array, axes: Static) -> Array:
     return lax.rev(x, [as_axis(axis, x.ndim) for axis in as_vector(axes)])
 
 
-@op("ReverseSequence")
+@op("ReverseSequence", moves_data=True)
 def reverse_sequence(x: Array, lengths: Array, *, seq_dim: int, batch_dim: int) -> Array:
     expect(
         seq_dim != batch_dim and 0 <= seq_dim < x.ndim and 0 <= batch_dim < x.ndim,

@@ -11,19 +11,18 @@ import numpy as np
 from jax import lax
 
 from tf2jax._config import get_config
-from tf2jax._graph.custom_gradients import CUSTOM_GRADIENT, EXPOSE
-from tf2jax._graph.ir import Function, OuterTensor, StoredGradient
+from tf2jax._graph.ir import CUSTOM_GRADIENT, EXPOSE, Function, OuterTensor, StoredGradient
 from tf2jax._ops.xla import saved_vjps
 from tf2jax._runtime import derivatives, forms, stored_gradients
 from tf2jax._runtime.checks import require
-from tf2jax._runtime.evaluator import Context
+from tf2jax._runtime.context import Context
 from tf2jax._runtime.precision import kind_of
 from tf2jax._runtime.registry import Array, Value, op
 from tf2jax._runtime.resources import Resource
 from tf2jax._runtime.values import is_tensor, is_traced, to_device
 
 
-@op("StopGradient")
+@op("StopGradient", elementwise=True)
 def stop_gradient(x: Value) -> Any:
     if isinstance(x, forms.Container):
         form = x.form()
@@ -31,7 +30,7 @@ def stop_gradient(x: Value) -> Any:
     return lax.stop_gradient(x) if isinstance(x, jax.Array) else x
 
 
-@op("PreventGradient")
+@op("PreventGradient", elementwise=True)
 def prevent_gradient(ctx: Context, x: Value, *, message: str) -> Any:
     if not (is_traced(x) and get_config("raise_on_prevent_gradient")):
         return x
@@ -42,13 +41,13 @@ def prevent_gradient(ctx: Context, x: Value, *, message: str) -> Any:
     return derivatives.refused(x, explanation)
 
 
-@op("CheckNumerics", "CheckNumericsV2")
+@op("CheckNumerics", "CheckNumericsV2", elementwise=True, has_effect=True)
 def check_numerics(x: Array, *, message: str) -> Array:
     require(jnp.isfinite(x), f"{message} : Tensor had NaN or Inf values.")
     return x
 
 
-@op(EXPOSE)
+@op(EXPOSE, has_effect=True)
 def expose(ctx: Context, x: Value, *, as_: OuterTensor) -> None:
     ctx.scope[as_] = x
 
@@ -72,7 +71,7 @@ def symbolic_gradient(ctx: Context, inputs: list[Value], *, f: Function) -> list
     values = [ctx.read(arg) if isinstance(arg, Resource) else arg for arg in args]
     moving = [i for i, x in enumerate(values) if is_tensor(x) and kind_of(x.dtype) in "fc"]
 
-    def weighted_results(arrays: Sequence[Array]) -> tuple[Any, Any]:
+    def weighted_results(arrays: Sequence[Array]) -> Any:
         layer, given = ctx.layered(), list(args)
         for position, array in zip(moving, arrays, strict=True):
             if isinstance(args[position], Resource):
@@ -83,10 +82,9 @@ def symbolic_gradient(ctx: Context, inputs: list[Value], *, f: Function) -> list
         products = [
             to_device(y) * jnp.conj(to_device(c)) for y, c in pairs if kind_of(y.dtype) in "fc"
         ]
-        return sum((product.real.sum() for product in products), np.float32(0)), layer.read_status()
+        return sum((product.real.sum() for product in products), np.float32(0))
 
-    found, status = jax.grad(weighted_results, has_aux=True)([to_device(values[i]) for i in moving])
-    ctx.record_status(status)
+    found = jax.grad(weighted_results)([to_device(values[i]) for i in moving])
     by_position = dict(zip(moving, map(jnp.conj, found), strict=True))
     return [
         by_position[i] if i in by_position else jnp.zeros_like(to_device(x))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from tf2jax._runtime.evaluator import Context
+from tf2jax._runtime.context import Context
 from tf2jax._runtime.forests import ForestHandle
 from tf2jax._runtime.registry import Array, op
 from tf2jax._runtime.resources import Resource
@@ -17,6 +17,7 @@ from tf2jax._trees.predictor import Predictor
 from tf2jax._trees.sources.ydf import YdfModel
 from tf2jax.errors import InvalidArgumentError, UnsupportedError
 
+INFERENCE_OPS = ("SimpleMLInferenceOpWithHandle", "SimpleMLInferenceLeafIndexOpWithHandle")
 _LIMITS = "Only in a SavedModel given to `load`; see [Decision forests](forests.md)."
 _MISSING = -1
 
@@ -79,7 +80,7 @@ def _run(ctx: Context, handle: Resource, inputs: Sequence[Array], output: str) -
     return predictor.run(ctx.read_array(handle.children["leaves"]), x, output)
 
 
-@op("SimpleMLInferenceOpWithHandle", limits=_LIMITS)
+@op(INFERENCE_OPS[0], limits=_LIMITS)
 def predict(
     ctx: Context,
     numbers: Array,
@@ -104,7 +105,7 @@ def predict(
     return result, np.array(classes or [b""] * dense_output_dim, object)
 
 
-@op("SimpleMLInferenceLeafIndexOpWithHandle", limits=_LIMITS)
+@op(INFERENCE_OPS[1], limits=_LIMITS)
 def leaf_indices(
     ctx: Context,
     numbers: Array,

@@ -15,7 +15,7 @@ from tf2jax._ops.image.taps import output_size, take_pixels
 from tf2jax._ops.nn.arithmetic import quotient, round_half_away, rounded, with_derivative_of
 from tf2jax._ops.nn.common import check_rank, check_shape, is_fixed
 from tf2jax._runtime.checks import require
-from tf2jax._runtime.evaluator import Context
+from tf2jax._runtime.context import Context
 from tf2jax._runtime.registry import Array, Static, op
 from tf2jax._runtime.values import is_traced, known
 

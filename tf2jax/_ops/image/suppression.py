@@ -148,12 +148,12 @@ def suppress_to_fixed_size(
     )
 
 
-@op("NonMaxSuppression", limits=PADDED_UNDER_JIT)
+@op("NonMaxSuppression", dynamic_size=True, limits=PADDED_UNDER_JIT)
 def suppress_v1(boxes: Value, scores: Value, most: Static, *, iou_threshold: float) -> Any:
     return suppress_v3(boxes, scores, most, np.array(iou_threshold, np.float32))
 
 
-@op("NonMaxSuppressionV2", "NonMaxSuppressionV3", limits=PADDED_UNDER_JIT)
+@op("NonMaxSuppressionV2", "NonMaxSuppressionV3", dynamic_size=True, limits=PADDED_UNDER_JIT)
 def suppress_v3(
     boxes: Value, scores: Value, most: Static, most_overlap: Value, least_score: Value = None
 ) -> Any:
@@ -163,7 +163,7 @@ def suppress_v3(
     )[0]
 
 
-@op("NonMaxSuppressionV4", limits=PADDED_UNDER_JIT)
+@op("NonMaxSuppressionV4", dynamic_size=True, limits=PADDED_UNDER_JIT)
 def suppress_v4(
     boxes: Value, scores: Value, most: Static, *limits: Value, pad_to_max_output_size: bool
 ) -> tuple[Any, ...]:
@@ -172,14 +172,14 @@ def suppress_v4(
     )[::2]
 
 
-@op("NonMaxSuppressionV5", limits=PADDED_UNDER_JIT)
+@op("NonMaxSuppressionV5", dynamic_size=True, limits=PADDED_UNDER_JIT)
 def suppress_v5(
     boxes: Value, scores: Value, most: Static, *limits: Value, pad_to_max_output_size: bool
 ) -> tuple[Any, ...]:
     return _suppress(_overlap_of_boxes, boxes, scores, most, [*limits], pad_to_max_output_size)
 
 
-@op("NonMaxSuppressionWithOverlaps", limits=PADDED_UNDER_JIT)
+@op("NonMaxSuppressionWithOverlaps", dynamic_size=True, limits=PADDED_UNDER_JIT)
 def suppress_with_overlaps(overlaps: Value, scores: Value, most: Static, *limits: Value) -> Any:
     return _suppress(_given_overlap, overlaps, scores, most, [*limits, _NO_SIGMA], False)[0]
 

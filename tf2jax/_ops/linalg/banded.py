@@ -28,7 +28,7 @@ def _check_bands(bands: Array, count: Any, rhs: Array) -> None:
     expect(bands.shape == shape, f"The diagonals must have shape {shape}, not {bands.shape}.")
 
 
-@op("TridiagonalMatMul")
+@op("TridiagonalMatMul", is_heavy=True)
 def tridiagonal_mat_mul(above: Array, main: Array, below: Array, rhs: Array) -> Array:
     for band in (above, main, below):
         _check_bands(band, 1, rhs)

@@ -51,7 +51,7 @@ def _on_diagonals(x: Array, unique: list[Label], output: list[Label]) -> Array:
     return x
 
 
-@op("Einsum")
+@op("Einsum", is_heavy=True)
 def einsum(operands: list[Array], *, equation: str) -> Array:
     left, arrow, right = equation.partition("->")
     terms = left.split(",")

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import functools
-import math
 
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._graph.ir import INTERNAL_PREFIX
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.linalg.matrices import adjoint_of
-from tf2jax._runtime import mixed_precision, rewrites, varying
+from tf2jax._runtime import mixed_precision, varying
 from tf2jax._runtime.registry import Array, op
 
-_FEW_ROWS, _MANY_WEIGHTS = 32, 1 << 20
+THIN_PRODUCT = f"{INTERNAL_PREFIX}ThinProduct"
 
 
 def _check_inner_sizes(a: Array, b: Array, a_axis: int, b_axis: int) -> None:
@@ -27,22 +27,24 @@ def _check_inner_sizes(a: Array, b: Array, a_axis: int, b_axis: int) -> None:
 def _contract(a: Array, matrix: Array, a_axis: int, matrix_axis: int) -> Array:
     """The matrix is read as it lies: in a loop, XLA would copy its transpose at every step."""
     axes = (((a_axis,), (matrix_axis,)), ((), ()))
-    rows = math.prod(size for axis, size in enumerate(a.shape) if axis != a_axis)
-    is_thin = isinstance(rows, int) and 1 < rows <= _FEW_ROWS
-    is_large = isinstance(matrix.size, int) and matrix.size >= _MANY_WEIGHTS
-    if matrix_axis == 1 and is_thin and is_large and rewrites.apply_to(a, matrix):
-
-        def swapped(a: Array, matrix: Array) -> Array:
-            # XLA repacks the right factor at each call, so that should be the small one.
-            product = lax.dot_general(matrix, a, (((1,), (a_axis,)), ((), ())))
-            return jnp.moveaxis(lax.optimization_barrier(product), 0, -1)
-
-        plain = functools.partial(lax.dot_general, dimension_numbers=axes)
-        return lax.platform_dependent(a, matrix, cpu=swapped, default=plain)
     return mixed_precision.product(lambda a, b: lax.dot_general(a, b, axes), a, matrix)
 
 
-@op("MatMul", ignore=["grad_a", "grad_b"])
+@op(THIN_PRODUCT, is_heavy=True)
+def thin_product(rows: Array, matrix: Array) -> Array:
+    """`rows @ matrix.T`. On a CPU, XLA repacks the right factor, so that is the small one."""
+
+    def swapped(rows: Array, matrix: Array) -> Array:
+        product = _contract(matrix, rows, 1, rows.ndim - 1)
+        return jnp.moveaxis(lax.optimization_barrier(product), 0, -1)
+
+    plain = functools.partial(_contract, a_axis=rows.ndim - 1, matrix_axis=1)
+    return lax.platform_dependent(
+        rows, matrix.reshape(matrix.shape[-2:]), cpu=swapped, default=plain
+    )
+
+
+@op("MatMul", is_heavy=True, ignore=["grad_a", "grad_b"])
 def mat_mul(a: Array, b: Array, *, transpose_a: bool, transpose_b: bool) -> Array:
     expect(a.ndim == b.ndim == 2, f"Two matrices are needed, not shapes {a.shape} and {b.shape}.")
     a_axis, b_axis = int(not transpose_a), int(transpose_b)
@@ -56,7 +58,7 @@ def _skipping_zeros(sparse: Array, dense: Array) -> Array:
     return jnp.where(sparse[:, :, None] == 0, 0, terms).sum(1)
 
 
-@op("SparseMatMul")
+@op("SparseMatMul", is_heavy=True)
 def sparse_mat_mul(
     a: Array, b: Array, *,
     transpose_a: bool, transpose_b: bool, a_is_sparse: bool, b_is_sparse: bool,
@@ -75,7 +77,7 @@ def sparse_mat_mul(
     return jnp.where(is_nan, mended, product)
 
 
-@op("BatchMatMulV2", ignore=["grad_x", "grad_y"])
+@op("BatchMatMulV2", is_heavy=True, ignore=["grad_x", "grad_y"])
 def batch_mat_mul(x: Array, y: Array, *, adj_x: bool, adj_y: bool) -> Array:
     expect(min(x.ndim, y.ndim) >= 2, f"Matrices are needed, not shapes {x.shape} and {y.shape}.")
     _check_inner_sizes(x, y, -2 if adj_x else -1, -1 if adj_y else -2)
@@ -86,12 +88,12 @@ def batch_mat_mul(x: Array, y: Array, *, adj_x: bool, adj_y: bool) -> Array:
     return mixed_precision.matmul(x, adjoint_of(y) if adj_y else y)
 
 
-@op("BatchMatMul", ignore=["grad_x", "grad_y"])
+@op("BatchMatMul", is_heavy=True, ignore=["grad_x", "grad_y"])
 def batch_mat_mul_v1(x: Array, y: Array, *, adj_x: bool, adj_y: bool) -> Array:
     expect(x.shape[:-2] == y.shape[:-2], f"The batch shapes of {x.shape} and {y.shape} differ.")
     return batch_mat_mul(x, y, adj_x=adj_x, adj_y=adj_y)
 
 
-@op("BatchMatMulV3", ignore=["grad_x", "grad_y"])
+@op("BatchMatMulV3", is_heavy=True, ignore=["grad_x", "grad_y"])
 def batch_mat_mul_v3(x: Array, y: Array, *, adj_x: bool, adj_y: bool, Tout: np.dtype) -> Array:
     return batch_mat_mul(x.astype(Tout), y.astype(Tout), adj_x=adj_x, adj_y=adj_y)

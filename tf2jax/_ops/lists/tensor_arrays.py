@@ -11,7 +11,7 @@ from tf2jax._graph.ir import Shape
 from tf2jax._ops.arrays.arguments import as_shape, expect
 from tf2jax._ops.lists import bulk
 from tf2jax._runtime import variants
-from tf2jax._runtime.evaluator import Context
+from tf2jax._runtime.context import Context
 from tf2jax._runtime.forms import Dense
 from tf2jax._runtime.lists import TensorList, length_tensor
 from tf2jax._runtime.registry import Indices, Static, Value, op

@@ -22,7 +22,7 @@ from tf2jax._ops.math.division import xdivy
 from tf2jax._ops.math.strong_zero import scale_unless_zero
 from tf2jax._runtime import variants
 from tf2jax._runtime.checks import require
-from tf2jax._runtime.registry import Array, Value, elementwise, op
+from tf2jax._runtime.registry import Array, Rule, Static, Value, elementwise, op
 from tf2jax._runtime.values import (
     Symbolic,
     host_tensor,
@@ -62,23 +62,28 @@ _mul_no_nan = with_tangents(
     lambda t, _, x, y: scale_unless_zero(t, x),
 )
 
-op("Xlogy", limits=TRUE_COMPLEX_GRADIENT)(xlogy)
-op("Xlog1py", limits=TRUE_COMPLEX_GRADIENT)(xlog1py)
-op("MulNoNan", limits=TRUE_COMPLEX_GRADIENT)(_mul_no_nan)
+op("Xlogy", elementwise=True, limits=TRUE_COMPLEX_GRADIENT)(xlogy)
+op("Xlog1py", elementwise=True, limits=TRUE_COMPLEX_GRADIENT)(xlog1py)
+op("MulNoNan", elementwise=True, limits=TRUE_COMPLEX_GRADIENT)(_mul_no_nan)
 
+
+def _concatenate(x: Static, y: Static) -> np.ndarray:
+    return np.asarray(np.add(x, y), object)
+
+
+_JOINING = Rule(_concatenate, on_host=True, fixed_shapes=True)
+elementwise({"interval": "add", "on_strings": _JOINING}, Add=jnp.add, AddV2=jnp.add)
+elementwise({"interval": "subtract"}, Sub=jnp.subtract)
+elementwise({"interval": "multiply"}, Mul=jnp.multiply)
+elementwise({"interval": "maximum"}, Maximum=_extreme(jnp.maximum, jnp.greater_equal))
+elementwise({"interval": "minimum"}, Minimum=_extreme(jnp.minimum, jnp.less_equal))
 elementwise(
-    Add=jnp.add,
-    AddV2=jnp.add,
-    Sub=jnp.subtract,
-    Mul=jnp.multiply,
-    Maximum=_extreme(jnp.maximum, jnp.greater_equal),
-    Minimum=_extreme(jnp.minimum, jnp.less_equal),
     Atan2=jnp.arctan2,
     NextAfter=with_tangents(jnp.nextafter, lambda t, *_: t, None),
 )
 
 
-@op("SquaredDifference")
+@op("SquaredDifference", elementwise=True)
 def squared_difference(x: Array, y: Array) -> Array:
     difference = x - y
     return difference * jnp.conj(difference)
@@ -100,7 +105,7 @@ _inexact_power: Function = with_slopes(
 )
 
 
-@op("Pow")
+@op("Pow", elementwise=True)
 def power(x: Array, y: Array) -> Array:
     if not is_integer(x):
         return _inexact_power(x, y)
@@ -128,7 +133,7 @@ _clip_real = with_tangents(
 )
 
 
-@op("ClipByValue")
+@op("ClipByValue", elementwise=True)
 def clip_by_value(x: Array, low: Array, high: Array) -> Array:
     expect(
         {low.shape, high.shape} <= {(), x.shape},
@@ -137,8 +142,8 @@ def clip_by_value(x: Array, low: Array, high: Array) -> Array:
     return (_clip if is_complex(x) else _clip_real)(x, low, high)
 
 
-@op("AddN")
-@op("AccumulateNV2", ignore=["shape"])
+@op("AddN", elementwise=True)
+@op("AccumulateNV2", elementwise=True, ignore=["shape"])
 def add_n(terms: list[Value]) -> Any:
     if not all(map(is_tensor, terms)):
         return functools.reduce(variants.add, terms)

@@ -24,7 +24,7 @@ def _search(edges: Any, values: Array, side: str) -> Array:
     return jnp.searchsorted(edges, values, side, method="compare_all" if is_short else "scan")
 
 
-@op("Bucketize")
+@op("Bucketize", elementwise=True)
 def bucketize(x: Array, *, boundaries: tuple[float, ...]) -> Array:
     expect(list(boundaries) == sorted(boundaries), "The boundaries must be sorted.")
     x = x if x.dtype == np.float64 else x.astype(np.float32)
@@ -57,7 +57,7 @@ def _count(bins: Array, weights: Array, size: Any) -> Array:
     )
 
 
-@op("DenseBincount")
+@op("DenseBincount", dynamic_size=True)
 def dense_bincount(bins: Array, size: Static, weights: Array, *, binary_output: bool) -> Array:
     expect(size.ndim == 0 and not is_negative(size.item()), f"{size} is not a number of bins.")
     expect(bins.ndim <= 2, f"The input must have at most two axes, not shape {bins.shape}.")
@@ -73,7 +73,7 @@ def dense_bincount(bins: Array, size: Static, weights: Array, *, binary_output: 
     return jnp.minimum(counts, 1) if binary_output else counts
 
 
-@op("Bincount")
+@op("Bincount", dynamic_size=True)
 def bincount(bins: Array, size: Static, weights: Array) -> Array:
     return dense_bincount(bins.ravel(), size, weights.ravel(), binary_output=False)
 

@@ -42,6 +42,7 @@ def _truncated(x: Array, source: np.dtype, target: np.dtype) -> Array:
 
 @op(
     "Cast",
+    elementwise=True,
     limits="Floats out of an integer type's range saturate, as under XLA. No `Truncate` from"
     " float64 to complex64.",
 )

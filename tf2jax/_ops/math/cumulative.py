@@ -35,6 +35,6 @@ def _log_sum_exp(x: Array, axis: int, reverse: bool) -> Array:
     return jnp.where(jnp.isinf(largest) & ~jnp.isnan(result), largest, result)
 
 
-op("Cumsum")(_cumulative(lax.cumsum, 0))
-op("Cumprod")(_cumulative(lax.cumprod, 1))
-op("CumulativeLogsumexp")(_cumulative(_log_sum_exp, -np.inf))
+op("Cumsum", reduces=lambda _: 0)(_cumulative(lax.cumsum, 0))
+op("Cumprod", reduces=lambda _: 1)(_cumulative(lax.cumprod, 1))
+op("CumulativeLogsumexp", reduces=lambda _: -np.inf)(_cumulative(_log_sum_exp, -np.inf))

@@ -42,18 +42,18 @@ def exact_quotient(x: Array, y: Array) -> Array:
     return (widened(x) / widened(jnp.where(x != x, x, y))).astype(x.dtype)
 
 
-@op("Div", "RealDiv")
+@op("Div", "RealDiv", elementwise=True)
 def div(x: Array, y: Array) -> Array:
     _require_divisor(y)
     return lax.div(*jnp.broadcast_arrays(x, y)) if is_integer(x) else divide(x, y)
 
 
-@op("TruncateDiv")
+@op("TruncateDiv", elementwise=True)
 def truncate_div(x: Array, y: Array) -> Array:
     return div(x, y) if is_integer(x) else jnp.trunc(exact_quotient(x, y))
 
 
-@op("FloorDiv")
+@op("FloorDiv", elementwise=True, interval="floor_divide")
 def floor_div(x: Array, y: Array) -> Array:
     if not is_integer(x):
         return lax.floor(exact_quotient(x, y))
@@ -62,7 +62,7 @@ def floor_div(x: Array, y: Array) -> Array:
     return jnp.where(was_rounded_up, quotient - 1, quotient)
 
 
-@op("Mod", "TruncateMod")
+@op("Mod", "TruncateMod", elementwise=True)
 def truncate_mod(x: Array, y: Array) -> Array:
     _require_divisor(y)
     return lax.rem(*jnp.broadcast_arrays(x, y))
@@ -96,4 +96,4 @@ xdivy: Function = with_slopes(
 )
 
 elementwise(DivNoNan=rounding_once(div_no_nan))
-op("Xdivy", limits=TRUE_COMPLEX_GRADIENT)(rounding_once(xdivy))
+op("Xdivy", elementwise=True, limits=TRUE_COMPLEX_GRADIENT)(rounding_once(xdivy))

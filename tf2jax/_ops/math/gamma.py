@@ -113,7 +113,7 @@ def _incomplete_beta(a: Array, b: Array, x: Array) -> Array:
 _betainc = with_slopes(_broadcasting(_incomplete_beta), None, None, _beta_density)
 
 
-@op("Betainc")
+@op("Betainc", elementwise=True)
 def betainc(a: Array, b: Array, x: Array) -> Array:
     shapes = {a.shape, b.shape, x.shape} - {()}
     expect(len(shapes) <= 1, f"The inputs must be scalars or of one shape, not of {shapes}.")

@@ -18,6 +18,7 @@ def _distance(y: Array) -> Array:
     return jnp.clip(y, 0, 8 * y.dtype.itemsize - 1)
 
 
+elementwise({"moves_data": True}, SelectV2=jnp.where)
 elementwise(
     Less=jnp.less,
     LessEqual=jnp.less_equal,
@@ -26,7 +27,6 @@ elementwise(
     LogicalAnd=jnp.logical_and,
     LogicalOr=jnp.logical_or,
     LogicalNot=jnp.logical_not,
-    SelectV2=jnp.where,
     BitwiseAnd=jnp.bitwise_and,
     BitwiseOr=jnp.bitwise_or,
     BitwiseXor=jnp.bitwise_xor,
@@ -41,23 +41,23 @@ def _can_broadcast(x: Array, y: Array) -> bool:
     return all(a == b or 1 in (a, b) for a, b in zip(x.shape[::-1], y.shape[::-1], strict=False))
 
 
-@op("Equal")
+@op("Equal", elementwise=True, compares=True)
 def equal(x: Array, y: Array, *, incompatible_shape_error: bool) -> Any:
     return x == y if incompatible_shape_error or _can_broadcast(x, y) else False
 
 
-@op("NotEqual")
+@op("NotEqual", elementwise=True, compares=True)
 def not_equal(x: Array, y: Array, *, incompatible_shape_error: bool) -> Any:
     return x != y if incompatible_shape_error or _can_broadcast(x, y) else True
 
 
-@op("ApproximateEqual")
+@op("ApproximateEqual", elementwise=True)
 def approximate_equal(x: Array, y: Array, *, tolerance: float) -> Array:
     expect(x.shape == y.shape, f"The shapes {x.shape} and {y.shape} must be equal.")
     return jnp.abs(x - y) <= tolerance
 
 
-@op("Select")
+@op("Select", moves_data=True)
 def select(condition: Array, x: Array, y: Array) -> Array:
     expect(x.shape == y.shape, f"The shapes {x.shape} and {y.shape} must be equal.")
     expect(

@@ -40,22 +40,30 @@ def _reduction(name: str, **traits: Any) -> Callable[[Reducer], Reducer]:
     return register
 
 
-@_reduction("All")
+def lowest(dtype: np.dtype) -> Any:
+    return limits(dtype)[0]
+
+
+def highest(dtype: np.dtype) -> Any:
+    return limits(dtype)[1]
+
+
+@_reduction("All", reduces=lambda _: True)
 def all_(x: Array, axes: Axes) -> Array:
     return jnp.all(x, axes)
 
 
-@_reduction("Any")
+@_reduction("Any", reduces=lambda _: False)
 def any_(x: Array, axes: Axes) -> Array:
     return jnp.any(x, axes)
 
 
-@_reduction("Sum")
+@_reduction("Sum", reduces=lambda _: 0)
 def sum_(x: Array, axes: Axes) -> Array:
     return lax.reduce_sum(widened(x), axes)
 
 
-@_reduction("Prod")
+@_reduction("Prod", reduces=lambda _: 1)
 def prod(x: Array, axes: Axes) -> Array:
     return lax.reduce_prod(widened(x), axes)
 
@@ -64,12 +72,12 @@ def _filled(x: Array, axes: Axes, value: Any) -> Array:
     return jnp.full([size for axis, size in enumerate(x.shape) if axis not in axes], value, x.dtype)
 
 
-@_reduction("Max")
+@_reduction("Max", reduces=lowest)
 def max_(x: Array, axes: Axes) -> Array:
     return _filled(x, axes, limits(x.dtype)[0]) if is_empty(x.shape) else lax.reduce_max(x, axes)
 
 
-@_reduction("Min")
+@_reduction("Min", reduces=highest)
 def min_(x: Array, axes: Axes) -> Array:
     return _filled(x, axes, limits(x.dtype)[1]) if is_empty(x.shape) else lax.reduce_min(x, axes)
 
@@ -93,7 +101,7 @@ def mean(x: Array, axes: Axes) -> Array:
     return jnp.mean(widened(x), axes)
 
 
-@_reduction("EuclideanNorm", needs_x64=_is_on_integers)
+@_reduction("EuclideanNorm", reduces=lambda _: 0, needs_x64=_is_on_integers)
 def euclidean_norm(x: Array, axes: Axes) -> Array:
     x = widened(x)
     squares = lax.reduce_sum(jnp.real(x * jnp.conj(x)), axes)
@@ -109,7 +117,7 @@ def _search_axis(x: Array, dimension: np.ndarray) -> int:
     return axis
 
 
-@op("ArgMax")
+@op("ArgMax", reduces=lowest)
 def arg_max(x: Array, dimension: Static, *, output_type: np.dtype) -> Array:
     if is_inexact(x):
         # TensorFlow's search starts from the lowest finite number, and passes over NaN.
@@ -117,7 +125,7 @@ def arg_max(x: Array, dimension: Static, *, output_type: np.dtype) -> Array:
     return lax.argmax(x, _search_axis(x, dimension), output_type)
 
 
-@op("ArgMin")
+@op("ArgMin", reduces=highest)
 def arg_min(x: Array, dimension: Static, *, output_type: np.dtype) -> Array:
     if is_inexact(x):
         x = jnp.fmin(x, finite_limits(x.dtype)[1])

@@ -147,11 +147,17 @@ def _sorted(reduce: Function) -> Function:
     return rule
 
 
-op("UnsortedSegmentSum", "SegmentSumV2")(_counted(segment_sum))
-op("UnsortedSegmentProd", "SegmentProdV2")(_counted(segment_prod))
-op("UnsortedSegmentMax", "SegmentMaxV2")(_counted(_extreme("max", finite_limits)))
-op("UnsortedSegmentMin", "SegmentMinV2")(_counted(_extreme("min", finite_limits)))
+op("UnsortedSegmentSum", "SegmentSumV2", dynamic_size=True)(_counted(segment_sum))
+op("UnsortedSegmentProd", "SegmentProdV2", dynamic_size=True)(_counted(segment_prod))
+op("UnsortedSegmentMax", "SegmentMaxV2", dynamic_size=True)(
+    _counted(_extreme("max", finite_limits))
+)
+op("UnsortedSegmentMin", "SegmentMinV2", dynamic_size=True)(
+    _counted(_extreme("min", finite_limits))
+)
 
 
 for _kind in ("Sum", "Prod", "Mean", "Max", "Min"):
-    op(f"Segment{_kind}", limits=PADDED_UNDER_JIT)(_sorted(SORTED_REDUCTIONS[_kind]))
+    op(f"Segment{_kind}", dynamic_size=True, limits=PADDED_UNDER_JIT)(
+        _sorted(SORTED_REDUCTIONS[_kind])
+    )

@@ -47,12 +47,22 @@ def _element(bound: Any) -> Any:
     return bound.item() if isinstance(bound, np.ndarray) else Linear(TracedScalar(bound), 1, 0)
 
 
+def fixed_distance(start: Any, limit: Any) -> Any:
+    """Between the bounds of a range of integers that starts at a traced place, or None."""
+    if start.dtype.kind not in "iO" or isinstance(start, np.ndarray):
+        return None
+    distance = elements.subtract(_element(limit), _element(start))
+    return distance if elements.is_number(distance) else None
+
+
 @op("Range", limits=PADDED_UNDER_JIT)
 def range_(start: Bounds, limit: Bounds, delta: Static, *, Tidx: np.dtype) -> Any:
-    if Tidx.kind == "i" and not isinstance(start, np.ndarray):
-        distance = elements.subtract(_element(limit), _element(start))
-        if elements.is_number(distance) and delta.item() != 0:
-            return to_device(start) + to_device(_integer_range(0, distance, delta.item(), Tidx))
+    if (
+        Tidx.kind == "i"
+        and delta.item() != 0
+        and (distance := fixed_distance(start, limit)) is not None
+    ):
+        return to_device(start) + to_device(_integer_range(0, distance, delta.item(), Tidx))
     start, limit = to_static(start, "start"), to_static(limit, "limit")
     expect(start.size == limit.size == delta.size == 1, "start, limit and delta must be scalars.")
     expect(delta.item() != 0, "delta must not be zero.")

@@ -31,7 +31,7 @@ def sparse_tensor_dense_add(indices: Array, values: Array, shape: Array, dense: 
     return dense.at[tuple(indices.T)].add(values, mode="drop", wrap_negative_indices=False)
 
 
-@op("SparseTensorDenseMatMul")
+@op("SparseTensorDenseMatMul", is_heavy=True, needs_structure=True)
 def sparse_tensor_dense_mat_mul(
     indices: Array, values: Array, a_shape: Static, b: Array, *, adjoint_a: bool, adjoint_b: bool
 ) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import jax.numpy as jnp
@@ -50,21 +51,23 @@ def _register(name: str, divisor: Function | None) -> None:
         shares = rows_of(normalized(widened(grad), ids), ids)
         return segment_sum(shares, indices, rows).astype(grad.dtype)
 
-    @op(name, ignore=["sparse_gradient"], limits=PADDED_UNDER_JIT)
+    register = functools.partial(op, needs_structure=True)
+
+    @register(name, dynamic_size=True, ignore=["sparse_gradient"], limits=PADDED_UNDER_JIT)
     def uncounted(data: Array, indices: Array, segment_ids: Static) -> Array:
         return reduce(data, indices, to_device(segment_ids), count_of_sorted(segment_ids))
 
-    @op(f"{name}WithNumSegments", ignore=["sparse_gradient"])
+    @register(f"{name}WithNumSegments", dynamic_size=True, ignore=["sparse_gradient"])
     def counted(data: Array, indices: Array, segment_ids: Array, num_segments: Static) -> Array:
         result = reduce(data, indices, segment_ids, as_count(num_segments))
         require(segment_ids[1:] >= segment_ids[:-1], "The segment ids must be sorted.")
         return result
 
-    @op(f"{name}Grad")
+    @register(f"{name}Grad")
     def dense_grad(grad: Array, indices: Array, segment_ids: Array, output_dim0: Static) -> Array:
         return spread(grad, indices, segment_ids, as_count(output_dim0))
 
-    @op(
+    @register(
         f"{name}GradV2", limits="The indices decide the result's shape, so they must not be traced."
     )
     def sparse_grad(

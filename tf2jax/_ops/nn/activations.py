@@ -43,34 +43,34 @@ def _choose(condition: Array, gradients: Array, otherwise: Array | int) -> Array
     return jnp.where(condition, gradients, otherwise)
 
 
-@op("ReluGrad")
+@op("ReluGrad", elementwise=True)
 def relu_grad(gradients: Array, features: Array) -> Array:
     return _choose(features > 0, gradients, 0)
 
 
-@op("Relu")
+@op("Relu", elementwise=True)
 @_with_slope(relu_grad, from_result=True)
 def relu(x: Array) -> Array:
     return jnp.maximum(x, 0)
 
 
-@op("Relu6Grad")
+@op("Relu6Grad", elementwise=True)
 def relu6_grad(gradients: Array, features: Array) -> Array:
     return _choose((features > 0) & (features < 6), gradients, 0)
 
 
-@op("Relu6")
+@op("Relu6", elementwise=True)
 @_with_slope(relu6_grad, from_result=True)
 def relu6(x: Array) -> Array:
     return jnp.clip(x, 0, 6)
 
 
-@op("LeakyReluGrad")
+@op("LeakyReluGrad", elementwise=True)
 def leaky_relu_grad(gradients: Array, features: Array, *, alpha: float) -> Array:
     return _choose(features > 0, gradients, gradients * np.array(alpha).astype(gradients.dtype))
 
 
-@op("LeakyRelu")
+@op("LeakyRelu", elementwise=True)
 def leaky_relu(x: Array, *, alpha: float) -> Array:
     return leaky_relu_grad(x, x, alpha=alpha)
 
@@ -85,18 +85,18 @@ def _exponential_unit_slope(x: Array, below: float, above: float) -> Array:
     return jnp.where(x < 0, below * jnp.exp(jnp.minimum(x, 0)), above)
 
 
-@op("Elu")
+@op("Elu", elementwise=True)
 @_with_slope(lambda tangent, x: tangent * _exponential_unit_slope(x, 1, 1))
 def elu(x: Array) -> Array:
     return _exponential_unit(x, 1, 1).astype(x.dtype)
 
 
-@op("EluGrad")
+@op("EluGrad", elementwise=True)
 def elu_grad(gradients: Array, outputs: Array) -> Array:
     return _choose(outputs < 0, gradients * (jnp.where(outputs < 0, outputs, 0) + 1), gradients)
 
 
-@op("Selu")
+@op("Selu", elementwise=True)
 @_with_slope(
     lambda tangent, x: tangent * _exponential_unit_slope(x, _SELU_SCALE_ALPHA, _SELU_SCALE)
 )
@@ -104,7 +104,7 @@ def selu(x: Array) -> Array:
     return _exponential_unit(x, _SELU_SCALE_ALPHA, _SELU_SCALE).astype(x.dtype)
 
 
-@op("SeluGrad")
+@op("SeluGrad", elementwise=True)
 def selu_grad(gradients: Array, outputs: Array) -> Array:
     # The branch that is not taken must stay finite, yet a NaN comes through.
     negative = jnp.where(outputs < 0, outputs, lax.stop_gradient(jnp.minimum(outputs, 0)))
@@ -118,20 +118,20 @@ _logistic = _with_slope(lambda t, x: t * (lax.logistic(x) * lax.logistic(-x)))(
 )
 
 
-@op("SoftplusGrad")
+@op("SoftplusGrad", elementwise=True)
 def softplus_grad(gradients: Array, features: Array) -> Array:
     check_shape(gradients, features.shape, "gradients")
     return gradients * _logistic(widened(features))
 
 
-@op("Softplus")
+@op("Softplus", elementwise=True)
 @_with_slope(softplus_grad)
 def softplus(x: Array) -> Array:
     wide = widened(x)
     return (jnp.maximum(wide, 0) + jnp.log1p(jnp.exp(-jnp.abs(wide)))).astype(x.dtype)
 
 
-@op("SoftsignGrad")
+@op("SoftsignGrad", elementwise=True)
 def softsign_grad(gradients: Array, features: Array) -> Array:
     check_shape(gradients, features.shape, "gradients")
     # Unlike `abs`, this product has TensorFlow's slope of 0 at 0.
@@ -139,7 +139,7 @@ def softsign_grad(gradients: Array, features: Array) -> Array:
     return gradients / (1 + magnitude) / (1 + magnitude)
 
 
-@op("Softsign")
+@op("Softsign", elementwise=True)
 @_with_slope(softsign_grad)
 def softsign(x: Array) -> Array:
     return (x / (1 + jnp.abs(widened(x)))).astype(x.dtype)

@@ -83,7 +83,7 @@ class _Lstm(NamedTuple):
         ]
 
 
-@op("LSTMBlockCell")
+@op("LSTMBlockCell", is_heavy=True)
 def lstm_cell(
     x: Array,
     cs_prev: Array,
@@ -99,7 +99,7 @@ def lstm_cell(
     return lstm.forward(x, cs_prev, h_prev, forget_bias, cell_clip)
 
 
-@op("LSTMBlockCellGrad")
+@op("LSTMBlockCellGrad", is_heavy=True)
 def lstm_cell_grad(
     x: Array, cs_prev: Array, h_prev: Array, *rest: Array, use_peephole: bool
 ) -> list[Array]:
@@ -172,12 +172,14 @@ def _block_lstm_grad(
     return [x_grad, *first, w_grad, *(part.sum(0) for part in peepholes), gates.sum((0, 1))]
 
 
-op("BlockLSTM")(functools.partial(_block_lstm, "icfo"))
-op("BlockLSTMV2", limits="Its gradient is the true one; TensorFlow's swaps two of the gates.")(
-    functools.partial(_block_lstm, "ifco")
-)
-op("BlockLSTMGrad")(functools.partial(_block_lstm_grad, "icfo"))
-op("BlockLSTMGradV2")(functools.partial(_block_lstm_grad, "ifco"))
+op("BlockLSTM", is_heavy=True)(functools.partial(_block_lstm, "icfo"))
+op(
+    "BlockLSTMV2",
+    is_heavy=True,
+    limits="Its gradient is the true one; TensorFlow's swaps two of the gates.",
+)(functools.partial(_block_lstm, "ifco"))
+op("BlockLSTMGrad", is_heavy=True)(functools.partial(_block_lstm_grad, "icfo"))
+op("BlockLSTMGradV2", is_heavy=True)(functools.partial(_block_lstm_grad, "ifco"))
 
 
 def _check_gru(x: Array, h: Array, w_ru: Array, w_c: Array, b_ru: Array, b_c: Array) -> None:

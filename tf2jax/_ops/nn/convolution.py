@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,24 +15,27 @@ from jax import lax
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.nn import windows
 from tf2jax._ops.nn.common import check_rank, check_shape, is_fixed, transposed
-from tf2jax._ops.nn.cpu_convolution import Convolution
 from tf2jax._ops.nn.windows import Ints
-from tf2jax._runtime import bilinear, mixed_precision, rewrites
+from tf2jax._runtime import mixed_precision
 from tf2jax._runtime.registry import Array, Static, op
+
+
+class Geometry(NamedTuple):
+    # The spatial axes; each of the next three has an entry for each of them.
+    axes: Ints
+    strides: Ints
+    pads: windows.Pads
+    rates: Ints
+    groups: int
 
 
 def lower_convolution(
     x: Array, kernel: Array, axes: Ints, strides: Ints, pads: windows.Pads, rates: Ints, groups: int
 ) -> Array:
-    """The one place where a convolution becomes JAX. The kernel is [*window, in, out]."""
+    """The kernel is [*window, in, out]."""
     if not is_fixed(*(width for pad in pads for width in pad)):
         # JAX's convolution takes no symbolic padding.
         x, pads = windows.padded(x, axes, pads), [(0, 0)] * len(axes)
-    if axes[0] == 1 and is_fixed(*x.shape[1:], *kernel.shape) and rewrites.apply_to(x, kernel):
-        widths = tuple((int(before), int(after)) for before, after in pads)
-        conv = Convolution(x.shape[1:-1], x.shape[-1], kernel.shape, strides, widths, rates)
-        if conv.is_worth_rewriting:
-            return bilinear.compute(conv, bilinear.OUTPUT, x, kernel)
     numbers = windows.dimension_numbers(axes)
     # XLA sums bfloat16 products in float32 by itself, but on a CPU not those of float16.
     dtype = np.float32 if x.dtype == np.float16 else x.dtype
@@ -43,31 +46,42 @@ def lower_convolution(
     ).astype(x.dtype)
 
 
-def convolve(
-    x: Array,
-    kernel: Array,
+def geometry(
+    shape: Sequence[Any],
+    kernel_shape: Sequence[Any],
     strides: Ints,
     padding: str,
     explicit_paddings: Ints = (),
     data_format: str = "NHWC",
     dilations: Ints = (),
-) -> Array:
-    """A convolution of any rank, in as many groups as the kernel's depth implies."""
-    check_rank(x, len(strides), "input")
-    check_rank(kernel, len(strides), "filter")
-    axes = windows.spatial_axes(x.ndim, data_format)
+) -> Geometry:
+    """Of a convolution of any rank, in as many groups as the kernel's depth implies."""
+    axes = windows.spatial_axes(len(shape), data_format)
     steps = windows.spatial_part(strides, axes, "strides")
-    rates = windows.spatial_part(dilations or (1,) * x.ndim, axes, "dilations")
-    *window, kernel_depth, out_depth = kernel.shape
-    depth = x.shape[1 if axes[0] == 2 else -1]
+    rates = windows.spatial_part(dilations or (1,) * len(shape), axes, "dilations")
+    *window, kernel_depth, out_depth = kernel_shape
+    depth = shape[1 if axes[0] == 2 else -1]
     expect(0 not in (*window, kernel_depth, depth), "The filter and the depth must not be empty.")
     expect(
         depth % kernel_depth == 0 and out_depth % (depth // kernel_depth) == 0,
-        f"A filter of shape {kernel.shape} does not fit an input of depth {depth}.",
+        f"A filter of shape {kernel_shape} does not fit an input of depth {depth}.",
     )
     extent = windows.dilated(window, rates)
-    pads = windows.window_pads(x.shape, axes, extent, steps, padding, explicit_paddings)
-    return lower_convolution(x, kernel, axes, steps, pads, rates, depth // kernel_depth)
+    pads = windows.window_pads(shape, axes, extent, steps, padding, explicit_paddings)
+    return Geometry(axes, steps, pads, rates, depth // kernel_depth)
+
+
+def convolve(x: Array, kernel: Array, strides: Ints, *attrs: Any) -> Array:
+    """The attributes are those of `geometry`."""
+    check_rank(x, len(strides), "input")
+    check_rank(kernel, len(strides), "filter")
+    return lower_convolution(x, kernel, *geometry(x.shape, kernel.shape, strides, *attrs))
+
+
+def grouped_shape(depthwise: Sequence[Any]) -> tuple[Any, ...]:
+    """The shape of a depthwise kernel as that of a convolution with a group for each channel."""
+    height, width, depth, multiplier = depthwise
+    return height, width, 1, depth * multiplier
 
 
 def convolve_depthwise(
@@ -80,12 +94,11 @@ def convolve_depthwise(
     dilations: Ints = (),
 ) -> Array:
     check_rank(kernel, 4, "filter")
-    height, width, depth, multiplier = kernel.shape
     expect(
-        x.shape[data_format.index("C")] == depth,
+        x.shape[data_format.index("C")] == kernel.shape[2],
         f"A filter of shape {kernel.shape} does not fit an input of shape {x.shape}.",
     )
-    grouped = kernel.reshape(height, width, 1, depth * multiplier)
+    grouped = kernel.reshape(grouped_shape(kernel.shape))
     return convolve(x, grouped, strides, padding, explicit_paddings, data_format, dilations)
 
 
@@ -122,7 +135,7 @@ def _register(
     function: Callable[..., Array], forward: str, of_input: str, of_filter: str, limits: str = ""
 ) -> None:
     """Register a convolution, and its gradients for the input and the filter, given sizes."""
-    register = functools.partial(op, ignore=["use_cudnn_on_gpu"], limits=limits)
+    register = functools.partial(op, is_heavy=True, ignore=["use_cudnn_on_gpu"], limits=limits)
 
     @register(forward)
     def conv(
@@ -188,7 +201,7 @@ _register(
 )
 
 
-@op("Conv2DBackpropInputV2", "Conv3DBackpropInput", ignore=["use_cudnn_on_gpu"])
+@op("Conv2DBackpropInputV2", "Conv3DBackpropInput", is_heavy=True, ignore=["use_cudnn_on_gpu"])
 def backprop_input_like(
     like: Array,
     kernel: Array,
@@ -204,7 +217,7 @@ def backprop_input_like(
     return transposed(lambda x: convolve(x, kernel, *attrs), like.shape, grad)
 
 
-@op("Conv2DBackpropFilterV2", "Conv3DBackpropFilter", ignore=["use_cudnn_on_gpu"])
+@op("Conv2DBackpropFilterV2", "Conv3DBackpropFilter", is_heavy=True, ignore=["use_cudnn_on_gpu"])
 def backprop_filter_like(
     x: Array,
     like: Array,
@@ -220,7 +233,7 @@ def backprop_filter_like(
     return transposed(lambda kernel: convolve(x, kernel, *attrs), like.shape, grad)
 
 
-@op("Conv")
+@op("Conv", is_heavy=True)
 def conv_with_batch_dims(
     x: Array,
     kernel: Array,

@@ -15,12 +15,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._graph.ir import INTERNAL_PREFIX
 from tf2jax._ops.nn import windows
 from tf2jax._ops.nn.common import is_fixed
 from tf2jax._ops.nn.windows import Ints
+from tf2jax._runtime import bilinear
 from tf2jax._runtime.bilinear import INPUT, OUTPUT, WEIGHTS
-from tf2jax._runtime.registry import Array
+from tf2jax._runtime.registry import Array, op
 
+CPU_CONVOLUTION = f"{INTERNAL_PREFIX}CpuConvolution"
 # Each tap, or place in the window, is one more op to compile.
 _MAX_TAPS = 49
 # On an image with more positions than this, copying its patches costs more than it saves.
@@ -83,6 +86,18 @@ class Convolution:
     def on_cpu(self, part: int, a: Array, b: Array) -> Array:
         way = _faster_way(self, part)
         return way(self, a, b) if way else self.anywhere(part, a, b)
+
+
+@op(CPU_CONVOLUTION, is_heavy=True)
+def cpu_convolution(
+    a: Array, b: Array, *, conv: Convolution, part: int, stored_shape: Ints
+) -> Array:
+    """One part, from the two others. TensorFlow has its own shape for a depthwise kernel."""
+    if part == WEIGHTS:
+        return bilinear.compute(conv, part, a, b).reshape(stored_shape)
+    if part == INPUT:
+        return bilinear.compute(conv, part, a.reshape(conv.kernel_shape), b)
+    return bilinear.compute(conv, part, a, b.reshape(conv.kernel_shape))
 
 
 def _faster_way(conv: Convolution, part: int) -> Way | None:

@@ -12,36 +12,16 @@ import numpy as np
 from jax import lax
 
 from tf2jax._ops.nn import windows
-from tf2jax._ops.nn.common import is_fixed, lowest
+from tf2jax._ops.nn.common import lowest
 from tf2jax._ops.nn.windows import Ints
-from tf2jax._runtime import rewrites
 from tf2jax._runtime.registry import Array
-
-# Each place along a window is one more op to compile.
-_MAX_WIDTH = 4
-
-
-def reduce_windows(
-    x: Array, combine: Callable[..., Any], window: Ints, strides: Ints, pads: windows.Pads
-) -> Array:
-    """The `lax.max` or the `lax.add` of each window. There must be no NaN for a maximum."""
-    lines = [(size, *pad) for size, pad in zip(x.shape[1:], pads[1:], strict=True)]
-    fits = all(
-        is_fixed(*line) and line[0] and width <= min(sum(line), _MAX_WIDTH)
-        for line, width in zip(lines, window[1:], strict=True)
-    )
-    # XLA is quick to sum windows that lie side by side.
-    gains = combine is lax.max or window != strides
-    if fits and gains and rewrites.apply_to(x):
-        return _by_platform(x, combine, window, strides, tuple(pads))
-    return _by_windows(x, combine, window, strides, pads)
 
 
 def _identity(combine: Callable[..., Any], dtype: Any) -> np.ndarray:
     return lowest(dtype) if combine is lax.max else np.zeros((), dtype)
 
 
-def _by_windows(
+def by_windows(
     x: Array, combine: Callable[..., Any], window: Ints, strides: Ints, pads: Sequence[Any]
 ) -> Array:
     return lax.reduce_window(x, _identity(combine, x.dtype), combine, window, strides, pads)
@@ -76,7 +56,8 @@ def _by_axes(
 
 
 @functools.partial(jax.jit, static_argnums=(1, 2, 3, 4))
-def _by_platform(x: Array, *how: Any) -> Array:
+def by_platform(x: Array, *how: Any) -> Array:
+    """The `lax.max` or the `lax.add` of each window. There must be no NaN for a maximum."""
     return lax.platform_dependent(
-        x, cpu=lambda x: _by_axes(x, *how), default=lambda x: _by_windows(x, *how)
+        x, cpu=lambda x: _by_axes(x, *how), default=lambda x: by_windows(x, *how)
     )

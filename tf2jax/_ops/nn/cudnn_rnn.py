@@ -17,7 +17,7 @@ from tf2jax._ops.nn.common import check_rank, check_shape
 from tf2jax._ops.nn.cudnn_layout import LIMITS, Layout
 from tf2jax._runtime import mixed_precision, varying
 from tf2jax._runtime.checks import require
-from tf2jax._runtime.evaluator import Context
+from tf2jax._runtime.context import Context
 from tf2jax._runtime.registry import Array, op
 from tf2jax.errors import UnsupportedError
 
@@ -111,7 +111,7 @@ def _run(
     return [turned(x), h, c if has_cell else jnp.zeros((), h.dtype)]
 
 
-@op("CudnnRNN", "CudnnRNNV2", "CudnnRNNV3", ignore=_SEEDS, limits=LIMITS)
+@op("CudnnRNN", "CudnnRNNV2", "CudnnRNNV3", is_heavy=True, ignore=_SEEDS, limits=LIMITS)
 def cudnn_rnn(
     ctx: Context,
     x: Array,
@@ -145,6 +145,7 @@ def cudnn_rnn(
     "CudnnRNNBackprop",
     "CudnnRNNBackpropV2",
     "CudnnRNNBackpropV3",
+    is_heavy=True,
     ignore=_SEEDS,
     limits=f"{LIMITS} No dropout between layers.",
 )

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from tf2jax._graph.ir import INTERNAL_PREFIX
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.arrays.padding import mirror_pad
 from tf2jax._ops.image.resize import interpolate
@@ -24,6 +25,8 @@ from tf2jax._runtime.registry import Array, Static, op
 from tf2jax.errors import UnsupportedError
 
 Names = tuple[str, ...]
+# What follows the product in a fused op.
+FUSED_STEPS = f"{INTERNAL_PREFIX}FusedSteps"
 _WHOLE_BATCH = "Each image gives its own result; TensorFlow repeats the first image's."
 
 
@@ -56,7 +59,19 @@ def _apply_fused(
     return y
 
 
-@op("_FusedMatMul")
+@op(FUSED_STEPS)
+def fused_steps(
+    y: Array,
+    *args: Array,
+    fused_ops: Names,
+    epsilon: float,
+    leakyrelu_alpha: float,
+    data_format: str,
+) -> Array:
+    return _apply_fused(y, fused_ops, list(args), epsilon, leakyrelu_alpha, data_format)
+
+
+@op("_FusedMatMul", is_heavy=True)
 def fused_matmul(
     a: Array,
     b: Array,
@@ -78,7 +93,12 @@ def fused_matmul(
     return _apply_fused(y, fused_ops, args, epsilon, leakyrelu_alpha, "NHWC")
 
 
-@op("_FusedConv2D", ignore=["use_cudnn_on_gpu", "num_args"], limits="Not the quantized int8 form.")
+@op(
+    "_FusedConv2D",
+    is_heavy=True,
+    ignore=["use_cudnn_on_gpu", "num_args"],
+    limits="Not the quantized int8 form.",
+)
 def fused_conv(
     x: Array,
     kernel: Array,
@@ -103,7 +123,7 @@ def fused_conv(
     return _apply_fused(y, fused_ops, args, epsilon, leakyrelu_alpha, data_format)
 
 
-@op("_FusedDepthwiseConv2dNative")
+@op("_FusedDepthwiseConv2dNative", is_heavy=True)
 def fused_depthwise_conv(
     x: Array,
     kernel: Array,
@@ -121,7 +141,7 @@ def fused_depthwise_conv(
     return _apply_fused(y, fused_ops, args, epsilon, leakyrelu_alpha, data_format)
 
 
-@op("FusedPadConv2D", limits=_WHOLE_BATCH)
+@op("FusedPadConv2D", is_heavy=True, limits=_WHOLE_BATCH)
 def pad_conv(
     x: Array, paddings: Static, kernel: Array, *, mode: str, strides: Ints, padding: str
 ) -> Array:
@@ -135,7 +155,7 @@ def pad_conv(
     return convolve(windows.padded(padded, (1, 2), pads), kernel, strides, "VALID")
 
 
-@op("FusedResizeAndPadConv2D", limits=_WHOLE_BATCH)
+@op("FusedResizeAndPadConv2D", is_heavy=True, limits=_WHOLE_BATCH)
 def resize_pad_conv(
     x: Array,
     size: Static,

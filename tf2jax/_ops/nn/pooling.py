@@ -12,47 +12,51 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._graph.ir import INTERNAL_PREFIX
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.math.common import widened
 from tf2jax._ops.nn import windows
 from tf2jax._ops.nn.common import check_shape, lowest, transposed
-from tf2jax._ops.nn.cpu_pooling import reduce_windows
+from tf2jax._ops.nn.cpu_pooling import by_platform, by_windows
 from tf2jax._ops.nn.patches import split_axis
 from tf2jax._ops.nn.windows import Ints
 from tf2jax._runtime.checks import require
 from tf2jax._runtime.registry import Array, Static, op
 
+CPU_POOL = f"{INTERNAL_PREFIX}CpuPool"
 # In a volume, TensorFlow gives the whole gradient to each element this near to the maximum.
 _TIE_WIDTH = 1e-5
 
 
 @dataclasses.dataclass(frozen=True)
-class _Pool:
+class Pool:
     """A window, its strides and its padding, on every axis."""
 
     window: Ints
     strides: Ints
-    pads: windows.Pads
+    pads: Sequence[tuple[Any, Any]]
+    is_for_cpu: bool = False
 
     def reduce(self, x: Any, initial: Any, combine: Callable[..., Any]) -> Any:
         return lax.reduce_window(x, initial, combine, self.window, self.strides, self.pads)
 
     def combined(self, x: Array, combine: Callable[..., Any]) -> Array:
-        return reduce_windows(x, combine, self.window, self.strides, self.pads)
+        way = by_platform if self.is_for_cpu else by_windows
+        return way(x, combine, self.window, self.strides, tuple(self.pads))
 
 
-def _pool(
+def pool_of(
     shape: Sequence[Any],
     window: Ints,
     strides: Ints,
     padding: str,
     data_format: str = "NHWC",
     explicit_paddings: Ints = (),
-) -> _Pool:
+) -> Pool:
     if data_format == "NCHW_VECT_C":
         expect(len(shape) == 5, f"An input in NCHW_VECT_C must have rank 5, not shape {shape}.")
-        outer = _pool(shape[:4], window, strides, padding, "NCHW", explicit_paddings)
-        return _Pool((*window, 1), (*strides, 1), [*outer.pads, (0, 0)])
+        outer = pool_of(shape[:4], window, strides, padding, "NCHW", explicit_paddings)
+        return Pool((*window, 1), (*strides, 1), (*outer.pads, (0, 0)))
     rank, channel = len(data_format), data_format.index("C")
     expect(
         len(shape) == len(window) == len(strides) == rank,
@@ -67,25 +71,31 @@ def _pool(
             "A window across the channels must span nothing else, equal its stride, and divide"
             f" the depth; ksize is {window} and strides is {strides}.",
         )
-        return _Pool(window, strides, pads)
+        return Pool(window, strides, tuple(pads))
     extent = windows.spatial_part(window, axes, "ksize")
     steps = windows.spatial_part(strides, axes, "strides")
     spatial = windows.window_pads(shape, axes, extent, steps, padding, explicit_paddings)
     for axis, pad in zip(axes, spatial, strict=True):
         expect(not explicit_paddings or max(pad) < window[axis], "The padding must be below ksize.")
         pads[axis] = pad
-    return _Pool(window, strides, pads)
+    return Pool(window, strides, tuple(pads))
 
 
 @op("AvgPool")
 @op("AvgPool3D", limits=windows.FIRST_WINDOW_LIMIT)
 def avg_pool(x: Array, *, ksize: Ints, strides: Ints, padding: str, data_format: str) -> Array:
-    pool = _pool(x.shape, ksize, strides, padding, data_format)
+    pool = pool_of(x.shape, ksize, strides, padding, data_format)
     expect(ksize[data_format.index("C")] == 1, "An average cannot be taken across the channels.")
+    return _averages(x, pool)
+
+
+def _averages(x: Array, pool: Pool) -> Array:
     x = widened(x)
     sums = pool.combined(x, lax.add)
     counts: Any = 1
-    for axis, (extent, stride, pad) in enumerate(zip(ksize, strides, pool.pads, strict=True)):
+    for axis, (extent, stride, pad) in enumerate(
+        zip(pool.window, pool.strides, pool.pads, strict=True)
+    ):
         if pad == (0, 0):
             counts *= extent
             continue
@@ -110,7 +120,7 @@ def _without_nans(x: Array) -> Array:
     return jnp.where(jnp.isnan(x), lowest(x.dtype), x)
 
 
-def _maxima(x: Array, pool: _Pool) -> Array:
+def _maxima(x: Array, pool: Pool) -> Array:
     if jnp.issubdtype(x.dtype, jnp.floating):
         # TensorFlow's search starts from the lowest finite number, which no NaN replaces.
         x = jnp.where(jnp.isnan(x), jnp.finfo(x.dtype).min, x)
@@ -127,14 +137,14 @@ def max_pool(
     data_format: str,
     explicit_paddings: Ints = (),
 ) -> Array:
-    return _maxima(x, _pool(x.shape, ksize, strides, padding, data_format, explicit_paddings))
+    return _maxima(x, pool_of(x.shape, ksize, strides, padding, data_format, explicit_paddings))
 
 
-def _sum_at_ties(values: Array, x: Array, y: Array, pool: _Pool) -> Array:
+def _sum_at_ties(values: Array, x: Array, y: Array, pool: Pool) -> Array:
     """For each window, the sum of `values` wherever `x` ties with its maximum `y`."""
     axes = tuple(range(x.ndim))
     spread = [axis for axis in axes if (pool.window[axis], pool.strides[axis]) != (1, 1)]
-    values, x = (windows.padded(array, axes, pool.pads) for array in (values, x))
+    values, x = (windows.padded(array, axes, list(pool.pads)) for array in (values, x))
     for axis in reversed(spread):
         geometry = axis, y.shape[axis], pool.window[axis], pool.strides[axis], 1
         values, x = split_axis(values, *geometry), split_axis(x, *geometry)
@@ -146,21 +156,27 @@ _volume_maxima = jax.custom_jvp(_maxima, nondiff_argnums=(1,))
 
 
 @_volume_maxima.defjvp
-def _volume_maxima_jvp(pool: _Pool, primals: Any, tangents: Any) -> tuple[Array, Array]:
+def _volume_maxima_jvp(pool: Pool, primals: Any, tangents: Any) -> tuple[Array, Array]:
     y = _volume_maxima(primals[0], pool)
     return y, _sum_at_ties(tangents[0], primals[0], y, pool)
 
 
 @op("MaxPool3D", limits=windows.FIRST_WINDOW_LIMIT)
 def max_pool_3d(x: Array, *, ksize: Ints, strides: Ints, padding: str, data_format: str) -> Array:
-    return _volume_maxima(x, _pool(x.shape, ksize, strides, padding, data_format))
+    return _volume_maxima(x, pool_of(x.shape, ksize, strides, padding, data_format))
+
+
+@op(CPU_POOL)
+def cpu_pool(x: Array, *, kind: str, pool: Pool) -> Array:
+    ways: dict[str, Any] = {"MaxPool": _maxima, "MaxPool3D": _volume_maxima}
+    return ways.get(kind, _averages)(x, dataclasses.replace(pool, is_for_cpu=True))
 
 
 @op("MaxPool3DGrad")
 def max_pool_3d_grad(
     x: Array, y: Array, grad: Array, *, ksize: Ints, strides: Ints, padding: str, data_format: str
 ) -> Array:
-    pool = _pool(x.shape, ksize, strides, padding, data_format)
+    pool = pool_of(x.shape, ksize, strides, padding, data_format)
     check_shape(y, jax.eval_shape(lambda x: _maxima(x, pool), x).shape, "orig_output")
     return transposed(lambda values: _sum_at_ties(values, x, y, pool), x.shape, widened(grad))
 
@@ -173,7 +189,7 @@ def _ints(vector: Static) -> Ints:
 def max_pool_v2(
     x: Array, ksize: Static, strides: Static, *, padding: str, data_format: str
 ) -> Array:
-    return _maxima(x, _pool(x.shape, _ints(ksize), _ints(strides), padding, data_format))
+    return _maxima(x, pool_of(x.shape, _ints(ksize), _ints(strides), padding, data_format))
 
 
 def _flat(x: Array) -> Array:
@@ -200,7 +216,7 @@ def _better(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Arra
     return lax.select(keep, a[0], b[0]), lax.select(keep, a[1], b[1])
 
 
-def _argmax(x: Array, pool: _Pool) -> Array:
+def _argmax(x: Array, pool: Pool) -> Array:
     """Each window's first maximum, as a position in its flattened example."""
     x, nowhere = lax.stop_gradient(x), np.int32(np.iinfo(np.int32).max)
     positions = lax.broadcasted_iota(np.int32, _flat(x).shape, 1).reshape(x.shape)
@@ -222,7 +238,7 @@ def max_pool_grad(
     data_format: str,
     explicit_paddings: Ints = (),
 ) -> Array:
-    pool = _pool(x.shape, ksize, strides, padding, data_format, explicit_paddings)
+    pool = pool_of(x.shape, ksize, strides, padding, data_format, explicit_paddings)
     check_shape(y, grad.shape, "orig_output")
     return _scatter(grad, _argmax(x, pool), x.shape)
 
@@ -238,12 +254,12 @@ def max_pool_grad_v2(
     padding: str,
     data_format: str,
 ) -> Array:
-    pool = _pool(x.shape, _ints(ksize), _ints(strides), padding, data_format)
+    pool = pool_of(x.shape, _ints(ksize), _ints(strides), padding, data_format)
     check_shape(y, grad.shape, "orig_output")
     return _scatter(grad, _argmax(x, pool), x.shape)
 
 
-def _grad_grad(x: Array, y: Array, grad: Array, pool: _Pool) -> Array:
+def _grad_grad(x: Array, y: Array, grad: Array, pool: Pool) -> Array:
     positions = _argmax(x, pool)
     check_shape(y, positions.shape, "orig_output")
     check_shape(grad, x.shape, "grad")
@@ -254,7 +270,7 @@ def _grad_grad(x: Array, y: Array, grad: Array, pool: _Pool) -> Array:
 def max_pool_grad_grad(
     x: Array, y: Array, grad: Array, *, ksize: Ints, strides: Ints, padding: str, data_format: str
 ) -> Array:
-    return _grad_grad(x, y, grad, _pool(x.shape, ksize, strides, padding, data_format))
+    return _grad_grad(x, y, grad, pool_of(x.shape, ksize, strides, padding, data_format))
 
 
 @op("MaxPoolGradGradV2")
@@ -268,7 +284,7 @@ def max_pool_grad_grad_v2(
     padding: str,
     data_format: str,
 ) -> Array:
-    pool = _pool(x.shape, _ints(ksize), _ints(strides), padding, data_format)
+    pool = pool_of(x.shape, _ints(ksize), _ints(strides), padding, data_format)
     return _grad_grad(x, y, grad, pool)
 
 
@@ -289,11 +305,11 @@ def max_pool_with_argmax(
     Targmax: np.dtype,
 ) -> tuple[Array, Array]:
     expect(ksize[-1] == 1, "An argmax cannot be taken across the channels.")
-    positions = _argmax(x, _pool(x.shape, ksize, strides, padding))
+    positions = _argmax(x, pool_of(x.shape, ksize, strides, padding))
     return _take(x, positions), positions + _batch_offsets(x, include_batch_in_index, Targmax)
 
 
-def _given_positions(x: Array, argmax: Array, pool: _Pool, include_batch: bool) -> Array:
+def _given_positions(x: Array, argmax: Array, pool: Pool, include_batch: bool) -> Array:
     check_shape(argmax, _maxima(x, pool).shape, "argmax")
     positions = argmax - _batch_offsets(x, include_batch, argmax.dtype)
     is_inside = (positions >= 0) & (positions < math.prod(x.shape[1:]))
@@ -312,7 +328,7 @@ def max_pool_grad_with_argmax(
     padding: str,
     include_batch_in_index: bool,
 ) -> Array:
-    pool = _pool(x.shape, ksize, strides, padding)
+    pool = pool_of(x.shape, ksize, strides, padding)
     return _scatter(grad, _given_positions(x, argmax, pool, include_batch_in_index), x.shape)
 
 
@@ -328,5 +344,5 @@ def max_pool_grad_grad_with_argmax(
     include_batch_in_index: bool,
 ) -> Array:
     check_shape(grad, x.shape, "grad")
-    pool = _pool(x.shape, ksize, strides, padding)
+    pool = pool_of(x.shape, ksize, strides, padding)
     return _take(grad, _given_positions(x, argmax, pool, include_batch_in_index))

@@ -19,7 +19,7 @@ from tf2jax._runtime.values import host_tensor, to_device
 def _sum(a: Any, b: Any) -> Any:
     if (total := elements.add(a, b)) is not UNKNOWN:
         return total
-    limits = sizes.RANGE_RULES["Add"](sizes.range_of(a), sizes.range_of(b))
+    limits = sizes.RANGE_RULES["add"](sizes.range_of(a), sizes.range_of(b))
     return sizes.ranged(sizes.value_of(a) + sizes.value_of(b), *limits)
 
 

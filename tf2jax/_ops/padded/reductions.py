@@ -15,15 +15,8 @@ from tf2jax._ops.math.reductions import integer_mean
 from tf2jax._runtime import padded, sizes
 from tf2jax._runtime.checks import require
 from tf2jax._runtime.elements import is_number
-from tf2jax._runtime.padded_calls import PaddedCall, is_padded, takes_padded
+from tf2jax._runtime.padded_calls import PaddedCall, is_padded, reduction, takes_padded
 from tf2jax._runtime.values import to_device
-
-_NEUTRAL = {
-    **dict.fromkeys(("Sum", "Any", "EuclideanNorm", "Cumsum"), lambda _: 0),
-    **dict.fromkeys(("Prod", "All", "Cumprod"), lambda _: 1),
-    **dict.fromkeys(("Max", "ArgMax", "CumulativeLogsumexp"), lambda dtype: limits(dtype)[0]),
-    **dict.fromkeys(("Min", "ArgMin"), lambda dtype: limits(dtype)[1]),
-}
 
 
 def _mean(x: padded.PaddedTensor, axes: tuple[int, ...]) -> jax.Array:
@@ -35,21 +28,27 @@ def _mean(x: padded.PaddedTensor, axes: tuple[int, ...]) -> jax.Array:
     return jnp.where(count > 0, lax.div(total, jnp.maximum(count, 1).astype(total.dtype)), np.nan)
 
 
-@takes_padded(" ".join([*_NEUTRAL, "Mean"]))
-def reduction(call: PaddedCall) -> Any:
+@takes_padded("Mean")
+def mean(call: PaddedCall) -> Any:
     call.only(0)
-    x, op = call.first, call.node.op
-    axes = call.axes(1, len(x.shape))
+    x, axes = call.first, tuple(sorted(set(call.axes(1, len(call.first.shape)))))
     if x.axis not in axes:
         return call.row_by_row({0: x.axis})
-    if op == "Mean":
-        reduced = tuple(sorted(set(axes)))
-        mean = _mean(x, reduced).astype(x.dtype)
-        return lax.expand_dims(mean, reduced) if call.node.attrs["keep_dims"] else mean
-    if op.startswith("Arg"):
-        require(x.length > 0, "The axis to search is empty.")
-    (result,) = call.run(x.filled(_NEUTRAL[op](x.dtype)), call.inputs[1])
-    return x.like(result) if op.startswith("Cum") else result
+    result = _mean(x, axes).astype(x.dtype)
+    return lax.expand_dims(result, axes) if call.node.attrs["keep_dims"] else result
+
+
+@takes_padded("ArgMax ArgMin")
+def search(call: PaddedCall) -> Any:
+    if call.first.axis in call.axes(1, len(call.first.shape)):
+        require(call.first.length > 0, "The axis to search is empty.")
+    return reduction(call)
+
+
+@takes_padded("Cumsum Cumprod CumulativeLogsumexp")
+def cumulative(call: PaddedCall) -> Any:
+    (result,) = reduction(call)
+    return result if is_padded(result) else call.first.like(result)
 
 
 @takes_padded("L2Loss")

@@ -6,38 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from tf2jax._runtime import padded, sizes
+from tf2jax._runtime import sizes
 from tf2jax._runtime.checks import require
 from tf2jax._runtime.elements import is_number
-from tf2jax._runtime.padded_calls import PaddedCall, is_padded, takes_padded
+from tf2jax._runtime.padded_calls import PaddedCall, elementwise, is_padded, takes_padded
 from tf2jax._runtime.values import host_tensor, to_device
 
-ELEMENTWISE = """
-    Abs AccumulateNV2 Acos Acosh Add AddN AddV2 Angle ApproximateEqual Asin Asinh Atan Atan2 Atanh
-    BesselI0 BesselI0e BesselI1 BesselI1e BesselJ0 BesselJ1 BesselK0 BesselK0e BesselK1 BesselK1e
-    BesselY0 BesselY1 Betainc BitwiseAnd BitwiseOr BitwiseXor Bucketize Cast Ceil CheckNumerics
-    CheckNumericsV2 ClipByValue Complex ComplexAbs Conj Cos Cosh Dawsn Digamma Div DivNoNan Elu
-    EluGrad Equal Erf Erfc Erfinv Exp Expint Expm1 FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars
-    Floor FloorDiv FloorMod FresnelCos FresnelSin Greater GreaterEqual Igamma IgammaGradA Igammac
-    Imag Inv InvGrad Invert IsFinite IsInf IsNan LeakyRelu LeakyReluGrad LeftShift Less LessEqual
-    Lgamma Log Log1p LogicalAnd LogicalNot LogicalOr Maximum Minimum Mod Mul MulNoNan Ndtri Neg
-    NextAfter NotEqual OnesLike Polygamma PopulationCount Pow PreventGradient RandomGammaGrad Real
-    RealDiv Reciprocal ReciprocalGrad Relu Relu6 Relu6Grad ReluGrad RightShift Rint Round Rsqrt
-    RsqrtGrad SelectV2 Selu SeluGrad Sigmoid SigmoidGrad Sign Sin Sinh Softplus SoftplusGrad
-    Softsign SoftsignGrad Spence Sqrt SqrtGrad Square SquaredDifference StopGradient Sub Tan Tanh
-    TanhGrad TruncateDiv TruncateMod Xdivy Xlog1py Xlogy ZerosLike Zeta
-"""
 
-
-@takes_padded(ELEMENTWISE)
-def elementwise(call: PaddedCall) -> list[Any]:
-    # Such a comparison gives a scalar for shapes that do not fit, so these must be sure to.
-    if not call.node.attrs.get("incompatible_shape_error", True):
+@takes_padded("Equal NotEqual")
+def comparison(call: PaddedCall) -> list[Any]:
+    # It may give a scalar for shapes that do not fit, so these must be sure to.
+    if not call.node.attrs["incompatible_shape_error"]:
         others = (x for x in call.inputs if not (is_padded(x) and x.size == call.first.size))
         call.expect(all(not is_padded(x) and set(x.shape) <= {1} for x in others))
-    inputs, size, from_end = call.broadcast()
-    (result,) = call.run(*inputs)
-    return [padded.make(result, len(result.shape) - from_end, size, call.origin)]
+    return elementwise(call)
 
 
 @takes_padded("Select")
@@ -69,7 +51,7 @@ def bias_add(call: PaddedCall) -> list[Any]:
     """AdjustContrastv2 AdjustHue AdjustSaturation AvgPool AvgPool3D Conv Conv2D Conv3D
     DepthToSpace DepthwiseConv2dNative Dilation2D ExtractImagePatches HSVToRGB LRN MaxPool
     MaxPool3D MaxPoolV2 RGBToHSV ResizeArea ResizeBicubic ResizeBilinear ResizeNearestNeighbor
-    ScaleAndTranslate SpaceToDepth _FusedConv2D _FusedDepthwiseConv2dNative"""
+    ScaleAndTranslate SpaceToDepth _FusedConv2D _FusedDepthwiseConv2dNative tf2jax.CpuConvolution"""
 )
 def over_a_batch(call: PaddedCall) -> list[Any]:
     is_colour = call.node.op.startswith(("Adjust", "HSV", "RGB"))

@@ -11,9 +11,10 @@ import numpy as np
 
 from tf2jax._ops.math.segments import SORTED_REDUCTIONS
 from tf2jax._ops.padded.common import array_of, paired
+from tf2jax._ops.padded.indexing import gather
 from tf2jax._runtime import padded, sizes
 from tf2jax._runtime.checks import require
-from tf2jax._runtime.padded_calls import CONSUMERS, PaddedCall, is_padded, takes_padded
+from tf2jax._runtime.padded_calls import PaddedCall, is_padded, takes_padded
 from tf2jax._runtime.values import host_tensor, to_device
 
 _KINDS = ("Sum", "Prod", "Max", "Min")
@@ -49,7 +50,7 @@ def with_sorted_ids(call: PaddedCall) -> Any:
         node = call.node.replace(op="Gather", attrs={"validate_indices": True}, groups=None)
         inner = PaddedCall(call.ctx.at_node(node), [data, indices])
         is_plain = not any(map(is_padded, inner.inputs))
-        (data,) = inner.run(data, indices) if is_plain else CONSUMERS["Gather"](inner)
+        (data,) = inner.run(data, indices) if is_plain else gather(inner)
     require(array_of(rest[0]) >= 0, "A segment id is negative.")
     data, ids = _rows_and_ids(call, data, rest[0])
     require((ids[1:] >= ids[:-1]) | (ids[1:] < 0), "The segment ids are not increasing.")

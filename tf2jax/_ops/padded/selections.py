@@ -14,7 +14,7 @@ from tf2jax._ops.padded.common import array_of, paired, real_places
 from tf2jax._runtime import padded, sizes
 from tf2jax._runtime.checks import require
 from tf2jax._runtime.padded_calls import PaddedCall, is_padded, takes_padded
-from tf2jax._runtime.values import host_tensor
+from tf2jax._runtime.values import host_tensor, known
 
 
 def _chosen(mask: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -82,10 +82,15 @@ def list_diff(call: PaddedCall) -> list[Any]:
     ]
 
 
+def _has_traced_count(call: PaddedCall) -> bool:
+    is_full = call.node.attrs.get("pad_to_max_output_size", False)
+    return not is_full and any(known(x) is None for x in call.inputs)
+
+
 @takes_padded(
     """NonMaxSuppression NonMaxSuppressionV2 NonMaxSuppressionV3 NonMaxSuppressionV4
     NonMaxSuppressionV5 NonMaxSuppressionWithOverlaps""",
-    also_makes=True,
+    also_makes=_has_traced_count,
 )
 def suppress(call: PaddedCall) -> list[Any]:
     boxes, scores, most, *limits = call.inputs

@@ -10,13 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._ops.math.sequences import fixed_distance
 from tf2jax._ops.padded.common import bounded_shape, dims_of
 from tf2jax._runtime import elements, padded, sizes
 from tf2jax._runtime.checks import require
 from tf2jax._runtime.elements import Linear, is_number
 from tf2jax._runtime.padded_calls import PaddedCall, is_padded, makes_padded, takes_padded
 from tf2jax._runtime.precision import kind_of
-from tf2jax._runtime.values import host_tensor, to_device
+from tf2jax._runtime.values import host_tensor, known, to_device
 
 
 @takes_padded("Shape ShapeN")
@@ -113,7 +114,13 @@ def broadcast_to(call: PaddedCall) -> Any:
     return padded.make(result, axis, size, call.origin)
 
 
-@makes_padded("Range")
+def _has_traced_count(call: PaddedCall) -> bool:
+    start, limit = (x if (found := known(x)) is None else found for x in call.inputs[:2])
+    is_known = isinstance(start, np.ndarray) and isinstance(limit, np.ndarray)
+    return not is_known and fixed_distance(start, limit) is None
+
+
+@makes_padded("Range", when=_has_traced_count)
 def range_(call: PaddedCall) -> Any:
     delta, dtype = call.static(2), (call.node.dtypes or ())[0]
     require(delta != 0, "delta must not be 0.")
@@ -123,7 +130,7 @@ def range_(call: PaddedCall) -> Any:
         ends = [sizes.sizes_in(value)[0] for value in call.inputs[:2]][:: 1 if delta > 0 else -1]
         count, step = elements.subtract(ends[1], ends[0]), abs(delta)
         if step != 1 or not isinstance(count, Linear):
-            _, high = sizes.RANGE_RULES["Sub"](*map(sizes.range_of, ends[::-1]))
+            _, high = sizes.RANGE_RULES["subtract"](*map(sizes.range_of, ends[::-1]))
             high = -(-high // step) if sizes.is_finite(high) else high
             count = sizes.ranged(-(-abs(limit - start) // step), 0, high)
     else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -12,7 +13,7 @@ from tf2jax._runtime import elements, padded, sizes
 from tf2jax._runtime.checks import require
 from tf2jax._runtime.elements import is_number
 from tf2jax._runtime.padded_calls import PaddedCall, is_padded, takes_padded
-from tf2jax._runtime.values import to_device
+from tf2jax._runtime.values import elements_of, known, to_device
 
 
 def _window(x: Any, axis: int, start: Any, stride: int, bound: Any) -> jax.Array:
@@ -23,7 +24,12 @@ def _tensor(given: list[Any], like: Any) -> Any:
     return sizes.as_tensor(given, (len(given),), like.dtype)
 
 
-@takes_padded("Slice", also_makes=True)
+def _ends_at_traced_distance(call: PaddedCall) -> bool:
+    pairs = zip(elements_of(call.inputs[1]).flat, elements_of(call.inputs[2]).flat, strict=False)
+    return any(count == -1 and not is_number(begin) for begin, count in pairs)
+
+
+@takes_padded("Slice", also_makes=_ends_at_traced_distance)
 def slice_(call: PaddedCall) -> Any:
     call.only(0)
     x, (begins, counts) = call.inputs[0], map(sizes.sizes_in, call.inputs[1:])
@@ -85,41 +91,70 @@ def _has_fixed_length(begin: Any, end: Any, stride: int, dim: Any) -> bool:
     )
 
 
-@takes_padded("StridedSlice", also_makes=True)
+class _Slicing:
+    """The entries of a StridedSlice."""
+
+    def __init__(self, call: PaddedCall, read: Callable[[Any], list[Any]]) -> None:
+        self._attrs, rank, count = call.node.attrs, len(call.inputs[0].shape), len(call.static(3))
+        self.begins, self.ends = map(read, call.inputs[1:3])
+        # For each axis that an entry slices: that entry, and the axis of the result.
+        self.entries: dict[int, tuple[int | None, int]] = {}
+        given = [
+            e for e in range(count) if not (self.has("ellipsis", e) or self.has("new_axis", e))
+        ]
+        axis = place = 0
+        for entry in [*range(count), None]:
+            if entry is None or self.has("ellipsis", entry):
+                skipped = rank - (axis if entry is None else len(given))
+                self.entries |= {axis + i: (None, place + i) for i in range(skipped)}
+                axis, place = axis + skipped, place + skipped
+            elif entry in given:
+                self.entries[axis] = (entry, place)
+                axis, place = axis + 1, place + (not self.has("shrink_axis", entry))
+            else:
+                place += 1
+        # For each axis that is kept and has a traced end, its entry.
+        self.traced = {
+            axis: entry
+            for axis, (entry, _) in self.entries.items()
+            if entry is not None
+            and not self.has("shrink_axis", entry)
+            and not all(map(is_number, self.limits(entry)))
+        }
+
+    def has(self, mask: str, entry: int) -> bool:
+        return bool(self._attrs[f"{mask}_mask"] >> entry & 1)
+
+    def limits(self, entry: int) -> list[Any]:
+        pairs = (("begin", self.begins), ("end", self.ends))
+        return [None if self.has(mask, entry) else listed[entry] for mask, listed in pairs]
+
+
+def _has_traced_length(call: PaddedCall) -> bool:
+    x, *bounds = call.inputs
+    if all(known(bound) is not None for bound in bounds):
+        return False
+    if len({bound.shape for bound in bounds}) > 1 or len(bounds[0].shape) != 1:
+        return False  # The ordinary rule says what is wrong.
+    slicing = _Slicing(call, lambda bound: elements_of(bound).tolist())
+    # The ordinary rule would take `x[n:n + 2]` to have two rows, even at the end of `x`.
+    may_cross = len(slicing.traced) == 1 and any(map(sizes.holds_counts, bounds))
+    for axis, entry in slicing.traced.items():
+        begin, end = slicing.limits(entry)
+        if begin is None or end is None or not is_number(elements.subtract(end, begin)):
+            return True
+        if may_cross and axis < len(x.shape):
+            return not _has_fixed_length(begin, end, call.static(3)[entry], x.shape[axis])
+    return False
+
+
+@takes_padded("StridedSlice", also_makes=_has_traced_length)
 def strided_slice(call: PaddedCall) -> Any:
     call.only(0)
     x, attrs, strides = call.inputs[0], dict(call.node.attrs), call.static(3)
-    begins, ends = map(sizes.sizes_in, call.inputs[1:3])
-
-    def has(mask: str, entry: int) -> bool:
-        return bool(attrs[f"{mask}_mask"] >> entry & 1)
-
-    # For each axis that an entry slices: that entry, and the axis of the result.
-    entries: dict[int, tuple[int | None, int]] = {}
-    given = [e for e in range(len(strides)) if not has("ellipsis", e) and not has("new_axis", e)]
-    axis = place = 0
-    for entry in [*range(len(strides)), None]:
-        if entry is None or has("ellipsis", entry):
-            count = len(x.shape) - (axis if entry is None else len(given))
-            entries |= {axis + i: (None, place + i) for i in range(count)}
-            axis, place = axis + count, place + count
-        elif entry in given:
-            entries[axis] = (entry, place)
-            axis, place = axis + 1, place + (not has("shrink_axis", entry))
-        else:
-            place += 1
-
-    def limits(entry: int) -> list[Any]:
-        pairs = (("begin", begins), ("end", ends))
-        return [None if has(mask, entry) else listed[entry] for mask, listed in pairs]
-
-    traced = [
-        axis
-        for axis, (entry, _) in entries.items()
-        if entry is not None
-        and not has("shrink_axis", entry)
-        and not all(map(is_number, limits(entry)))
-    ]
+    slicing = _Slicing(call, sizes.sizes_in)
+    has, limits, begins, ends = slicing.has, slicing.limits, slicing.begins, slicing.ends
+    entries, traced = slicing.entries, list(slicing.traced)
     call.expect((is_padded(x) or len(traced) == 1) and len(entries) == len(x.shape))
     axis = x.axis if is_padded(x) else traced[0]
     entry, place = entries[axis]
@@ -136,7 +171,6 @@ def strided_slice(call: PaddedCall) -> Any:
         start, bound, size = jnp.where(start < 0, start + length, start), 1, None
     else:
         begin, end = limits(entry)
-        call.expect(is_padded(x) or not _has_fixed_length(begin, end, stride, x.shape[axis]))
         first, last = (0, length) if stride > 0 else (length - 1, -1)
         start = first if begin is None else _clamped(sizes.value_of(begin), length, stride)
         stop = last if end is None else _clamped(sizes.value_of(end), length, stride)

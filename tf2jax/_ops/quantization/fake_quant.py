@@ -83,7 +83,7 @@ def _check_range(low: Array, high: Array, shape: tuple[int, ...]) -> None:
     check_shape(high, shape, "max")
 
 
-@op("FakeQuantWithMinMaxArgs")
+@op("FakeQuantWithMinMaxArgs", elementwise=True)
 def with_args(x: Array, *, min: float, max: float, num_bits: int, narrow_range: bool) -> Array:
     return _fake_quant(x, *_fixed_range(min, max), num_bits, narrow_range)
 
@@ -95,7 +95,7 @@ def with_args_gradient(
     return _gradients(grad, x, *_fixed_range(min, max), num_bits, narrow_range)[0]
 
 
-@op("FakeQuantWithMinMaxVars")
+@op("FakeQuantWithMinMaxVars", elementwise=True)
 def with_vars(x: Array, low: Array, high: Array, *, num_bits: int, narrow_range: bool) -> Array:
     _check_range(low, high, ())
     return _fake_quant(x, low, high, num_bits, narrow_range, divides=True)

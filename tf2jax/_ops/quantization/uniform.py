@@ -193,6 +193,7 @@ def _dimension_numbers(message: bytes, rank: int) -> lax.ConvDimensionNumbers:
 
 @op(
     "UniformQuantizedConvolution",
+    is_heavy=True,
     ignore=_bounds_of("lhs_", "rhs_"),
     limits=_KNOWN_SCALES,
     needs_x64=True,

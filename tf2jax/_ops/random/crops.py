@@ -16,7 +16,7 @@ from tf2jax._ops.random.distributions import FLOAT32, to_uniform
 from tf2jax._ops.random.streams import Stream
 from tf2jax._runtime import varying
 from tf2jax._runtime.checks import require
-from tf2jax._runtime.evaluator import Context
+from tf2jax._runtime.context import Context
 from tf2jax._runtime.registry import Array, Value, op
 
 Range = tuple[float, ...]
@@ -125,7 +125,12 @@ def stateless_distorted_box(
     return _distorted_box(streams.from_seed(seed), image_size, boxes, coverage, *settings)
 
 
-@op("SampleDistortedBoundingBox", "SampleDistortedBoundingBoxV2", ignore=["seed", "seed2"])
+@op(
+    "SampleDistortedBoundingBox",
+    "SampleDistortedBoundingBoxV2",
+    is_random=True,
+    ignore=["seed", "seed2"],
+)
 def distorted_box(
     ctx: Context, image_size: Array, boxes: Array, coverage: Array | None = None, *,
     min_object_covered: float = 0.0, aspect_ratio_range: Range, area_range: Range,

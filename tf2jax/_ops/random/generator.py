@@ -14,7 +14,7 @@ from tf2jax._ops.arrays.arguments import Dims, as_shape, expect
 from tf2jax._ops.random import distributions, rejection, streams, words
 from tf2jax._ops.random.streams import Stream
 from tf2jax._runtime.checks import require
-from tf2jax._runtime.evaluator import Context
+from tf2jax._runtime.context import Context
 from tf2jax._runtime.precision import from_words
 from tf2jax._runtime.registry import Array, Static, Value, op
 from tf2jax._runtime.resources import Resource
@@ -46,7 +46,7 @@ def _advance(ctx: Context, variable: Resource, length: int, outputs: Any, start:
     return Stream(parts[end : end + 2], parts[first:end])
 
 
-@op("RngReadAndSkip")
+@op("RngReadAndSkip", has_effect=True)
 def read_and_skip(ctx: Context, variable: Resource, alg: Static, delta: Value) -> Any:
     key, counter = _advance(ctx, variable, streams.counter_length(alg), delta)
     return _as_state((*counter, *key, np.uint32(0), np.uint32(0))[:6])
@@ -69,7 +69,7 @@ def _full_integers(stream: Stream, shape: Dims, dtype: np.dtype) -> Any:
 
 
 def _register(name: str, draw: Callable[[Stream, Dims, np.dtype], Any]) -> None:
-    @op(name, limits=_PHILOX_ONLY)
+    @op(name, has_effect=True, limits=_PHILOX_ONLY)
     def rule(
         ctx: Context, variable: Resource, algorithm: Static, shape: Static, *, dtype: np.dtype
     ) -> Any:
@@ -82,7 +82,7 @@ _register("StatefulTruncatedNormal", distributions.truncated_normal)
 _register("StatefulUniformFullInt", _full_integers)
 
 
-@op("StatefulStandardNormal")
+@op("StatefulStandardNormal", has_effect=True)
 def tagged_normal(ctx: Context, variable: Resource, shape: Static, *, dtype: np.dtype) -> Array:
     """The first form of the op, whose state starts with the algorithm."""
     sizes, tag = as_shape(shape), words.concatenated(ctx.read(variable))[0]
@@ -91,7 +91,7 @@ def tagged_normal(ctx: Context, variable: Resource, shape: Static, *, dtype: np.
     return distributions.normal(stream, sizes, dtype)
 
 
-@op("StatefulUniformInt", limits=_PHILOX_ONLY)
+@op("StatefulUniformInt", has_effect=True, limits=_PHILOX_ONLY)
 def integers(
     ctx: Context, variable: Resource, algorithm: Static, shape: Static, minval: Array,
     maxval: Array,
@@ -101,7 +101,7 @@ def integers(
     return distributions.integers(draw, sizes, minval, maxval)
 
 
-@op("StatefulRandomBinomial", limits=_PHILOX_ONLY)
+@op("StatefulRandomBinomial", has_effect=True, limits=_PHILOX_ONLY)
 def binomial(
     ctx: Context, variable: Resource, algorithm: Static, shape: Static, counts: Array,
     probs: Array, *, dtype: np.dtype,

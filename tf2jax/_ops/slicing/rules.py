@@ -13,7 +13,7 @@ from tf2jax._ops.slicing.strided import Masks, select
 from tf2jax._ops.slicing.windows import Span
 from tf2jax._runtime import elements
 from tf2jax._runtime.checks import require
-from tf2jax._runtime.evaluator import Context
+from tf2jax._runtime.context import Context
 from tf2jax._runtime.registry import PADDED_UNDER_JIT, Array, Bounds, Indices, Static, op
 from tf2jax._runtime.resources import Resource
 from tf2jax.errors import DynamicShapeError
@@ -58,7 +58,7 @@ def strided_slice(
     return windows.read(x, part.spans).reshape(part.shape)
 
 
-@op("StridedSliceGrad", limits=_TRACED_BOUNDS)
+@op("StridedSliceGrad", moves_data=True, limits=_TRACED_BOUNDS)
 def strided_slice_grad(
     shape: Static, begin: Bounds, end: Bounds, strides: Static, dy: Array, *,
     begin_mask: int, end_mask: int, ellipsis_mask: int, new_axis_mask: int, shrink_axis_mask: int,
@@ -77,7 +77,7 @@ def _broadcast(value: Array, shape: Dims) -> Array:
     return jnp.broadcast_to(value.reshape(value.shape[extra:]), shape)
 
 
-@op("TensorStridedSliceUpdate", limits=_TRACED_BOUNDS)
+@op("TensorStridedSliceUpdate", moves_data=True, limits=_TRACED_BOUNDS)
 def strided_slice_update(
     x: Array, begin: Bounds, end: Bounds, strides: Static, value: Array, *,
     begin_mask: int, end_mask: int, ellipsis_mask: int, new_axis_mask: int, shrink_axis_mask: int,

@@ -31,9 +31,9 @@ def _with_dense(combine: Callable[[Array, Array], Array]) -> Callable[..., Array
     return rule
 
 
-op("SparseDenseCwiseAdd")(_with_dense(lax.add))
-op("SparseDenseCwiseMul")(_with_dense(lax.mul))
-op("SparseDenseCwiseDiv")(_with_dense(lax.div))
+op("SparseDenseCwiseAdd", needs_structure=True)(_with_dense(lax.add))
+op("SparseDenseCwiseMul", needs_structure=True)(_with_dense(lax.mul))
+op("SparseDenseCwiseDiv", needs_structure=True)(_with_dense(lax.div))
 
 
 def _groups(indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -68,11 +68,15 @@ def _reduction(combine: Callable[..., Array], is_sparse: bool) -> Callable[..., 
 
 
 for _name, _combine in (("Sum", jax.ops.segment_sum), ("Max", jax.ops.segment_max)):
-    op(f"SparseReduce{_name}", limits=KNOWN_STRUCTURE)(_reduction(_combine, False))
-    op(f"SparseReduce{_name}Sparse", limits=KNOWN_STRUCTURE)(_reduction(_combine, True))
+    op(f"SparseReduce{_name}", needs_structure=True, limits=KNOWN_STRUCTURE)(
+        _reduction(_combine, False)
+    )
+    op(f"SparseReduce{_name}Sparse", needs_structure=True, limits=KNOWN_STRUCTURE)(
+        _reduction(_combine, True)
+    )
 
 
-@op("SparseSoftmax", limits=KNOWN_STRUCTURE)
+@op("SparseSoftmax", needs_structure=True, limits=KNOWN_STRUCTURE)
 def softmax(indices: Static, values: Array, shape: Static) -> Array:
     check_sparse(indices, values, shape)
     expect(len(shape) >= 2, "The tensor must have at least two axes.")
@@ -83,7 +87,11 @@ def softmax(indices: Static, values: Array, shape: Static) -> Array:
     return weights / jax.ops.segment_sum(weights, groups, len(rows))[groups]
 
 
-@op("SparseAdd", limits=f"{KNOWN_STRUCTURE} So must the values, if the threshold is positive.")
+@op(
+    "SparseAdd",
+    needs_structure=True,
+    limits=f"{KNOWN_STRUCTURE} So must the values, if the threshold is positive.",
+)
 def add(
     a_indices: Static, a: Value, a_shape: Static, b_indices: Static, b: Value, b_shape: Static,
     threshold: Static,
@@ -116,7 +124,7 @@ def _counts(
     return empty.add(weights if weights.size else 1, mode="drop", wrap_negative_indices=False)
 
 
-@op("SparseBincount")
+@op("SparseBincount", needs_structure=True)
 def sparse_bincount(
     indices: Array,
     values: Array,
@@ -133,7 +141,7 @@ def sparse_bincount(
     return _counts(indices[:, 0], int(shape[0]), values, size, weights, binary_output)
 
 
-@op("RaggedBincount")
+@op("RaggedBincount", needs_structure=True)
 def ragged_bincount(
     splits: Array, values: Array, size: Static, weights: Array, *, binary_output: bool
 ) -> Array:

@@ -41,7 +41,7 @@ def of_dense(
     )
 
 
-@host_op("SparseCountSparseOutput")
+@host_op("SparseCountSparseOutput", needs_structure=True)
 def of_sparse(
     indices: Static, values: Static, shape: Static, weights: Static, *,
     binary_output: bool, minlength: int, maxlength: int, output_type: np.dtype,
@@ -54,7 +54,7 @@ def of_sparse(
     )
 
 
-@host_op("RaggedCountSparseOutput")
+@host_op("RaggedCountSparseOutput", needs_structure=True)
 def of_ragged(
     splits: Static, values: Static, weights: Static, *,
     binary_output: bool, minlength: int, maxlength: int, output_type: np.dtype,

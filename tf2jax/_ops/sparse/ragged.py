@@ -49,7 +49,7 @@ def _levels(partitions: Sequence[np.ndarray], types: Sequence[str], count: int) 
     return _lengths(levels, count)
 
 
-@op("RaggedTensorToTensor", limits=KNOWN_STRUCTURE)
+@op("RaggedTensorToTensor", needs_structure=True, limits=KNOWN_STRUCTURE)
 def to_tensor(
     shape: Static, values: Value, default: Value, partitions: list[Static], *,
     row_partition_types: tuple[str, ...],
@@ -66,7 +66,7 @@ def to_tensor(
     return take([values, as_row(default, inner)], rows)
 
 
-@op("RaggedTensorToSparse", limits=KNOWN_STRUCTURE)
+@op("RaggedTensorToSparse", needs_structure=True, limits=KNOWN_STRUCTURE)
 def to_sparse(nested_splits: list[Static], values: Value) -> list[Any]:
     indices, bounds = _coordinates(_lengths(nested_splits, values.shape[0]))
     inner = values.shape[1:]
@@ -77,7 +77,7 @@ def to_sparse(nested_splits: list[Static], values: Value) -> list[Any]:
     return [indices, values, np.array([*bounds, *inner], np.int64)]
 
 
-@op("RaggedGather", limits=KNOWN_STRUCTURE)
+@op("RaggedGather", needs_structure=True, limits=KNOWN_STRUCTURE)
 def gather(nested_splits: list[Static], values: Value, indices: Static) -> list[Any]:
     levels, rows = _lengths(nested_splits, values.shape[0]), indices.ravel()
     expect(bool(((rows >= 0) & (rows < len(levels[0]))).all()), "An index is out of range.")
@@ -92,7 +92,11 @@ def gather(nested_splits: list[Static], values: Value, indices: Static) -> list[
     return [result, take([values], rows)]
 
 
-@op("RaggedRange", limits="Under `jit`, the inputs must be known at trace time.")
+@op(
+    "RaggedRange",
+    needs_structure=True,
+    limits="Under `jit`, the inputs must be known at trace time.",
+)
 def range_(starts: Static, limits: Static, deltas: Static) -> list[np.ndarray]:
     expect(max(x.ndim for x in (starts, limits, deltas)) <= 1, "They must be scalars or vectors.")
     starts, limits, deltas = np.broadcast_arrays(*map(np.atleast_1d, (starts, limits, deltas)))

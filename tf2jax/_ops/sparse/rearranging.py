@@ -13,7 +13,7 @@ from tf2jax._ops.strings.common import scalar
 from tf2jax._runtime.registry import Static, Value, op
 
 
-@op("SparseReshape", limits=KNOWN_STRUCTURE)
+@op("SparseReshape", needs_structure=True, limits=KNOWN_STRUCTURE)
 def reshape(indices: Static, shape: Static, new_shape: Static) -> list[np.ndarray]:
     old, new = shape.tolist(), new_shape.tolist()
     expect(indices.shape[1:] == (len(old),), f"Indices of shape {indices.shape} do not fit {old}.")
@@ -30,14 +30,14 @@ def reshape(indices: Static, shape: Static, new_shape: Static) -> list[np.ndarra
     return [moved, np.array(new, np.int64)]
 
 
-@op("SparseReorder", limits=KNOWN_STRUCTURE)
+@op("SparseReorder", needs_structure=True, limits=KNOWN_STRUCTURE)
 def reorder(indices: Static, values: Value, shape: Static) -> list[Any]:
     check_sparse(indices, values, shape)
     order = in_order(indices)
     return [indices[order], take([values], order)]
 
 
-@op("SparseFillEmptyRows", limits=KNOWN_STRUCTURE)
+@op("SparseFillEmptyRows", needs_structure=True, limits=KNOWN_STRUCTURE)
 def fill_empty_rows(indices: Static, values: Value, shape: Static, default: Value) -> list[Any]:
     expect(shape.ndim == 1 and shape.size > 0, "The shape must be a vector that is not empty.")
     expect(indices.shape == (*values.shape, len(shape)), "The indices do not fit the values.")
@@ -52,7 +52,7 @@ def fill_empty_rows(indices: Static, values: Value, shape: Static, default: Valu
     return [everything[order], filled, is_empty, np.argsort(order)[: len(indices)]]
 
 
-@op("SparseConcat", limits=KNOWN_STRUCTURE)
+@op("SparseConcat", needs_structure=True, limits=KNOWN_STRUCTURE)
 def concat(
     indices: list[Static], values: list[Value], shapes: list[Static], *, concat_dim: int
 ) -> list[Any]:
@@ -69,7 +69,7 @@ def concat(
     return [joined[order], take(values, order), np.where(is_joined, ends[-1], shapes[0])]
 
 
-@op("SparseSlice", limits=KNOWN_STRUCTURE)
+@op("SparseSlice", needs_structure=True, limits=KNOWN_STRUCTURE)
 def slice_(indices: Static, values: Value, shape: Static, start: Static, size: Static) -> Any:
     check_sparse(indices, values, shape)
     expect(start.shape == size.shape == shape.shape, "start and size need one entry for each axis.")
@@ -79,7 +79,7 @@ def slice_(indices: Static, values: Value, shape: Static, start: Static, size: S
     return [indices[kept] - start, take([values], kept), size]
 
 
-@op("SparseSplit", limits=KNOWN_STRUCTURE)
+@op("SparseSplit", needs_structure=True, limits=KNOWN_STRUCTURE)
 def split(axis: Static, indices: Static, values: Value, shape: Static, *, num_split: int) -> Any:
     along = scalar(axis, "split_dim")
     expect(-len(shape) <= along < len(shape), f"There is no axis {along}.")

@@ -71,7 +71,7 @@ def _cross(columns: Sequence[Column], is_hashed: bool, count: int, key: int) -> 
     return _as_buckets(codes, count, key & hashes.MASK)
 
 
-@host_op("SparseCross", ignore=["hashed_output", "internal_type"])
+@host_op("SparseCross", needs_structure=True, ignore=["hashed_output", "internal_type"])
 def sparse_cross(
     indices: list[Static], values: list[Static], shapes: list[Static], dense: list[Static], *,
     out_type: np.dtype, num_buckets: int, hash_key: int,
@@ -81,7 +81,7 @@ def sparse_cross(
     return as_sparse(_cross(columns, out_type == np.int64, num_buckets, hash_key), out_type)
 
 
-@host_op("SparseCrossV2")
+@host_op("SparseCrossV2", needs_structure=True)
 def sparse_cross_as_text(
     indices: list[Static], values: list[Static], shapes: list[Static], dense: list[Static],
     separator: Static,
@@ -90,7 +90,7 @@ def sparse_cross_as_text(
     return as_sparse(_as_text(columns, scalar(separator, "sep")))
 
 
-@host_op("SparseCrossHashed")
+@host_op("SparseCrossHashed", needs_structure=True)
 def sparse_cross_hashed(
     indices: list[Static], values: list[Static], shapes: list[Static], dense: list[Static],
     count: Static, is_strong: Static, salt: Static,
@@ -111,7 +111,7 @@ def sparse_cross_hashed(
     return as_sparse(_as_buckets(codes, max(scalar(count, "num_buckets"), 0)), np.int64)
 
 
-@host_op("RaggedCross")
+@host_op("RaggedCross", needs_structure=True)
 def ragged_cross(
     ragged_values: list[Static], ragged_splits: list[Static], indices: list[Static],
     values: list[Static], shapes: list[Static], dense: list[Static], *,

@@ -118,7 +118,7 @@ def length(x: Static, *, unit: str) -> np.ndarray:
     return each(len if unit == "BYTE" else characters, x, dtype=np.int32)
 
 
-@host_op("Substr", fixed_shapes=True)
+@host_op("Substr", elementwise=True, fixed_shapes=True)
 def substring(x: Static, starts: Static, counts: Static, *, unit: str) -> np.ndarray:
     expect(starts.shape == counts.shape, "pos and len must have one shape.")
     is_bytes = unit == "BYTE"

@@ -34,7 +34,7 @@ def parse_number(text: bytes, dtype: np.dtype) -> Any:
     raise InvalidArgumentError(f"{text!r} is not a valid {dtype_name(dtype)}.")
 
 
-@host_op("StringToNumber", fixed_shapes=True)
+@host_op("StringToNumber", elementwise=True, fixed_shapes=True)
 def to_number(x: Static, *, out_type: np.dtype) -> np.ndarray:
     return each(lambda text: parse_number(text, out_type), x, dtype=out_type)
 
@@ -139,7 +139,7 @@ def encode_base64(x: Static, *, pad: bool) -> np.ndarray:
     return each(lambda data: base64.urlsafe_b64encode(data).rstrip(b"" if pad else b"="), x)
 
 
-@host_op("DecodeBase64", fixed_shapes=True)
+@host_op("DecodeBase64", elementwise=True, fixed_shapes=True)
 def decode_base64(x: Static) -> np.ndarray:
     def decoded(text: bytes) -> bytes:
         expect(bool(_BASE64.fullmatch(text)), f"{text[:40]!r} is not web-safe base64.")

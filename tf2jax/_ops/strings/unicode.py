@@ -87,7 +87,7 @@ def decode(
     )[:2]  # fmt: skip
 
 
-@host_op("UnicodeTranscode", fixed_shapes=True, limits=_ENCODINGS)
+@host_op("UnicodeTranscode", elementwise=True, fixed_shapes=True, limits=_ENCODINGS)
 def transcode(
     x: Static, *, input_encoding: str, output_encoding: str,
     errors: str, replacement_char: int, replace_control_characters: bool,

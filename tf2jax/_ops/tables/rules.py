@@ -14,7 +14,7 @@ from tf2jax._ops.tables import search
 from tf2jax._runtime import host
 from tf2jax._runtime.captures import bind_capture
 from tf2jax._runtime.checks import require
-from tf2jax._runtime.evaluator import Context
+from tf2jax._runtime.context import Context
 from tf2jax._runtime.padded_calls import PaddedCall, takes_padded
 from tf2jax._runtime.registry import Forwarded, Static, Value, op
 from tf2jax._runtime.resources import Resource

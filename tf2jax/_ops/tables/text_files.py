@@ -13,7 +13,7 @@ from tf2jax._formats.dtypes import STRING, dtype_name
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.strings.numbers import parse_number
 from tf2jax._ops.tables.rules import as_table, fill, is_filled
-from tf2jax._runtime.evaluator import Context
+from tf2jax._runtime.context import Context
 from tf2jax._runtime.registry import Forwarded, Static, op
 from tf2jax.errors import InvalidArgumentError, ModelFormatError, UnsupportedError
 

@@ -13,7 +13,7 @@ from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.arrays.gather import gather, gather_nd
 from tf2jax._runtime import varying
 from tf2jax._runtime.checks import require
-from tf2jax._runtime.evaluator import Context
+from tf2jax._runtime.context import Context
 from tf2jax._runtime.registry import Array, op
 from tf2jax._runtime.resources import Resource
 
@@ -64,7 +64,7 @@ def _scatter_rows(
 
 
 def _register(name: str, how: scatter.Scatter, *, has_nd_form: bool = True) -> None:
-    register = functools.partial(op, ignore=["use_locking"])
+    register = functools.partial(op, has_effect=True, ignore=["use_locking"])
 
     @register(f"Scatter{name}", f"ResourceScatter{name}")
     def rows(ctx: Context, variable: Resource, indices: Array, updates: Array) -> Resource | None:

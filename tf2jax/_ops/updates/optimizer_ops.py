@@ -16,7 +16,7 @@ from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.arrays.gather import check_indices, take_slices
 from tf2jax._ops.updates.indexed import update_result
 from tf2jax._runtime import varying
-from tf2jax._runtime.evaluator import Context
+from tf2jax._runtime.context import Context
 from tf2jax._runtime.registry import Array, op
 from tf2jax._runtime.resources import Resource
 from tf2jax._runtime.values import known
@@ -122,7 +122,7 @@ def optimizer(
     def register(update: Update) -> Update:
         for form in ("Apply", "SparseApply") if has_sparse_form else ("Apply",):
             names = [f"Resource{form}{name}", *[f"{form}{name}"] * has_reference_form]
-            op(*names, ignore=["use_locking"])(
+            op(*names, has_effect=True, ignore=["use_locking"])(
                 _make_rule(update, variables, check, form != "Apply")
             )
         return update

@@ -14,7 +14,7 @@ from tf2jax._ops.arrays.arguments import as_vector, expect
 from tf2jax._ops.xla import messages
 from tf2jax._runtime import sizes
 from tf2jax._runtime.checks import require
-from tf2jax._runtime.evaluator import Context
+from tf2jax._runtime.context import Context
 from tf2jax._runtime.registry import Array, Indices, Static, Value, op
 from tf2jax._runtime.resources import Resource
 from tf2jax._runtime.values import known, to_device
@@ -99,7 +99,7 @@ def set_bound(size: Value, bound: Static) -> Any:
     return sizes.as_tensor([sizes.ranged(limited, -np.inf, bound.item())], (), size.dtype)
 
 
-@op("XlaSetDynamicDimensionSize")
+@op("XlaSetDynamicDimensionSize", dynamic_size=True)
 def set_dimension_size(x: Array, axis: Static, size: Static) -> Array:
     return lax.slice_in_dim(x, 0, size.item(), axis=axis.item())
 
@@ -147,7 +147,7 @@ def read_split(
     return split(ctx.read_array(variable), N=N, num_splits=num_splits, paddings=paddings)
 
 
-@op("AssignVariableXlaConcatND")
+@op("AssignVariableXlaConcatND", has_effect=True)
 def assign_concat(
     ctx: Context,
     variable: Resource,

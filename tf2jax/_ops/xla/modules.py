@@ -9,10 +9,9 @@ from typing import Any
 from jax import lax
 
 from tf2jax._config import get_config
-from tf2jax._graph.custom_gradients import modules_with_vjps
-from tf2jax._graph.ir import Function, Node
+from tf2jax._graph.ir import CUSTOM_GRADIENT, Function, Node, StoredGradient
+from tf2jax._runtime.context import Context
 from tf2jax._runtime.derivatives import refused
-from tf2jax._runtime.evaluator import Context
 from tf2jax._runtime.registry import RULES, Value, op
 from tf2jax._runtime.stored_gradients import IN_SAVED_VJP
 from tf2jax._runtime.values import is_traced
@@ -21,6 +20,24 @@ from tf2jax._stablehlo.parsing.artifact import parse
 from tf2jax._stablehlo.preparation import prepare
 from tf2jax._stablehlo.records import Module
 from tf2jax.errors import ModelFormatError, UnsupportedError
+
+# The ops in a function that jax2tf wrote.
+AROUND_A_MODULE = ("XlaCallModule", "XlaSharding", "Cast", "Identity")
+
+
+def modules_with_vjps(function: Function) -> frozenset[str]:
+    """The names of the XlaCallModules whose results go only to nodes that have their VJPs."""
+    exposed = {tensor.node for tensor in function.results}
+    modules = {node.name for node in function.nodes if node.op == "XlaCallModule"}
+    for node in reversed(function.nodes):
+        if node.op in AROUND_A_MODULE and node.name not in exposed and node.name not in modules:
+            continue
+        gradient = node.attrs["gradient"] if node.op == CUSTOM_GRADIENT else None
+        original = gradient.jax_function if isinstance(gradient, StoredGradient) else None
+        covered = node.inputs[: len(original.results)] if original else ()
+        exposed.update(tensor.node for tensor in node.inputs if tensor not in covered)
+    return frozenset(modules - exposed)
+
 
 _VERSIONS = range(4, 11)
 _FIRST_VERSION_WITH_ASSERTIONS = 7
@@ -38,7 +55,6 @@ class _Loaded:
     latest: tuple[Any, Program] | None = None
 
 
-_loaded: weakref.WeakKeyDictionary[Node, _Loaded] = weakref.WeakKeyDictionary()
 _parsed: weakref.WeakValueDictionary[bytes, Module] = weakref.WeakValueDictionary()
 _with_vjps: weakref.WeakKeyDictionary[Function, frozenset[str]] = weakref.WeakKeyDictionary()
 
@@ -75,9 +91,9 @@ def _prepare(node: Node, module: Module, is_strict: bool) -> Program:
 
 
 def program_of(node: Node) -> Program:
-    if node not in _loaded:
-        _loaded[node] = _Loaded(_parse(node))
-    loaded, is_strict = _loaded[node], get_config("xlacallmodule_strict_checks")
+    if "module" not in node.memo:
+        node.memo["module"] = _Loaded(_parse(node))
+    loaded, is_strict = node.memo["module"], get_config("xlacallmodule_strict_checks")
     key = (is_strict, *RULES.values())
     if loaded.latest is None or loaded.latest[0] != key:
         loaded.latest = key, _prepare(node, loaded.module, is_strict)
@@ -98,6 +114,7 @@ def _has_vjp(ctx: Context) -> bool:
 
 @op(
     "XlaCallModule",
+    is_heavy=True,
     # `program_of` reads the first six from the node. The module itself says what the others do.
     ignore=[
         *("version", "module", "dim_args_spec", "platforms", "function_list", "disabled_checks"),

@@ -34,7 +34,7 @@ def dot(
     return products.dot(a, b, numbers, messages.precision(precision_config), dtype)
 
 
-@op("XlaConv", "XlaConvV2")
+@op("XlaConv", "XlaConvV2", is_heavy=True)
 def convolve(
     x: Array,
     kernel: Array,
@@ -60,7 +60,7 @@ def convolve(
     )
 
 
-@op("XlaEinsum")
+@op("XlaEinsum", is_heavy=True)
 def xla_einsum(a: Array, b: Array, *, equation: str) -> Array:
     return einsum([a, b], equation=equation)
 

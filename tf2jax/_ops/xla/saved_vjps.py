@@ -26,7 +26,7 @@ from tf2jax._graph.ir import (
 )
 from tf2jax._ops.xla.modules import program_of
 from tf2jax._runtime import derivatives, stored_gradients
-from tf2jax._runtime.evaluator import Context
+from tf2jax._runtime.context import Context
 from tf2jax._runtime.registry import Value, op
 from tf2jax._runtime.support import unsupported_ops
 from tf2jax._runtime.values import is_traced, to_device
@@ -35,7 +35,7 @@ from tf2jax._stablehlo.rewriting.editing import producers
 
 _PROGRAM = f"{INTERNAL_PREFIX}Program"
 
-# For each gradient: the two programs that it was made from, and itself in the shared form.
+# For each gradient: the programs and the equal operands that it was made for, and its shared form.
 _shared: weakref.WeakKeyDictionary[StoredGradient, tuple[Any, StoredGradient]]
 _shared = weakref.WeakKeyDictionary()
 
@@ -76,7 +76,8 @@ def _in_shared_form(gradient: StoredGradient, operands: Sequence[Tensor]) -> Sto
     programs = program_of(first), program_of(second)
     if not all(program.is_pure for program in programs):
         return None
-    if gradient not in _shared or _shared[gradient][0] != programs:
+    made_from = (programs, list(map(operands.index, operands)))
+    if gradient not in _shared or _shared[gradient][0] != made_from:
         given = [
             operands[a.position] if isinstance(a, Operand) else object() for a in gradient.args
         ]
@@ -88,7 +89,7 @@ def _in_shared_form(gradient: StoredGradient, operands: Sequence[Tensor]) -> Sto
         kept = [Tensor(first.name, port) for port in ports]
         forward = _running(forward, first, keeping, ())
         _shared[gradient] = (
-            programs,
+            made_from,
             StoredGradient(
                 _running(backward, second, taking, [Tensor(":kept", port) for port in ports]),
                 (*gradient.args, *(Operand(len(operands) + i) for i in range(len(kept)))),

@@ -9,16 +9,17 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax.extend.core import jaxpr_as_fun
+import numpy as np
 
 from tf2jax._graph.ir import Function
-from tf2jax._runtime import checks, forms, varying
-from tf2jax._runtime.evaluator import Context
-from tf2jax._runtime.failures import Failure
+from tf2jax._runtime import forms, varying, x64
+from tf2jax._runtime.checks import CHECKING, Failure, Failures, all_passed
+from tf2jax._runtime.context import Context
 from tf2jax._runtime.forms import Fixed, Form
 from tf2jax._runtime.resources import Resource
+from tf2jax._runtime.status import Status, ignore_check
 from tf2jax._runtime.values import ABSENT, Unavailable, known
-from tf2jax.errors import DynamicShapeError, InvalidArgumentError
+from tf2jax.errors import DynamicShapeError, InvalidArgumentError, PrecisionError, Tf2JaxError
 
 # A result's position, or a resource that the function writes.
 Slot = int | Resource
@@ -29,10 +30,13 @@ class _Branch:
     jaxpr: Any
     forms: dict[Slot, Form]
     # What it raises whenever it is taken, if anything.
-    errors: list[Exception]
+    errors: list[Tf2JaxError]
 
-    def run(self) -> dict[Slot, Any]:
-        results = forms.unpack_all(list(self.forms.values()), jaxpr_as_fun(self.jaxpr)())
+    def run(self, status: Status | None) -> dict[Slot, Any]:
+        leaves = x64.replay(self.jaxpr, [], ignore_check if status is None else status.take)
+        if self.errors and status is not None:
+            status.add(np.False_, np.int32(1), ((Failure.of(self.errors[0]), ()),))
+        results = forms.unpack_all(list(self.forms.values()), leaves)
         return dict(zip(self.forms, results, strict=True))
 
 
@@ -45,20 +49,16 @@ def _describe(value: Any) -> Form:
 
 def _trace(ctx: Context, function: Function, args: Sequence[Any]) -> _Branch:
     described: dict[Slot, Form] = {}
-    errors: list[Exception] = []
+    errors: list[Tf2JaxError] = []
 
     def packed() -> list[jax.Array]:
         layer = ctx.layered()
         try:
-            with checks.speculating():
-                results: dict[Any, Any] = dict(enumerate(layer.call(function, args)))
-        except InvalidArgumentError as error:
+            results: dict[Any, Any] = dict(enumerate(layer.call(function, args)))
+        except (InvalidArgumentError, PrecisionError) as error:
             # TensorFlow raises this only if it takes the branch.
-            if ctx.status is None:
-                raise
             errors.append(error)
             layer, results = ctx.layered(), dict.fromkeys(range(len(function.results)), ABSENT)
-            layer.record_check(False, Failure.of(error))
         results |= layer.state.written
         described.update((slot, _describe(value)) for slot, value in results.items())
         return forms.pack_all(list(described.values()), list(results.values()))
@@ -106,11 +106,21 @@ def switch(
         for slot in slots
     ]
 
-    def run(branch: _Branch) -> list[jax.Array]:
-        results = {**before, **branch.run()}
-        return forms.pack_all(joined, [results[slot] for slot in slots])
+    is_checked = ctx.makes_checks and any(b.errors or CHECKING in b.jaxpr.effects for b in branches)
+    has_passed = all_passed() if is_checked else True
+    # The failures of each branch are numbered after those of the branches before it.
+    failures: dict[int, Failures] = {-1: ()}
 
-    leaves = varying.switch(index, [functools.partial(run, branch) for branch in branches])
+    def run(number: int) -> list[jax.Array]:
+        status = Status(failures=failures[number - 1], has_passed_before=has_passed)
+        results = {**before, **branches[number].run(status if is_checked else None)}
+        failures[number] = status.failures
+        packed = forms.pack_all(joined, [results[slot] for slot in slots])
+        return [*packed, jnp.asarray(status.number)] if is_checked else packed
+
+    leaves = varying.switch(index, [functools.partial(run, n) for n in range(len(branches))])
+    if is_checked:
+        Status(leaves.pop(), failures[len(branches) - 1]).pass_on()
     results = dict(zip(slots, forms.unpack_all(joined, leaves), strict=True))
     for resource in before:
         # One that a branch made now belongs to the code around it.

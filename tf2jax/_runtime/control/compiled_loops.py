@@ -14,19 +14,21 @@ import numpy as np
 from jax import lax
 
 from tf2jax._config import get_config
-from tf2jax._runtime import derivatives, forms, varying
+from tf2jax._runtime import derivatives, forms, varying, x64
+from tf2jax._runtime.checks import CHECKING, Failure, Failures, all_passed, verify
+from tf2jax._runtime.context import Context
 from tf2jax._runtime.control import steps
 from tf2jax._runtime.control.counting import Counting, is_small
-from tf2jax._runtime.control.scans import Body, Scan
+from tf2jax._runtime.control.scans import Scan
 from tf2jax._runtime.control.steps import GOES_ON, Loop, Slot, Values
 from tf2jax._runtime.derivatives import Arrays
-from tf2jax._runtime.evaluator import Context
-from tf2jax._runtime.failures import PASSED, Failure, new_status
 from tf2jax._runtime.host_jaxprs import HostValue
 from tf2jax._runtime.jax_internals import as_function
 from tf2jax._runtime.lists import ListForm
 from tf2jax._runtime.padded import PaddedForm, PaddedTensor
+from tf2jax._runtime.raising import PASSED
 from tf2jax._runtime.reuse import compiled_once
+from tf2jax._runtime.status import Status, are_checks_wanted, ignore_check, status_of
 from tf2jax._runtime.values import host_tensor, is_host, known
 from tf2jax.errors import DynamicShapeError, GradientError
 
@@ -40,17 +42,13 @@ _MAX_FOLLOWED_STEPS = 64
 
 class CompiledLoop:
     def __init__(self, ctx: Context, loop: Loop, values: Values) -> None:
-        # The steps have a status of their own, which starts as zero and can be shown to stay so.
-        self._outer, status = ctx, ctx.status and ctx.status.apart(ctx.state.depth)
-        self._ctx, self._loop, self._values = dataclasses.replace(ctx, status=status), loop, values
-        self._step = steps.trace(self._ctx, loop, values)
-        self._status_leaf = None if status is None else self._step.first_leaf(status)
+        self._ctx, self._loop, self._values = ctx, loop, values
+        self._step = steps.trace(ctx, loop, values)
+        self._failures: Failures = ()
         self._first = self._first_leaves()
         avals = self._step.jaxpr.in_avals
-        on_host = [
-            known(x) if is_host(x) and is_small(aval) and leaf != self._status_leaf else None
-            for leaf, (x, aval) in enumerate(zip(self._first, avals, strict=True))
-        ]
+        pairs = zip(self._first, avals, strict=True)
+        on_host = [known(x) if is_host(x) and is_small(aval) else None for x, aval in pairs]
         self._counting = Counting(self._step.jaxpr, on_host)
         self.count = self._counting.count()
         is_counted = self.count is not None and self.count.is_exact
@@ -62,14 +60,28 @@ class CompiledLoop:
             raise DynamicShapeError("A value's size changes from step to step")
         self._limit = self.count.steps if self.count else get_config("max_loop_iterations")
 
-    def _body(self) -> Body:
-        """The step, without its checks if they cannot fail, as on a list's index at a counter."""
-        closed, leaf = self._step.jaxpr, self._status_leaf
-        results = list(closed.outvars)
-        limit = self.count.steps if self.count else None
-        if leaf is not None and self._counting.stays_zero(closed, leaf, limit):
-            results[leaf] = closed.invars[leaf]
-        return Body(closed.constvars, closed.invars, closed.eqns, results, closed.debug_info)
+    def _with_status(self, first_status: jax.Array, has_passed: Any) -> Any:
+        """The step's jaxpr, with a status as its last leaf in place of its checks."""
+        closed = self._step.jaxpr
+        known = self._counting.in_any_step(closed, self.count.steps if self.count else None)
+
+        def can_fail(eqn: Any) -> bool:
+            """A list's index at a counter cannot, for example."""
+            outcome = known[eqn.invars[0]]
+            is_proven = outcome is not None and outcome.item() is True and eqn.params["failures"]
+            return self._ctx.makes_checks and not is_proven
+
+        def step(*leaves: Any) -> list[Any]:
+            status = Status(leaves[-1], has_passed_before=has_passed)
+
+            def on_check(eqn: Any, *args: Any) -> Any:
+                return status.take(eqn, *args) if can_fail(eqn) else ignore_check()
+
+            results = x64.replay(closed, leaves[:-1], on_check)
+            self._failures = status.failures
+            return [*results, status.number]
+
+        return jax.make_jaxpr(step)(*closed.in_avals, first_status)
 
     def _initial_values(self) -> list[Any]:
         return [steps.initial_value(self._ctx, self._values, slot) for slot in self._step.forms]
@@ -120,13 +132,13 @@ class CompiledLoop:
         after = [varying.axes_of(aval) for aval in self._step.jaxpr.out_avals]
         return [axes | after[0] for axes in after]
 
-    def _while_loop(self, jaxpr: Body) -> derivatives.ArrayFunction:
+    def _while_loop(self, jaxpr: Any) -> derivatives.ArrayFunction:
         step = as_function(jaxpr, [*jaxpr.constvars, *jaxpr.invars], jaxpr.eqns, jaxpr.outvars)
-        count, leaf = len(jaxpr.constvars), self._status_leaf if self.count is None else None
+        count, may_fail = len(jaxpr.constvars), self._failures and self.count is None
 
         def goes_on(leaves: Arrays) -> jax.Array:
             # After a failed check the values mean nothing, and might never end the loop.
-            return leaves[0] if leaf is None else leaves[0] & (leaves[leaf] == PASSED)
+            return leaves[0] & (leaves[-1] == PASSED) if may_fail else leaves[0]
 
         def run(*args: jax.Array) -> Arrays:
             def body(leaves: Arrays) -> Arrays:
@@ -137,32 +149,33 @@ class CompiledLoop:
 
         return run
 
-    def _scan(self, body: Body, *, is_masked: bool) -> derivatives.ArrayFunction:
-        known = self._counting.in_any_step(self._step.jaxpr, self._limit)
+    def _scan(self, body: Any, *, is_masked: bool) -> derivatives.ArrayFunction:
+        known = self._counting.in_any_step(body, self._limit)
         return Scan(body, known, self._limit, is_masked=is_masked).run
 
     def _too_many_steps(self) -> Failure:
         message = f"The loop takes more than max_loop_iterations={self._limit} steps."
         return Failure(f"{message} Raise that option.", DynamicShapeError)
 
-    def _bounded(self, body: Body) -> derivatives.ArrayFunction:
+    def _bounded(self, body: Any) -> derivatives.ArrayFunction:
         """Stops early, unless it is differentiated."""
         masked, while_loop = self._scan(body, is_masked=True), self._while_loop(body)
         is_proven, failure = self.count is not None, self._too_many_steps()
-        failure.places, status = self._ctx.places(), new_status()
+        failure.places, is_checked = self._ctx.places(), are_checks_wanted() and not is_proven
+        uses_checkify = get_config("enable_checkify_for_asserts")
 
         # JAX cannot transpose a `cond` that was batched after it was linearised, as
         # `grad(vmap(...))` would have it. A gradient of its own is batched after both.
         def gradient(args: Sequence[jax.Array], cotangents: Arrays) -> list[Any]:
             leaves, pulled = derivatives.pull_back(masked, args, cotangents)
-            if is_proven or status is None:
+            if not is_checked:
                 return pulled
             # If the user's bound is too low, the values are still right, but not the gradient.
-            return status.guarded(pulled, status.of_check(~leaves[0], failure))
+            return status_of(~leaves[0], failure).guarded(pulled, uses_checkify)
 
         return derivatives.with_gradient(while_loop, gradient, masked if is_proven else None)
 
-    def _unbounded(self, body: Body) -> derivatives.ArrayFunction:
+    def _unbounded(self, body: Any) -> derivatives.ArrayFunction:
         message = (
             f"The loop at {self._ctx.node} has no known bound on its number of steps, so it cannot"
             f" be differentiated in reverse mode. {_SET_A_BOUND}"
@@ -188,25 +201,33 @@ class CompiledLoop:
     def _running(self) -> tuple[Arrays, dict[Slot, Any]]:
         bounds = self._make_room() if self._step.growth else {}
         first = forms.pack_all(list(self._step.forms.values()), self._initial_values())
+        has_checks = CHECKING in self._step.jaxpr.effects
+        is_asked = self._ctx.makes_checks and (has_checks or self.count is None)
+        has_passed = all_passed() if is_asked else True
         if self.count is None:
             # Where TensorFlow would not get here, the loop might never end.
-            first[0] &= self._outer.is_taken() & (self._outer.read_status() == PASSED)
+            first[0] &= self._ctx.is_taken() & has_passed
         if varying.is_tracked():
             first = varying.settled(list(first), self._retrace_like)
-        args, body = [*map(jnp.asarray, self._step.jaxpr.consts), *first], self._body()
+        # In `shard_map`, the status may differ between devices if anything does.
+        axes = frozenset().union(*map(varying.axes_of, self._step.jaxpr.out_avals))
+        statuses = [varying.vary(jnp.asarray(PASSED), axes)] if has_checks else []
+        body = self._with_status(statuses[0], has_passed) if has_checks else self._step.jaxpr
+        args = [*map(jnp.asarray, body.consts), *first, *statuses]
         if self.count and self.count.is_exact:
-            leaves = self._static_where_known(self._scan(body, is_masked=False)(*args), self._limit)
+            leaves = self._scan(body, is_masked=False)(*args)
+            leaves[: len(first)] = self._static_where_known(leaves[: len(first)], self._limit)
         else:
-            leaves = (self._unbounded if self._limit is None else self._bounded)(body)(*args)
-        if (leaf := self._status_leaf) is not None and body.outvars[leaf] is not body.invars[leaf]:
-            self._outer.record_status(leaves[leaf])
+            leaves = list((self._unbounded if self._limit is None else self._bounded)(body)(*args))
+        if has_checks:
+            Status(leaves.pop(), self._failures).pass_on()
         return leaves, bounds
 
     def run(self) -> Values:
         """The values after the last step, resources included."""
         leaves, bounds = self._running()
         if bounds and self.count is None:
-            self._outer.record_check(leaves[1] <= self._limit, self._too_many_steps())
+            verify(leaves[1] <= self._limit, self._too_many_steps())
         final = dict(self._step.forms)
         for slot, form in final.items():
             if isinstance(form, ListForm):
@@ -217,5 +238,4 @@ class CompiledLoop:
                     form, bound=bounds.get(slot, form.bound), is_carried=was_carried
                 )
         values = dict(zip(final, forms.unpack_all(list(final.values()), leaves), strict=True))
-        values.pop(self._ctx.status, None)  # type: ignore[arg-type]
         return values | {GOES_ON: np.asarray(False)}

@@ -50,9 +50,10 @@ class Counting:
 
     def __init__(self, closed: Any, first: Sequence[HostValue]) -> None:
         self._closed, self._first = closed, list(first)
-        self._results = closed.jaxpr.outvars
+        self._results = closed.outvars
         small = [atom for atom, leaf in zip(self._results, first, strict=True) if leaf is not None]
-        self._equations = needed_equations(closed.jaxpr.eqns, [self._results[0], *small])
+        pure = [eqn for eqn in closed.eqns if not eqn.effects]
+        self._equations = needed_equations(pure, [self._results[0], *small])
         self.counters = self._find_counters()
 
     def _next(self, leaves: Sequence[HostValue]) -> list[HostValue]:
@@ -90,16 +91,10 @@ class Counting:
             counters = proven
 
     def in_any_step(self, closed: Any, steps: Any) -> Environment:
-        """The values in this jaxpr, or another with the same leaves, as functions of the step."""
+        """The values in a jaxpr that starts with these leaves, as functions of the step."""
         leaves = self._at(self.counters, Linear(Step(steps), 1, 0))
-        return host_jaxprs.bind(closed, leaves).run(closed.jaxpr.eqns)
-
-    def stays_zero(self, closed: Any, leaf: int, steps: Any) -> bool:
-        """Whether none of so many steps of a jaxpr with these leaves changes one that is zero."""
-        leaves = self._at(self.counters, Linear(Step(steps), 1, 0))
-        leaves[leaf], result = np.zeros((), np.int32), closed.outvars[leaf]
-        after = host_jaxprs.bind(closed, leaves).run(needed_equations(closed.eqns, [result]))
-        return (status := after[result]) is not None and status.item() == 0
+        leaves += [None] * (len(closed.invars) - len(leaves))
+        return host_jaxprs.bind(closed, leaves).run(closed.eqns)
 
     def history(self) -> Iterator[list[HostValue]]:
         """The leaves before the first step and after each one."""

@@ -9,13 +9,13 @@ from typing import Any
 
 import jax
 
+from tf2jax._runtime.checks import Failure, verify
+from tf2jax._runtime.context import Context
 from tf2jax._runtime.control.compiled_loops import CompiledLoop
 from tf2jax._runtime.control.steps import GOES_ON, Loop, Values
-from tf2jax._runtime.evaluator import Context, watcher
-from tf2jax._runtime.failures import PASSED, Failure, Status
 from tf2jax._runtime.resources import Resource
 from tf2jax._runtime.values import is_staging, is_traced, known
-from tf2jax.errors import DynamicShapeError, InvalidArgumentError
+from tf2jax.errors import DynamicShapeError, InvalidArgumentError, PrecisionError
 
 # Outside `jit`, about this many steps in Python take as long as compiling the loop.
 _STEPS_WORTH_A_COMPILATION = 32
@@ -45,24 +45,16 @@ def _keep(ctx: Context, values: Values) -> Values:
 def _compiled_if_sound(
     ctx: Context, loop: Loop, values: Values, is_transformed: bool
 ) -> Values | None:
-    """Outside `jit`: None if stepping in Python would do more, such as raise where TF does."""
-    status = (ctx.status or Status()).apart(ctx.state.depth)
-    watched = dataclasses.replace(ctx, status=status)
-    compiled = CompiledLoop(watched, loop, values)
-    can_step = known(values[GOES_ON]) is not None
-    if can_step and is_transformed and compiled.count is None:
+    """Outside `jit`: None if only stepping in Python gives TensorFlow's result, or its error."""
+    try:
+        compiled = CompiledLoop(dataclasses.replace(ctx, makes_checks=True), loop, values)
+        return None if is_transformed and compiled.count is None else compiled.run()
+    except (DynamicShapeError, InvalidArgumentError, PrecisionError):
         return None
-    results = compiled.run()
-    outcome = ctx.state.written.pop(status, PASSED)
-    if known(outcome) is None or not can_step:
-        ctx.record_status(outcome)
-    elif outcome:
-        return None
-    return results
 
 
 def _outside_jit(ctx: Context, loop: Loop, values: Values) -> Values:
-    if watcher.get():
+    if ctx.interpreter.steps_in_python:
         return _step_in_python(ctx, loop, values, itertools.count())
     held = [
         ctx.state.find(value) if isinstance(value, Resource) else value for value in values.values()
@@ -70,24 +62,22 @@ def _outside_jit(ctx: Context, loop: Loop, values: Values) -> Values:
     is_transformed = any(map(is_traced, jax.tree.leaves(held)))
     if not is_transformed:
         values = _step_in_python(ctx, loop, values, range(_STEPS_WORTH_A_COMPILATION))
-    try:
-        if not _has_ended(values) and (
-            results := _compiled_if_sound(ctx, loop, values, is_transformed)
-        ):
-            return _keep(ctx, results)
-    except DynamicShapeError:
-        pass
+    goes_on = known(values[GOES_ON])
+    if goes_on and (results := _compiled_if_sound(ctx, loop, values, is_transformed)):
+        return _keep(ctx, results)
     return _step_in_python(ctx, loop, values, itertools.count())
 
 
 def _under_tracing(ctx: Context, loop: Loop, values: Values) -> Values:
+    compiled = None
     try:
-        return _keep(ctx, CompiledLoop(ctx, loop, values).run())
-    except InvalidArgumentError as error:
-        if known(values[GOES_ON]) is not None or ctx.status is None:
+        compiled = CompiledLoop(ctx, loop, values)
+        return _keep(ctx, compiled.run())
+    except (InvalidArgumentError, PrecisionError) as error:
+        if known(values[GOES_ON]) is not None or compiled is not None:
             raise
         # TensorFlow raises this only if it enters the loop.
-        ctx.record_check(~values[GOES_ON], Failure.of(error))
+        verify(~values[GOES_ON], Failure.of(error))
         return values
     except DynamicShapeError as error:
         values = _step_in_python(ctx, loop, values, range(_MAX_UNROLLED_STEPS))

@@ -7,8 +7,7 @@ from __future__ import annotations
 
 import collections
 import dataclasses
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -21,16 +20,6 @@ from tf2jax._runtime.elements import Linear
 from tf2jax._runtime.host_jaxprs import Environment
 from tf2jax._runtime.jax_internals import as_function, is_variable
 from tf2jax._runtime.varying import plain_scan
-
-
-class Body(NamedTuple):
-    """The parts of a step's jaxpr."""
-
-    constvars: Sequence[Any]
-    invars: Sequence[Any]
-    eqns: Sequence[Any]
-    outvars: Sequence[Any]
-    debug_info: Any
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,7 +66,7 @@ def _find_rows(eqn: Any, part: Any, known: Environment, steps: Any) -> _Rows | N
 class Scan:
     """A masked scan skips its steps once the first leaf is false."""
 
-    def __init__(self, jaxpr: Body, known: Environment, steps: Any, *, is_masked: bool) -> None:
+    def __init__(self, jaxpr: Any, known: Environment, steps: Any, *, is_masked: bool) -> None:
         self._jaxpr, self._steps, self._is_masked = jaxpr, steps, is_masked
         pairs = list(zip(jaxpr.invars, jaxpr.outvars, strict=True))
         unchanged = [before for before, after in pairs if before is after]

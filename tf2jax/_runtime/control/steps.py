@@ -11,8 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from tf2jax._graph.ir import Function
-from tf2jax._runtime import checks, forms, varying
-from tf2jax._runtime.evaluator import Context
+from tf2jax._runtime import forms, varying
+from tf2jax._runtime.context import Context
 from tf2jax._runtime.forms import Choice, Dense, Fixed, Form
 from tf2jax._runtime.lists import ListForm
 from tf2jax._runtime.resources import Resource
@@ -136,8 +136,7 @@ def trace_on(
         layer.state.written.update(
             (s, v) for s, v in before.items() if isinstance(s, Resource) and v is not ABSENT
         )
-        with checks.speculating():
-            after: dict[Any, Any] = {**before, **loop.step(layer, before), **layer.state.escaping()}
+        after: dict[Any, Any] = {**before, **loop.step(layer, before), **layer.state.escaping()}
         for slot, value in after.items():
             form = given[slot] if slot in given else Fixed(initial_value(ctx, {}, slot))
             needed[slot], grown = _generalized(ctx, form, value)
@@ -157,8 +156,6 @@ def trace(ctx: Context, loop: Loop, values: Values) -> TracedStep:
     """Start by taking every value to be invariant, and loosen what the step changes."""
     given: Forms = {slot: Fixed(value) for slot, value in values.items()}
     given |= {GOES_ON: Dense((), np.dtype(bool)), STEP: Dense((), np.dtype(jnp.int32))}
-    if ctx.status is not None:
-        given[ctx.status] = Dense((), np.dtype(jnp.int32))
     passes = 0
     while passes <= len(given) + _SPARE_PASSES:
         traced, needed = trace_on(ctx, loop, given)

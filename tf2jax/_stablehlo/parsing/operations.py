@@ -11,7 +11,7 @@ from jaxlib.mlir.dialects import stablehlo
 
 from tf2jax._graph.extent import check_nesting, checked
 from tf2jax._graph.ir import Function, Node, Tensor
-from tf2jax._graph.stack import room_for
+from tf2jax._graph.stack import stack_guard
 from tf2jax._stablehlo.parsing.attributes import attributes_of, decode
 from tf2jax._stablehlo.parsing.types import type_of
 from tf2jax._stablehlo.records import Module, Type, make_node
@@ -96,7 +96,7 @@ class _Reader:
     def _regions(self, name: str, operation: Any) -> tuple[tuple[Function, ...], list[Tensor]]:
         self._depth += 1
         check_nesting(name, self._depth)
-        with room_for(self._depth):
+        with stack_guard():
             blocks = [self._block(name, region.blocks[0]) for region in operation.regions]
         self._depth -= 1
         captured = list(dict.fromkeys(tensor for _, free in blocks for tensor in free))

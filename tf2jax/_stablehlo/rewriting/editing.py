@@ -34,7 +34,7 @@ def everywhere(main: Function, rewrites: Sequence[Rewrite]) -> Function:
         return rewritten(value) if isinstance(value, Function) else value
 
     def with_new_callees(node: Node) -> Node:
-        if not any(node.functions()):
+        if not node.callees:
             return node
         return node.replace(attrs={name: inside(value) for name, value in node.attrs.items()})
 
@@ -63,7 +63,7 @@ def pruned(function: Function) -> Function:
     """Without the nodes that neither have an effect nor lead to a result."""
     live, kept = {tensor.node for tensor in function.results}, []
     for node in reversed(function.nodes):
-        inner = (other for callee in node.functions() for _, other in callee.walk())
+        inner = (other for callee in node.callees for _, other in callee.walk())
         if node.name in live or _has_effect(node) or any(map(_has_effect, inner)):
             kept.append(node)
             live.update(node.sources)

@@ -9,7 +9,7 @@ import numpy as np
 from jax import lax
 from jax.extend.random import threefry2x32_p
 
-from tf2jax._runtime.evaluator import Context
+from tf2jax._runtime.context import Context
 from tf2jax._runtime.precision import kind_of
 from tf2jax._runtime.registry import Array, Static, Value, op
 from tf2jax._stablehlo.records import Type

@@ -13,7 +13,7 @@ import numpy as np
 from jax import lax
 
 from tf2jax._graph.ir import Function
-from tf2jax._runtime.evaluator import Context
+from tf2jax._runtime.context import Context
 from tf2jax._runtime.registry import Array, Value, op
 from tf2jax._runtime.values import is_host, to_device
 from tf2jax._stablehlo.records import Type
@@ -64,7 +64,7 @@ def shard_map(
             raise InvalidArgumentError(f"The shape {shape} cannot be split into {tiling.counts}.")
 
     def run(devices: Devices, shards: Sequence[Array]) -> list[Array]:
-        inner = dataclasses.replace(ctx, scope=ctx.scope | {Devices: devices}, status=None)
+        inner = dataclasses.replace(ctx, scope=ctx.scope | {Devices: devices}, makes_checks=False)
         args = dict(enumerate(operands)) | dict(zip(split, shards, strict=True))
         return [to_device(x) for x in inner.layered().call(body, [*args.values(), *captured])]
 

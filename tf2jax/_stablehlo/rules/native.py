@@ -20,7 +20,7 @@ def _can_be_passed_on(node: Node) -> bool:
     types = (*node.attrs["operand_types"], *node.attrs["result_types"])
     is_static = all(t.shape is not None and None not in t.shape for t in node.attrs["result_types"])
     # A callback's configuration points into the process that exported it.
-    is_plain = "callback" not in node.op and not any(node.functions())
+    is_plain = "callback" not in node.op and not node.callees
     return is_static and is_plain and not any(type_.is_token for type_ in types)
 
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from tf2jax._graph.ir import Function
-from tf2jax._runtime.evaluator import Context
+from tf2jax._runtime.context import Context
 from tf2jax._runtime.registry import Array, Static, Value, op
 from tf2jax._stablehlo.rules.regions import computation
 from tf2jax._stablehlo.semantics import sorting, terms

@@ -11,7 +11,7 @@ import numpy as np
 from jax import lax
 
 from tf2jax._graph.ir import Function
-from tf2jax._runtime.evaluator import Context
+from tf2jax._runtime.context import Context
 from tf2jax._runtime.registry import Array, Value, op
 from tf2jax._runtime.values import to_device, to_static
 from tf2jax._stablehlo.records import Type

@@ -13,11 +13,10 @@ import numpy as np
 from jax import lax
 
 from tf2jax._graph.ir import Function
-from tf2jax._runtime import checks
+from tf2jax._runtime.context import Context
 from tf2jax._runtime.control.branches import switch
 from tf2jax._runtime.control.loops import run_loop
 from tf2jax._runtime.control.steps import Loop
-from tf2jax._runtime.evaluator import Context
 from tf2jax._runtime.registry import Array, Value, op
 from tf2jax._runtime.values import Symbolic, host_tensor, is_host, known, to_device
 from tf2jax._stablehlo import records
@@ -38,9 +37,8 @@ _TRIAL_DIVISIONS = [(7, 2), (-7, 2), (7, -3), (-11, -4), (12, 4), (0, 5)]
 
 
 def on_scalars(ctx: Context, region: Function, captured: Sequence[Any], *scalars: Any) -> list[Any]:
-    layer = dataclasses.replace(ctx.layered(), status=None)
-    with checks.speculating():
-        return layer.call(region, [*scalars, *captured])
+    layer = dataclasses.replace(ctx.layered(), makes_checks=False)
+    return layer.call(region, [*scalars, *captured])
 
 
 def computation(ctx: Context, region: Function, captured: Sequence[Any] = ()) -> Computation:

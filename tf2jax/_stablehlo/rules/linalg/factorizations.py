@@ -67,7 +67,7 @@ def geqrf(x: Array) -> tuple[Array, Array]:
     return transposed.mT, taus
 
 
-@op(*lapack("geqp3"), *on_gpus("hybrid_geqp3"), ignore=["magma"])
+@op(*lapack("geqp3"), *on_gpus("hybrid_geqp3"), has_effect=True, ignore=["magma"])
 def geqp3(x: Array, fixed: Array) -> tuple[Array, ...]:
     require(fixed == 0, "A pivoted QR decomposition with fixed columns is not supported.")
     order = linalg.qr(x, pivoting=True, full_matrices=False)[2]

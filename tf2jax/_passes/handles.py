@@ -33,7 +33,7 @@ def generator_states(closure: Closure) -> set[Variable]:
                 states.update(
                     x for i, x in enumerate(node.inputs) if Tensor(node.name, i) in states
                 )
-            for callee in node.functions():
+            for callee in node.callees:
                 # A callee's arguments are the node's last inputs, after any predicate.
                 passed = node.inputs[-len(callee.args) :]
                 states.update(passed[i] for i in state_args[callee] if i < len(passed))

@@ -13,16 +13,29 @@ from tf2jax._formats import op_defs
 from tf2jax._formats.allowances import Allowance
 from tf2jax._formats.dtypes import RESOURCE
 from tf2jax._formats.protos import Message
-from tf2jax._graph import extent, implementations, nodes
-from tf2jax._graph.custom_gradients import FindGradient, with_stored_gradients
-from tf2jax._graph.definitions import Definition, read_definition
-from tf2jax._graph.ir import INTERNAL_PREFIX, Function, Node, OpReference, Table, Tensor, Variable
+from tf2jax._graph import extent
+from tf2jax._graph.ir import (
+    INTERNAL_PREFIX,
+    Function,
+    Node,
+    OpReference,
+    Place,
+    Table,
+    Tensor,
+    Variable,
+)
 from tf2jax._graph.locate import locate
 from tf2jax._graph.order import in_running_order, reachable
-from tf2jax._graph.stack import room_for
-from tf2jax._graph.v1_control_flow import functionalize
-from tf2jax.errors import ModelFormatError, Tf2JaxError, UnsupportedError
+from tf2jax._graph.stack import stack_guard
+from tf2jax._load import implementations, nodes
+from tf2jax._load.custom_gradients import with_stored_gradients
+from tf2jax._load.definitions import Definition, read_definition
+from tf2jax._load.undecoded import FindGradient
+from tf2jax._passes.v1_control_flow import functionalize
+from tf2jax.errors import LimitError, ModelFormatError, Tf2JaxError, UnsupportedError
 
+# Nearly all models nest their functions less deeply than this.
+_DEEP = 24
 # From a node to the table or variable that it makes or finds by name, if that outlives a call.
 FindResource = Callable[["Body", Node], Table | Variable | None]
 
@@ -101,11 +114,32 @@ class Library:
         self._in_progress.append(name)
         try:
             extent.check_nesting(name, len(self._in_progress) - 1)
-            with room_for(len(self._in_progress)):
+            if len(self._in_progress) == _DEEP:
+                self._decode_from_below(name)
+            with stack_guard():
                 self._decoded[name] = self._decode(self.protos[name])
         finally:
             self._in_progress.pop()
         return self._decoded[name]
+
+    def _decode_from_below(self, name: str) -> None:
+        """Decode callees before their callers, so that a deep nest needs no deep stack."""
+        pending, seen = [name], set(self._in_progress)
+        try:
+            while pending[-1:] != [name] or not seen.issuperset(self._called_by(name)):
+                if inner := next((f for f in self._called_by(pending[-1]) if f not in seen), None):
+                    seen.add(inner)
+                    pending.append(inner)
+                    extent.check_nesting(inner, len(pending) - 1)
+                else:
+                    self.function(pending.pop())
+        except LimitError:
+            raise
+        except Tf2JaxError:
+            pass  # If the node that calls it is needed, this is raised again with its place.
+
+    def _called_by(self, name: str) -> list[str]:
+        return [callee for node in self.protos[name].node_def for callee in self.callees(node)]
 
     def _decode(self, proto: Message) -> Function:
         signature = proto.signature
@@ -233,7 +267,7 @@ class Body:
                 return node.replace(op="PartitionedCall", attrs={"f": library.function(stored)})
             return _bound(implementations.selected(node, self), self)
         except Tf2JaxError as error:
-            locate(error, name, proto.op, self.name)
+            locate(error, Place(name, proto.op, self.name))
             raise
 
     def cut(

@@ -4,26 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from tf2jax._graph.custom_gradients import EXPOSE
 from tf2jax._graph.ir import Function, Node, Tensor
 from tf2jax._graph.order import build_function
-
-# These write to a reference variable, and also return it.
-_WRITING_PREFIXES = ("Apply", "Assign", "CountUpTo", "ResourceCountUpTo", "Scatter", "SparseApply")
-# These advance a generator or raise, even if nothing reads their results.
-_ACTING_PREFIXES = ("CheckNumerics", "RngReadAndSkip", "Stateful")
-
-
-def _has_own_effect(node: Node) -> bool:
-    if node.op in ("IdentityN", "NoOp", "ScatterNd") or any(node.functions()):
-        return False
-    is_acting = node.op.startswith(_WRITING_PREFIXES + _ACTING_PREFIXES)
-    return node.dtypes == () or node.op == EXPOSE or is_acting
-
-
-def has_effect(node: Node) -> bool:
-    inner = (other for callee in node.functions() for _, other in callee.walk())
-    return _has_own_effect(node) or any(map(_has_own_effect, inner))
+from tf2jax._runtime.registry import has_effect
 
 
 def downstream(nodes: Iterable[Node], sources: Collection[Tensor]) -> set[str]:

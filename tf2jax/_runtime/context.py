@@ -1,39 +1,28 @@
-"""The evaluator: runs a function's nodes in order, each through its rule."""
+"""What a rule can reach beyond its inputs: state, randomness and other functions."""
 
 from __future__ import annotations
 
-import contextlib
-import contextvars
 import dataclasses
 import functools
 import operator
 import zlib
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any
+from collections.abc import Hashable, Sequence
+from typing import Any, Protocol
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.extend.core import InconclusiveDimensionOperation
 
 from tf2jax._formats.allowances import enforce
-from tf2jax._graph.ir import Function, Node, Tensor
-from tf2jax._graph.locate import locate, place
-from tf2jax._graph.stack import room_for
-from tf2jax._runtime import checks
+from tf2jax._graph.ir import Function, Node
 from tf2jax._runtime.assignments import assigned
-from tf2jax._runtime.dispatch import apply_rule
-from tf2jax._runtime.failures import PASSED, Failure, Status, first_failure
-from tf2jax._runtime.registry import RULES
 from tf2jax._runtime.resources import ChosenResource, Resource, State
-from tf2jax._runtime.support import check_supported
 from tf2jax._runtime.values import Unavailable, to_device
 from tf2jax.errors import (
     DynamicShapeError,
     InvalidArgumentError,
     MissingInputError,
-    Tf2JaxError,
     UnsupportedError,
 )
 
@@ -41,17 +30,33 @@ _NO_NODE = Node("", "")
 _NESTED_TOO_DEEPLY = "JAX would have to trace {} loops and branches inside each other."
 
 
+class RunsNodes(Protocol):
+    """What rules need of the `Interpreter`, which imports them."""
+
+    jaxprs: dict[Hashable, Any] | None
+    steps_in_python: bool
+
+    def run_whole(self, ctx: Context, function: Function, args: Sequence[Any]) -> list[Any]: ...
+
+    def run_function(self, ctx: Context, function: Function, args: Sequence[Any]) -> list[Any]: ...
+
+    def run_node(self, ctx: Context, inputs: Sequence[Any]) -> list[Any]: ...
+
+    def apart(self) -> RunsNodes: ...
+
+
 @dataclasses.dataclass(frozen=True)
 class Context:
-    """What a rule can reach beyond its inputs: state, randomness and other functions."""
+    """The place that the interpreter has reached, and the state there."""
 
-    state: State
+    interpreter: RunsNodes
+    state: State = dataclasses.field(default_factory=State)
     rng: Any = None
     # Variables by key, and tensors of calling functions, for stored gradients to capture.
     scope: dict[Hashable, Any] = dataclasses.field(default_factory=dict)
     in_stored_gradient: bool = False
-    # Where checks on traced values are recorded. Without it they are not made.
-    status: Status | None = None
+    # Whether branches and loops keep the checks that they have on traced values.
+    makes_checks: bool = True
     # Under `vmap` every branch runs. This one counts if each traced index has its number.
     choices: tuple[tuple[Any, Any], ...] = ()
     # Whether x64 is on outside of the function too.
@@ -70,17 +75,15 @@ class Context:
             raise InvalidArgumentError(
                 f"{function.name!r} takes {len(function.args)} inputs, and is given {len(args)}."
             )
-        fields: dict[str, Any] = self.__dict__ | {"function": function, "caller": self}
-        fields |= {"path": (*self.path, self.node.name), "scope": dict(self.scope)}
-        tensors: dict[Tensor, Any] = dict(zip(function.args, args, strict=True))
-        with room_for(function.depth):
-            for node, finished in zip(function.nodes, function.last_uses, strict=True):
-                fields["node"] = node
-                for port, value in enumerate(_run_node(Context(**fields), function, tensors)):
-                    tensors[Tensor(node.name, port)] = value
-                for tensor in finished:
-                    del tensors[tensor]
-        return [tensors[tensor] for tensor in function.results]
+        path, scope = self._node_path(), dict(self.scope)
+        inner = dataclasses.replace(
+            self, path=path, scope=scope, node=_NO_NODE, function=function, caller=self
+        )
+        return self.interpreter.run_function(inner, function, args)
+
+    def _node_path(self) -> tuple[Any, ...]:
+        """Inlining does not change it."""
+        return (*self.path, *(place.node for place in reversed(self.node.places(""))))
 
     def layered(self) -> Context:
         """A context whose writes stay apart, for code that JAX traces on its own."""
@@ -89,10 +92,13 @@ class Context:
 
     def detached(self) -> Context:
         """A context for the same node that holds no state, and so no tracer."""
-        return Context(State(), is_callers_x64=self.is_callers_x64, node=self.node)
+        return Context(self.interpreter.apart(), is_callers_x64=self.is_callers_x64, node=self.node)
 
     def at_node(self, node: Node) -> Context:
-        return dataclasses.replace(self, node=node)
+        # This runs for every node, and `dataclasses.replace` is slow.
+        ctx = object.__new__(Context)
+        ctx.__dict__.update(self.__dict__, node=node)
+        return ctx
 
     def if_chosen(self, index: Any, number: Any) -> Context:
         """The context of code that TensorFlow runs only if a traced index has this number."""
@@ -151,31 +157,19 @@ class Context:
                 "This op draws random numbers. Pass a key to the call: rng=jax.random.key(0)."
             )
         key = self.rng
-        for part in (*self.path, self.node.name):
+        for part in self._node_path():
             salt = np.uint32(zlib.crc32(part.encode())) if isinstance(part, str) else part
             key = jax.random.fold_in(key, salt)
         return key
 
     def places(self) -> tuple[str, ...]:
         """This node, and then those that called it, as an error lists them."""
-        found, ctx = [], self
+        found: list[str] = []
+        ctx = self
         while ctx.function is not None and ctx.caller is not None:
-            found.append(place(ctx.node.name, ctx.node.op, ctx.function.name))
+            found += map(str, ctx.node.places(ctx.function.name))
             ctx = ctx.caller
         return tuple(found)
-
-    def read_status(self) -> Any:
-        return PASSED if self.status is None else self.state.read(self.status)
-
-    def record_status(self, status: Any) -> None:
-        """Take in the status of code that ran apart from this context."""
-        if self.status is not None and status is not PASSED:
-            self.state.written[self.status] = first_failure(self.read_status(), status)
-
-    def record_check(self, condition: Any, failure: Failure) -> None:
-        if self.status is not None:
-            failure.places += self.places()
-            self.record_status(self.status.of_check(condition, failure))
 
     def is_taken(self) -> Any:
         """Whether TensorFlow would be running this node: True, or a traced bool."""
@@ -186,58 +180,3 @@ def _as_resource(value: Any) -> Resource:
     if not isinstance(value, Resource):
         raise InvalidArgumentError("This op needs a variable or a resource, and got a tensor.")
     return value
-
-
-# If set, it is called for each node in place of `apply_rule`, and loops outside `jit` take each
-# step in Python. The cross-check uses it to compare and replace results.
-watcher: contextvars.ContextVar[Callable[[Context, Function, list[Any]], list[Any]] | None] = (
-    contextvars.ContextVar("tf2jax_watcher", default=None)
-)
-
-
-@contextlib.contextmanager
-def watched_by(watch: Callable[[Context, Function, list[Any]], list[Any]]) -> Iterator[None]:
-    token = watcher.set(watch)
-    try:
-        yield
-    finally:
-        watcher.reset(token)
-
-
-def _run_node(ctx: Context, function: Function, tensors: dict[Tensor, Any]) -> list[Any]:
-    node = ctx.node
-    if node.op not in RULES:
-        check_supported(function)
-    token = checks.running.set(ctx)
-    try:
-        with jax.named_scope(node.name):
-            inputs = [tensors[tensor] for tensor in node.inputs]
-            watch = watcher.get()
-            return watch(ctx, function, inputs) if watch else apply_rule(ctx, inputs)
-    except Tf2JaxError as error:
-        locate(error, node.name, node.op, function.name)
-        raise
-    except (
-        ArithmeticError,
-        AssertionError,
-        AttributeError,
-        InconclusiveDimensionOperation,
-        LookupError,
-        MemoryError,
-        NotImplementedError,
-        TypeError,
-        ValueError,
-    ) as error:
-        ours = _translate(error)
-        locate(ours, node.name, node.op, function.name)
-        raise ours from error
-    finally:
-        checks.running.reset(token)
-
-
-def _translate(error: Exception) -> Tf2JaxError:
-    """One of our errors for what JAX, NumPy or a user's rule raised."""
-    if isinstance(error, InconclusiveDimensionOperation | jax.errors.ConcretizationTypeError):
-        return DynamicShapeError(f"The op needs a value that is not known at trace time: {error}")
-    kind = UnsupportedError if isinstance(error, NotImplementedError) else InvalidArgumentError
-    return kind(f"The op cannot take these inputs. {type(error).__name__}: {error}")

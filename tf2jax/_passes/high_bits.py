@@ -14,12 +14,12 @@ import numpy as np
 
 from tf2jax._formats.dtypes import STRING, VARIANT
 from tf2jax._formats.op_defs import op_def
-from tf2jax._graph.cuts import downstream, has_effect
-from tf2jax._graph.inline import inline_calls
 from tf2jax._graph.ir import Function, Node, Tensor
-from tf2jax._graph.stack import room_for
+from tf2jax._graph.stack import stack_guard
+from tf2jax._passes.cuts import downstream
+from tf2jax._passes.inline import inline_calls
 from tf2jax._runtime.precision import LARGEST_EXACT_FLOAT32, is_64_bit, kind_of
-from tf2jax._runtime.registry import RULES
+from tf2jax._runtime.registry import RULES, has_effect
 
 
 class Need(enum.IntEnum):
@@ -48,9 +48,8 @@ def _names(text: str) -> frozenset[str]:
 
 # Beside the rules that move data: the low bits of these results follow from the inputs' low bits.
 _WRAPPING = _names(
-    """Add AddN AddV2 BitwiseAnd BitwiseOr BitwiseXor Cumsum DynamicPartition DynamicStitch
-    EnsureShape Gather GatherNd GatherV2 Identity IdentityN Mul Neg PlaceholderWithDefault
-    ReverseSequence Select SelectV2 Snapshot SparseToDense StopGradient Sub Sum TensorListFromTensor
+    """Add AddN AddV2 BitwiseAnd BitwiseOr BitwiseXor Cumsum EnsureShape Identity IdentityN Mul Neg
+    PlaceholderWithDefault Snapshot StopGradient Sub Sum TensorListFromTensor
     TensorListGather TensorListGetItem TensorListSetItem TensorListStack Unique"""
 )
 _ARITHMETIC = _names("Add AddN AddV2 Cumsum Mul Sub Sum")
@@ -89,7 +88,7 @@ def _wraps(node: Node) -> bool:
 
 class _Analysis:
     def __init__(self, function: Function) -> None:
-        self.function = inline_calls(function).function
+        self.function = inline_calls(function)
         self.nodes = {node.name: node for node in self.function.nodes}
         self.varying = downstream(self.function.nodes, set(self.function.args))
 
@@ -119,7 +118,7 @@ class _Analysis:
         return Use(Need.MASK if source == "i" and meets_data else Need.ALL_BITS, node)
 
     def _through_functions(self, node: Node, after: list[Use]) -> list[Use] | None:
-        functions = list(node.functions())
+        functions = node.callees
         if "body" in node.attrs and "cond" in node.attrs and len(functions) == 2:
             body, tested = _Analysis(node.attrs["body"]), uses(node.attrs["cond"], [RETURNED])
             found = list(map(_greatest, zip(after, tested, strict=True)))
@@ -179,12 +178,12 @@ class _Analysis:
 
 def _changes_state(node: Node) -> bool:
     """Whether it does more than raise. What only feeds an assertion gives no wrong number."""
-    inner = (other for callee in node.functions() for _, other in callee.walk())
-    leaves = (each for each in (node, *inner) if not any(each.functions()))
+    inner = (other for callee in node.callees for _, other in callee.walk())
+    leaves = (each for each in (node, *inner) if not each.callees)
     return any(has_effect(each) and each.op not in _SHAPE_ONLY for each in leaves)
 
 
 def uses(function: Function, of_results: Sequence[Use] | None = None) -> list[Use]:
     """For each argument, its most demanding use. By default all bits of the results count."""
-    with room_for(function.depth):
+    with stack_guard():
         return _Analysis(function).uses(of_results or [RETURNED] * len(function.results))

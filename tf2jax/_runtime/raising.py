@@ -1,13 +1,7 @@
-"""Raising from compiled code.
-
-The checks of a traced call add up to one integer, its status: zero, or the number of the first one
-that failed. At the function's edge that becomes an error. A status passes through branches and
-loops like any other value, so under `vmap` one that was not taken does not raise.
-"""
+"""Raising from compiled code, if a function's status is not zero."""
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 from collections.abc import Sequence
 from typing import Any
@@ -16,88 +10,19 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.experimental import checkify
 from jax.extend import core
 from jax.interpreters import ad, batching, mlir
 
-from tf2jax._config import get_config
 from tf2jax._runtime import jax_internals, varying
+from tf2jax._runtime.checks import Failures, raise_numbered
 from tf2jax._runtime.precision import is_x64_on, kind_of
-from tf2jax._runtime.resources import Resource
-from tf2jax._runtime.values import is_staging, known
-from tf2jax.errors import InvalidArgumentError, Tf2JaxError, UnsupportedError
+from tf2jax.errors import UnsupportedError
 
 PASSED = np.zeros((), np.int32)
 
 
-@dataclasses.dataclass(eq=False)
-class Failure:
-    """What a check raises. A callback may replace the message with the one that it met."""
-
-    message: str
-    kind: type[Tf2JaxError] = InvalidArgumentError
-    places: tuple[str, ...] = ()
-
-    @staticmethod
-    def of(error: Tf2JaxError) -> Failure:
-        return Failure(error.args[0], type(error), error._trail)
-
-    def error(self) -> Tf2JaxError:
-        error = self.kind(self.message)
-        error._trail = self.places
-        return error
-
-
-@dataclasses.dataclass(eq=False, repr=False)
-class Status(Resource):
-    """Holds the status. The failure with the number n is `failures[n - 1]`."""
-
-    name: str = "status"
-    initial: Any = dataclasses.field(default_factory=lambda: PASSED)
-    failures: list[Failure] = dataclasses.field(default_factory=list)
-    uses_checkify: bool = dataclasses.field(
-        default_factory=lambda: get_config("enable_checkify_for_asserts")
-    )
-
-    def of_check(self, condition: Any, failure: Failure) -> Any:
-        """The status of one check, which passes if every element of `condition` is true."""
-        self.failures.append(failure)
-        number = np.asarray(len(self.failures), np.int32)
-        if not isinstance(condition, jax.Array):
-            return PASSED if np.all(condition) else number
-        return lax.select(jnp.all(condition), PASSED, number)
-
-    def apart(self, depth: int = 0) -> Status:
-        """A status that starts afresh, and whose numbers mean the same."""
-        return dataclasses.replace(self, depth=depth)
-
-    def guarded(self, results: Any, status: Any) -> Any:
-        """The same pytree, but computing any of its arrays raises unless the status is zero."""
-        if (number := known(status)) is not None and not (number and is_staging()):
-            _raise_now(number, failures=self.failures)
-            return results
-        if not self.uses_checkify:
-            return _raising(results, jnp.asarray(status), tuple(self.failures))
-        for position, failure in enumerate(self.failures, 1):
-            text = str(failure.error()).replace("{", "{{").replace("}", "}}")
-            checkify.debug_check(jnp.not_equal(status, position), text)
-        return results
-
-
-def new_status() -> Status | None:
-    """None if compiled code is to check nothing."""
-    wanted = get_config("runtime_checks") or get_config("enable_checkify_for_asserts")
-    return Status() if wanted else None
-
-
-def first_failure(earlier: Any, later: Any) -> Any:
-    if isinstance(earlier, np.ndarray):
-        return earlier if earlier else later
-    is_passed = isinstance(later, np.ndarray) and not later
-    return earlier if is_passed else lax.select(earlier != PASSED, earlier, later)
-
-
-def _raising(results: Any, status: jax.Array, failures: tuple[Failure, ...]) -> Any:
+def raising(results: Any, status: jax.Array, failures: Failures) -> Any:
+    """The same pytree, but computing any of its arrays raises unless the status is zero."""
     manual_axes = jax.sharding.get_abstract_mesh().manual_axes
     if manual_axes and not jax_internals.devices_may_diverge():
         # If one device stopped alone, the others would wait for it in their next collective.
@@ -111,9 +36,8 @@ def _raising(results: Any, status: jax.Array, failures: tuple[Failure, ...]) -> 
     )
 
 
-def _raise_now(status: Any, *_: Any, failures: Sequence[Failure]) -> Any:
-    if number := int(status):
-        raise failures[number - 1].error()
+def _raise_now(status: Any, *_: Any, failures: Failures) -> Any:
+    raise_numbered(status, failures)
     return status
 
 
@@ -122,7 +46,7 @@ _callback_p = core.Primitive("tf2jax_failure")
 _callback_p.def_abstract_eval(lambda status, *_, **__: status)
 
 
-def _lower_callback(ctx: Any, *operands: Any, failures: Sequence[Failure]) -> Any:
+def _lower_callback(ctx: Any, *operands: Any, failures: Failures) -> Any:
     # Unlike `pure_callback`, this runs on every device, so that all of them stop.
     return mlir.emit_python_callback(
         ctx,
@@ -136,7 +60,7 @@ def _lower_callback(ctx: Any, *operands: Any, failures: Sequence[Failure]) -> An
     )[0]
 
 
-def _by_pure_callback(status: Any, *_: Any, failures: Sequence[Failure]) -> Any:
+def _by_pure_callback(status: Any, *_: Any, failures: Failures) -> Any:
     spec = jax.ShapeDtypeStruct((), np.int32)
     return jax.pure_callback(functools.partial(_raise_now, failures=failures), spec, status)
 
@@ -150,7 +74,7 @@ mlir.register_lowering(
 _raise_p = core.Primitive("tf2jax_raise")
 
 
-def _lower_raise(ctx: Any, *operands: Any, failures: Sequence[Failure]) -> Any:
+def _lower_raise(ctx: Any, *operands: Any, failures: Failures) -> Any:
     if jax_internals.is_for_export(ctx):
         return operands[:1]
     # A device that stops must not leave others waiting in a collective of this function.

@@ -9,18 +9,23 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 import numpy as np
 
 from tf2jax._formats.dtypes import RESOURCE, STRING, VARIANT
-from tf2jax._graph.cuts import downstream, has_effect
-from tf2jax._graph.inline import inline_calls, without_identities
-from tf2jax._graph.ir import Closure, Function, Node, StoredForest, Table, Tensor, Variable
+from tf2jax._graph.ir import (
+    TENSORFLOW_KERNEL,
+    Closure,
+    Function,
+    Node,
+    StoredForest,
+    Table,
+    Tensor,
+    Variable,
+)
 from tf2jax._graph.order import build_function, reachable
-from tf2jax._runtime.padded_calls import PRODUCERS
-from tf2jax._runtime.registry import RULES, Kind
+from tf2jax._ops.forests.rules import INFERENCE_OPS
+from tf2jax._passes.cuts import downstream
+from tf2jax._passes.inline import inline_calls, without_identities
+from tf2jax._runtime.registry import has_effect, rule_of, static_inputs
 
 _SHAPE_OPS = ("Shape", "ShapeN", "Size", "Rank")
-# In a frozen graph, these are where the model begins.
-_HEAVY_PARTS = ("MatMul", "Conv", "Einsum", "XlaCallModule", "LSTM", "CudnnRNN")
-# Their shapes follow from their inputs' shapes more often than not.
-_SELDOM_DYNAMIC = ("Broadcast", "Fill", "Pad", "Range", "Reshape", "Slice", "Strided", "Tile")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,13 +45,12 @@ class Partition:
     inputs_after: tuple[Tensor, ...]
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
-    short_names: Mapping[str, str]
     dtypes: Mapping[Tensor, np.dtype]
 
 
 def _with_inner(node: Node) -> Iterable[Node]:
     yield node
-    yield from (inner for callee in node.functions() for _, inner in callee.walk())
+    yield from (inner for callee in node.callees for _, inner in callee.walk())
 
 
 def _is_in_params(resource: object) -> bool:
@@ -57,44 +61,22 @@ def _is_in_params(resource: object) -> bool:
 
 def _is_model_proper(node: Node) -> bool:
     return any(
-        any(part in inner.op for part in _HEAVY_PARTS)
-        or _is_in_params(inner.resource)
-        or ("seed2" in inner.attrs and not inner.op.startswith("Stateless"))
+        rule_of(inner).is_heavy or _is_in_params(inner.resource) or rule_of(inner).is_random
         for inner in _with_inner(node)
     )
 
 
 def _makes_numbers_on_host(node: Node) -> bool:
     """Strings that never become numbers, such as an assertion's message, cost nothing."""
-    is_on_host = node.op.endswith("TensorFlowKernel") or (
-        node.op in RULES and RULES[node.op].on_host
-    )
+    is_on_host = rule_of(node).on_host or node.op == TENSORFLOW_KERNEL
     return is_on_host and any(dtype != STRING for dtype in node.dtypes or ())
-
-
-def _needs_its_structure(node: Node) -> bool:
-    return node.op.startswith(("Sparse", "Ragged")) and bool(static_inputs(node))
-
-
-def _may_have_dynamic_shapes(node: Node) -> bool:
-    return node.op in PRODUCERS and not node.op.startswith(_SELDOM_DYNAMIC)
-
-
-def static_inputs(node: Node) -> list[Tensor]:
-    """The inputs that a node's rule needs at trace time."""
-    if node.op not in RULES:
-        return []
-    groups = (None,) * len(node.inputs) if node.groups is None else node.groups
-    positions = [i for i, n in enumerate(groups) for _ in range(1 if n is None else n)]
-    kinds = (RULES[node.op].parameters.input(position)[1] for position in positions)
-    return [t for t, kind in zip(node.inputs, kinds, strict=True) if kind is Kind.STATIC]
 
 
 class _Analysis:
     def __init__(self, closure: Closure, input_dtypes: Sequence[np.dtype]) -> None:
         inlined = inline_calls(closure.function)
-        self.short_names, args = inlined.short_names, inlined.function.args
-        nodes, self.outputs = without_identities(inlined.function)
+        args = inlined.args
+        nodes, self.outputs = without_identities(inlined)
         self.nodes = {node.name: node for node in nodes}
         self.inputs, self.captures = args[: len(input_dtypes)], args[len(input_dtypes) :]
         self.dtypes: dict[Tensor, np.dtype] = dict(zip(self.inputs, input_dtypes, strict=True))
@@ -139,12 +121,14 @@ class _Analysis:
         return STRING in (node.dtypes or ()) or any(map(_makes_numbers_on_host, _with_inner(node)))
 
     def first_stage(self) -> set[str]:
-        seeds = (self.on_host | (self.where(_needs_its_structure) & self.varying)) - self.late
+        seeds = (
+            self.on_host | (self.where(lambda n: rule_of(n).needs_structure) & self.varying)
+        ) - self.late
         early = self.with_descendants(seeds) - self.late
         # Out here, a shape that depends on values is exact.
-        wanted = seeds | (early & (self.where(has_effect) | self.where(_may_have_dynamic_shapes)))
+        wanted = seeds | (early & (self.where(lambda n: has_effect(n) or rule_of(n).dynamic_size)))
         # So are the ragged sets that a forest takes.
-        forests = (node for node in self.nodes.values() if node.op.startswith("SimpleMLInference"))
+        forests = (node for node in self.nodes.values() if node.op in INFERENCE_OPS)
         wanted |= early & {tensor.node for node in forests for tensor in node.inputs[3:6]}
         while True:
             stage = self.ancestors(wanted)
@@ -239,5 +223,5 @@ def partition(closure: Closure, input_dtypes: Sequence[np.dtype]) -> Partition:
     before = graph.function(name, graph.inputs, features, first & graph.where(has_effect))
     return Partition(
         before, core, after, features, static, results, inputs_after,
-        graph.inputs, graph.outputs, graph.short_names, graph.dtypes,
+        graph.inputs, graph.outputs, graph.dtypes,
     )  # fmt: skip

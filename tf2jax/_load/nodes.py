@@ -11,8 +11,8 @@ from tf2jax._formats import dtypes, protos
 from tf2jax._formats.allowances import Allowance
 from tf2jax._formats.protos import Message
 from tf2jax._formats.tensors import decode_shape, decode_tensor
-from tf2jax._graph.definitions import Argument, Definition
 from tf2jax._graph.ir import Node, Tensor
+from tf2jax._load.definitions import Argument, Definition
 from tf2jax.errors import ModelFormatError, UnsupportedError
 
 

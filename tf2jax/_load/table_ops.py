@@ -10,6 +10,7 @@ from tf2jax._formats import dtypes
 from tf2jax._formats.protos import Message
 from tf2jax._formats.tensors import decode_shape
 from tf2jax._graph.ir import Table, Variable
+from tf2jax._ops.variables import ANONYMOUS
 
 _KINDS = ("HashTable", "MutableHashTable", "MutableHashTableOfTensors", "MutableDenseHashTable")
 MAKING_OPS = tuple(name for kind in _KINDS for name in (kind, f"{kind}V2", f"Anonymous{kind}"))
@@ -18,8 +19,6 @@ FILLING_OPS = IMPORTING_OPS | {
     f"InitializeTable{source}{version}" for source in ("", "FromTextFile") for version in ("", "V2")
 }
 WRITING_OPS = frozenset({"LookupTableInsert", "LookupTableInsertV2", "LookupTableRemoveV2"})
-# The shared name with which TensorFlow asks for a new variable each time that the op runs.
-ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
 
 
 def shared_as(maker: Message) -> tuple[bytes, bytes] | None:

@@ -13,12 +13,12 @@ import numpy as np
 from tf2jax._formats.allowances import Allowance
 from tf2jax._formats.dtypes import STRING
 from tf2jax._graph.ir import Closure, Function
-from tf2jax._graph.seeds import with_seeds_applied
-from tf2jax._runtime import checks
+from tf2jax._graph.stack import stack_guard
+from tf2jax._passes.seeds import with_seeds_applied
 from tf2jax._runtime.captures import bind_capture
-from tf2jax._runtime.dispatch import apply_rule
-from tf2jax._runtime.evaluator import Context, watched_by
+from tf2jax._runtime.context import Context
 from tf2jax._runtime.folding import largest_array_bytes
+from tf2jax._runtime.interpreter import Interpreter, Watcher
 from tf2jax._runtime.registry import RULES
 from tf2jax._runtime.support import check_supported
 from tf2jax.errors import LimitError
@@ -29,12 +29,11 @@ _TOO_LARGE = "Setting up the model's variables and tables would compute at least
 def _planned_bytes(ctx: Context, inputs: Sequence[Any]) -> int:
     """The size of the largest array that a node will make on the device, without making it."""
     node = ctx.node
-    if RULES[node.op].on_host or any(node.functions()) or not (node.dtypes and node.inputs):
+    if RULES[node.op].on_host or node.callees or not (node.dtypes and node.inputs):
         return 0
 
     def rehearse() -> None:
-        with checks.speculating():
-            apply_rule(ctx.layered(), inputs)
+        Interpreter().run_node(ctx.layered(), inputs)
 
     try:
         return largest_array_bytes(jax.make_jaxpr(rehearse)())
@@ -50,19 +49,23 @@ def _host_bytes(value: Any) -> int:
     return value.nbytes + (sum(map(len, value.flat)) if value.dtype == STRING else 0)
 
 
-def run_set_up(ctx: Context, function: Function, args: Sequence[Any]) -> list[Any]:
-    steps, memory = Allowance("max_set_up_steps"), Allowance("max_expanded_bytes")
+class _Budget(Watcher):
+    def __init__(self) -> None:
+        super().__init__()
+        self._steps, self._memory = Allowance("max_set_up_steps"), Allowance("max_expanded_bytes")
 
-    def watch(ctx: Context, _: Function, inputs: list[Any]) -> list[Any]:
-        steps.spend(1, "Setting up the model's variables and tables runs at least {} nodes.")
-        memory.spend(_planned_bytes(ctx, inputs), _TOO_LARGE)
-        results = apply_rule(ctx, inputs)
-        if RULES[ctx.node.op].on_host or ctx.node.op in ("Add", "AddV2"):
-            memory.spend(sum(map(_host_bytes, results)), _TOO_LARGE)
+    def run_node(self, ctx: Context, inputs: Sequence[Any]) -> list[Any]:
+        self._steps.spend(1, "Setting up the model's variables and tables runs at least {} nodes.")
+        self._memory.spend(_planned_bytes(ctx, inputs), _TOO_LARGE)
+        results, rule = super().run_node(ctx, inputs), RULES[ctx.node.op]
+        if rule.on_host or rule.on_strings:
+            self._memory.spend(sum(map(_host_bytes, results)), _TOO_LARGE)
         return results
 
-    with watched_by(watch), jax.enable_x64(True):
-        return ctx.call(function, args)
+
+def run_set_up(ctx: Context, function: Function, args: Sequence[Any]) -> list[Any]:
+    with stack_guard(), jax.enable_x64(True):
+        return dataclasses.replace(ctx, interpreter=_Budget()).call(function, args)
 
 
 def run_closure(ctx: Context, closure: Closure, args: Sequence[Any]) -> list[Any]:

@@ -8,11 +8,11 @@ captures. Any other node that names a gradient is put in front of such a CustomG
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tf2jax._graph.ir import (
-    INTERNAL_PREFIX,
+    CUSTOM_GRADIENT,
+    EXPOSE,
     Cotangent,
     Function,
     Node,
@@ -21,19 +21,12 @@ from tf2jax._graph.ir import (
     Tensor,
 )
 from tf2jax._graph.order import in_running_order, reachable
+from tf2jax._load.undecoded import Body
+from tf2jax._ops.xla.modules import AROUND_A_MODULE
 from tf2jax.errors import Tf2JaxError
 
-if TYPE_CHECKING:
-    from tf2jax._graph.decode import Body
-
-CUSTOM_GRADIENT = f"{INTERNAL_PREFIX}CustomGradient"
-EXPOSE = f"{INTERNAL_PREFIX}Expose"
 NOT_STORED = "its gradient was not saved with the model."
-_AROUND_A_MODULE = ("XlaCallModule", "XlaSharding", "Cast", "Identity")
 
-# From a function's name, a node of it and the name of its gradient to that gradient, with one
-# `layout` entry per input of the node; or None where the model does not hold it.
-FindGradient = Callable[[str, Node, str], StoredGradient | None]
 
 _PASS_THROUGH = StoredGradient(
     Function("Identity", (Tensor("gradient"),), (), (Tensor("gradient"),)), (Cotangent(0),), (1,)
@@ -82,7 +75,7 @@ def _jax_function(node: Node, body: Body) -> Function | None:
     given = {arg.node for arg in args}
 
     def find(name: str) -> Node | None:
-        is_inside = name not in given and body.op_of(name) in _AROUND_A_MODULE
+        is_inside = name not in given and body.op_of(name) in AROUND_A_MODULE
         return body.node(name).replace(controls=()) if is_inside else None
 
     nodes = reachable((tensor.node for tensor in results), find)
@@ -90,20 +83,6 @@ def _jax_function(node: Node, body: Body) -> Function | None:
     is_closed = all(tensor.node in nodes for tensor in read.difference(args))
     listed = in_running_order(nodes.values(), repr(body.name)) if is_closed else ()
     return Function(body.name, tuple(args), tuple(listed), results)
-
-
-def modules_with_vjps(function: Function) -> frozenset[str]:
-    """The names of the XlaCallModules whose results go only to nodes that have their VJPs."""
-    exposed = {tensor.node for tensor in function.results}
-    modules = {node.name for node in function.nodes if node.op == "XlaCallModule"}
-    for node in reversed(function.nodes):
-        if node.op in _AROUND_A_MODULE and node.name not in exposed and node.name not in modules:
-            continue
-        gradient = node.attrs["gradient"] if node.op == CUSTOM_GRADIENT else None
-        original = gradient.jax_function if isinstance(gradient, StoredGradient) else None
-        covered = node.inputs[: len(original.results)] if original else ()
-        exposed.update(tensor.node for tensor in node.inputs if tensor not in covered)
-    return frozenset(modules - exposed)
 
 
 def _attach(node: Node, gradient: StoredGradient | str, body: Body) -> list[Node]:
@@ -145,7 +124,7 @@ def _attach(node: Node, gradient: StoredGradient | str, body: Body) -> list[Node
 
 def _exposures(node: Node, body: Body) -> list[Node]:
     """Nodes that put this function's tensors in reach of gradients stored in its callees."""
-    needed = {tensor for callee in node.functions() for tensor in callee.outer_tensors}
+    needed = {tensor for callee in node.callees for tensor in callee.outer_tensors}
     return [
         Node(
             f"{node.name}:{outer.name}:", EXPOSE, (Tensor.parse(outer.name),), attrs={"as_": outer}

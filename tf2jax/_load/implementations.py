@@ -9,18 +9,15 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tf2jax._formats import dtypes
 from tf2jax._formats.protos import Message
-from tf2jax._graph.inline import CALLS
 from tf2jax._graph.ir import Node, Tensor
+from tf2jax._load.undecoded import Body
+from tf2jax._passes.inline import CALLS
 from tf2jax.errors import UnsupportedError
-
-if TYPE_CHECKING:
-    from tf2jax._graph.decode import Body
 
 _FORWARD, _BACKWARD = "backward_function_name", "forward_function_name"
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 
 from tf2jax._graph.ir import Closure, Table, Variable
-from tf2jax._graph.writes import writing_part
+from tf2jax._load.budget import run_closure
 from tf2jax._ops.tables.text_files import READABLE
-from tf2jax._runtime.evaluator import Context
-from tf2jax._runtime.resources import State
-from tf2jax._runtime.set_up import run_closure
+from tf2jax._passes.writes import writing_part
+from tf2jax._runtime.context import Context
+from tf2jax._runtime.interpreter import Interpreter
 from tf2jax._runtime.tables import keep_contents, table_handle
 from tf2jax.errors import UnsupportedError
 
@@ -28,7 +28,7 @@ def _fill(closure: Closure, tables: Sequence[Table], readable: Collection[bytes]
             " TensorFlow keeps that for all later calls. Fill the table outside of the function."
         )
     handles = {table: table_handle(table, table.contents or ()) for table in tables}
-    ctx = Context(State(), scope={READABLE: readable})
+    ctx = Context(Interpreter(), scope={READABLE: readable})
     ctx.scope.update(handles.items())
     run_closure(ctx, part.closure, [None] * len(inputs))
     for table, handle in handles.items():

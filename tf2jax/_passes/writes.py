@@ -9,10 +9,18 @@ from typing import NamedTuple
 
 from tf2jax._formats import op_defs
 from tf2jax._formats.dtypes import RESOURCE, from_enum
-from tf2jax._graph.custom_gradients import CUSTOM_GRADIENT
-from tf2jax._graph.inline import inline_calls, without_identities
-from tf2jax._graph.ir import INTERNAL_PREFIX, Closure, Function, Node, Table, Tensor, Variable
-from tf2jax._graph.stack import room_for
+from tf2jax._graph.ir import (
+    CUSTOM_GRADIENT,
+    INTERNAL_PREFIX,
+    Closure,
+    Function,
+    Node,
+    Table,
+    Tensor,
+    Variable,
+)
+from tf2jax._graph.stack import stack_guard
+from tf2jax._passes.inline import inline_calls, without_identities
 
 # What a value may be a handle to: tables, variables, and nodes that make a resource of their own.
 Owners = frozenset[Hashable]
@@ -76,11 +84,11 @@ def _follow_node(node: Node, inputs: Sequence[Owners]) -> tuple[_Use, Sequence[O
         return _Use(node, used | own, own if node.inputs else _NONE), [own]
     if node.op in (CUSTOM_GRADIENT, "RefIdentity"):
         return _Use(node, used, _NONE), inputs
-    if not any(node.functions()):
+    if not node.callees:
         written = _written_by(node, inputs)
         return _Use(node, used, written), list(_handles_made(node, written))
     written, outputs = _NONE, dict[int, Owners]()
-    for callee in node.functions():
+    for callee in node.callees:
         # A callee's arguments are the node's last inputs, after any predicate.
         uses, results = _follow(callee, inputs[max(len(inputs) - len(callee.args), 0) :])
         used = used.union(*(use.used for use in uses))
@@ -91,7 +99,7 @@ def _follow_node(node: Node, inputs: Sequence[Owners]) -> tuple[_Use, Sequence[O
 
 def _follow(function: Function, args: Sequence[Owners]) -> tuple[list[_Use], list[Owners]]:
     """What each node does to resources once calls are inlined, and what each result refers to."""
-    nodes, results = without_identities(inline_calls(function).function)
+    nodes, results = without_identities(inline_calls(function))
     owners, uses = dict(zip(function.args, args, strict=False)), []
     for node in nodes:
         use, outputs = _follow_node(node, [owners.get(tensor, _NONE) for tensor in node.inputs])
@@ -105,7 +113,7 @@ def writing_part(closure: Closure, wanted: Collection[Hashable]) -> Part:
     function = closure.function
     args = [_NONE] * (len(function.args) - len(closure.captures))
     args += [frozenset([x]) if isinstance(x, Table | Variable) else _NONE for x in closure.captures]
-    with room_for(function.depth):
+    with stack_guard():
         uses, _ = _follow(function, args)
     kept, needed, used = [], set[str](), set[Hashable]()
     for use in reversed(uses):

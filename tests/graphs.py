@@ -1,0 +1,24 @@
+"""One op as a JAX function that goes through the passes, without TensorFlow."""
+
+import numpy as np
+
+from tf2jax._graph.ir import Function, Node, Tensor
+from tf2jax._passes.pipeline import prepare
+from tf2jax._runtime import boundary
+from tf2jax._runtime.context import Context
+from tf2jax._runtime.interpreter import Interpreter
+
+
+def one_op(op, **attrs):
+    attrs = {name: x.encode() if isinstance(x, str) else x for name, x in attrs.items()}
+
+    def run(*arrays):
+        args = tuple(Tensor(f"x{position}") for position in range(len(arrays)))
+        node = Node("y", op, args, attrs=attrs, dtypes=(np.dtype(np.float32),))
+        function, interpreter = (
+            Function(op, args, (node,), (node.output,)),
+            Interpreter(None, prepare),
+        )
+        return interpreter.run_whole(Context(interpreter), function, arrays)[0]
+
+    return lambda *arrays: boundary.call(run, *arrays, needs_x64=False)
