@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from tf2jax._eval.context import Context
+from tf2jax._eval.edge import boundary
+from tf2jax._eval.interpreter import Interpreter
 from tf2jax._graph.ir import Function, Node, Tensor
 from tf2jax._passes.pipeline import prepare
-from tf2jax._runtime import boundary
-from tf2jax._runtime.context import Context
-from tf2jax._runtime.interpreter import Interpreter
 
 
 def one_op(op, **attrs):

@@ -11,7 +11,7 @@ import pytest
 import tf2jax
 from tests.stored import CLASSIFIER, RECURRENT, SESSION
 from tf2jax._cli import main
-from tf2jax._runtime.registry import RULES
+from tf2jax._eval.registry import RULES
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

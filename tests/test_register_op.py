@@ -9,7 +9,7 @@ import tf2jax
 from tests.boundary.graphs import LONG, cast, loaded
 from tests.built import FLOAT
 from tf2jax import errors
-from tf2jax._runtime.registry import RULES
+from tf2jax._eval.registry import RULES
 
 GRAPH = """
 node { name: 'x' op: 'Placeholder' attr { key: 'dtype' value { type: DT_FLOAT } } }

@@ -6,8 +6,8 @@ import pytest
 
 import tf2jax
 from tests.trees import stored
+from tf2jax._eval.registry import RULES
 from tf2jax._formats.op_defs import op_def
-from tf2jax._runtime.registry import RULES
 
 
 def _implied_attrs(definition):

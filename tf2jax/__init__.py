@@ -17,15 +17,15 @@ if TYPE_CHECKING:
     from tf2jax._api.options import override_config, update_config
     from tf2jax._api.padded_outputs import Padded, trim
     from tf2jax._api.rules import register_op, supported_ops
-    from tf2jax._convert.entry import (
+    from tf2jax._eval.registry import Static
+    from tf2jax._save.entry import save
+    from tf2jax._sources.live.entry import (
         convert,
         convert_from_restored,
         convert_functional,
         convert_functional_from_restored,
     )
-    from tf2jax._load.entry import load
-    from tf2jax._runtime.registry import Static
-    from tf2jax._save.entry import save
+    from tf2jax._sources.load import load
 
 __all__ = [
     "AnnotatedFunction",
@@ -57,12 +57,12 @@ _LAZY = {
     "Padded": "_api.padded_outputs",
     "Ragged": "_api.composites",
     "Sparse": "_api.composites",
-    "Static": "_runtime.registry",
-    "convert": "_convert.entry",
-    "convert_from_restored": "_convert.entry",
-    "convert_functional": "_convert.entry",
-    "convert_functional_from_restored": "_convert.entry",
-    "load": "_load.entry",
+    "Static": "_eval.registry",
+    "convert": "_sources.live.entry",
+    "convert_from_restored": "_sources.live.entry",
+    "convert_functional": "_sources.live.entry",
+    "convert_functional_from_restored": "_sources.live.entry",
+    "load": "_sources.load",
     "override_config": "_api.options",
     "register_op": "_api.rules",
     "save": "_save.entry",

@@ -9,8 +9,8 @@ import textwrap
 from pathlib import Path
 
 import tf2jax
+from tf2jax._eval.registry import RULES
 from tf2jax._ops.xla.left_out import LEFT_OUT
-from tf2jax._runtime.registry import RULES
 
 PAGE = Path(__file__).parents[1] / "docs" / "ops.md"
 INTRODUCTION = """\

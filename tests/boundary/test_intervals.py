@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from jax import lax
 
-from tf2jax._runtime import intervals
+from tf2jax._eval.edge import intervals
 
 STEPS = [
     *(jnp.add, jnp.subtract, jnp.multiply, jnp.minimum, jnp.maximum, jnp.remainder, lax.rem),

@@ -7,7 +7,7 @@ import pytest
 from jax import lax
 
 from tests.stablehlo.support import assert_same, reimported
-from tf2jax._runtime import boundary
+from tf2jax._eval.edge import boundary
 
 X, I = np.float32([0.1, 0.9, 0.7]), np.int32([3, 5])  # noqa: E741
 

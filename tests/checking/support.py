@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import tf2jax
 from tests.stored import DATA
 from tf2jax._cli import main
-from tf2jax._runtime.registry import RULES
+from tf2jax._eval.registry import RULES
 
 # From `tf2jax check tests/data/recurrent --grad --nodes --record FILE`. It stands for what users
 # have stored, so add another instead of writing it again.

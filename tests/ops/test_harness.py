@@ -10,7 +10,7 @@ import tf2jax._ops  # noqa: F401 - registers the rules
 from tests.ops import conformance
 from tests.ops.sample import normal, sample
 from tests.ops.together import together
-from tf2jax._runtime.registry import RULES
+from tf2jax._eval.registry import RULES
 
 
 @pytest.mark.parametrize("make", [sample, together])

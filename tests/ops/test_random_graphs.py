@@ -9,7 +9,7 @@ import pytest
 
 import tf2jax._ops  # noqa: F401 - registers the rules
 from tests.ops.random_graphs import campaign
-from tf2jax._runtime.registry import RULES
+from tf2jax._eval.registry import RULES
 
 
 @pytest.mark.parametrize("seeds", campaign.batches(0, 80), ids=str)

@@ -10,7 +10,7 @@ import pytest
 import tf2jax
 from tests.programs.support import COMPILATION, TRACE, recorded_events
 from tests.stored import CLASSIFIER, RECURRENT, SESSION, assert_close
-from tf2jax._runtime.reuse import compiled_once
+from tf2jax._eval.reuse import compiled_once
 
 # What is written: the model, what to load of it, the width of its input, and static arguments.
 WRITERS = {

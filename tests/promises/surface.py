@@ -83,7 +83,7 @@ def _command_facts(name, command):
 
 
 def facts():
-    from tf2jax._convert.live_function import ConvertedFunction
+    from tf2jax._sources.live.live_function import ConvertedFunction
 
     for name, value in public_objects().items():
         yield name

@@ -10,7 +10,7 @@ from jax.lax import linalg
 import tf2jax
 from tests.stablehlo.support import assert_same, load_module, normal, reimported, text_of
 from tf2jax import errors
-from tf2jax._runtime.registry import RULES
+from tf2jax._eval.registry import RULES
 
 X = normal(2, 5, 3)
 LAX = {"xlacallmodule_strict_checks": False}

@@ -15,7 +15,7 @@ from jax.extend.mlir.dialects import chlo, sdy, stablehlo
 import tf2jax
 from tests.stablehlo.support import assert_same, load_module, normal, reimported, text_of
 from tf2jax import errors
-from tf2jax._runtime.registry import RULES
+from tf2jax._eval.registry import RULES
 
 F3, F23, F234 = normal(3), normal(2, 3), normal(2, 3, 4)
 INTS = np.int32([-3, -1, 0, 1, 2, 5])

@@ -270,8 +270,8 @@ def test_a_module_for_another_platform_never_runs_in_tensorflow(monkeypatch, tmp
 
     assert "on CPU; JAX" in assert_equivalent(built_for("tpu", "cpu"), X).reference
     monkeypatch.setattr(setup, "available_platforms", lambda: ["CPU"])
-    monkeypatch.setattr("tf2jax._convert.tf_internals.call_flat", pytest.fail)
-    monkeypatch.setattr("tf2jax._convert.tf_internals.run_op", pytest.fail)
+    monkeypatch.setattr("tf2jax._sources.live.tf_internals.call_flat", pytest.fail)
+    monkeypatch.setattr("tf2jax._sources.live.tf_internals.run_op", pytest.fail)
     model, path = built_for("tpu"), tmp_path / "recording"
     with pytest.raises(unittest.SkipTest, match="built for TPU, and TensorFlow has only CPU"):
         assert_equivalent(model, X)

@@ -7,8 +7,8 @@ import tensorflow as tf
 
 import tf2jax
 from tf2jax import errors
-from tf2jax._runtime.padded_calls import padded_handler
-from tf2jax._runtime.registry import RULES
+from tf2jax._eval.padded_calls import padded_handler
+from tf2jax._eval.registry import RULES
 
 pytestmark = pytest.mark.filterwarnings("ignore::tf2jax.errors.PrecisionWarning")
 RANDOM = np.random.default_rng(0)

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from tests.checking.support import planted, replaced_rule, with_steeper_slope
 from tests.stored import SESSION
-from tf2jax._runtime.resources import Resource
+from tf2jax._values.resources import Resource
 from tf2jax.test_util import compare
 
 OPS = """Conv2D BiasAdd FusedBatchNormV3 Relu MaxPool DepthwiseConv2dNative AvgPool ResizeBilinear

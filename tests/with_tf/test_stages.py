@@ -176,7 +176,7 @@ def test_ragged_and_sparse_arguments_and_results(tmp_path):
 
 
 def test_files_and_python_are_refused_unless_the_user_allows_them(tmp_path, monkeypatch):
-    from tf2jax._runtime.registry import RULES
+    from tf2jax._eval.registry import RULES
 
     with tf2jax.override_config("tensorflow_fallback", True):
         for function in (tf.io.read_file, lambda x: tf.numpy_function(len, [x], tf.int64, False)):
@@ -189,7 +189,7 @@ def test_files_and_python_are_refused_unless_the_user_allows_them(tmp_path, monk
 
 
 def test_the_fallback_runs_tensorflows_kernel(monkeypatch):
-    from tf2jax._runtime.registry import RULES
+    from tf2jax._eval.registry import RULES
 
     tf2jax.supported_ops()
     for name in ("Cumsum", "Unique"):

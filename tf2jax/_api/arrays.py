@@ -9,9 +9,9 @@ import jax
 import numpy as np
 
 from tf2jax._api import structure
-from tf2jax._runtime.precision import kind_of
-from tf2jax._runtime.values import is_traced
-from tf2jax._runtime.wide_arrays import WidePair
+from tf2jax._values.precision import kind_of
+from tf2jax._values.tensors import is_traced
+from tf2jax._values.x64_arrays import WidePair
 from tf2jax.errors import InputError, InputTypeError
 
 # Arguments this small may be flags or sizes, which are worth knowing at trace time.

@@ -12,14 +12,14 @@ import numpy as np
 from tf2jax._api import structure
 from tf2jax._api.arrays import as_array, is_column, is_frame
 from tf2jax._api.composites import Ragged, Sparse, as_composite
+from tf2jax._api.dtype_conversion import is_cut_quantity
 from tf2jax._api.structure import TensorSpec
-from tf2jax._api.widening import is_cut_quantity
 from tf2jax._config import get_config
 from tf2jax._formats.dtypes import BFLOAT16, STRING, dtype_name
-from tf2jax._runtime import bfloat16
-from tf2jax._runtime.precision import canonical, is_narrowed, kind_of
-from tf2jax._runtime.values import is_traced
-from tf2jax._runtime.wide_arrays import WidePair
+from tf2jax._values import bfloat16
+from tf2jax._values.precision import canonical, is_narrowed, kind_of
+from tf2jax._values.tensors import is_traced
+from tf2jax._values.x64_arrays import WidePair
 from tf2jax.errors import InputError, InputTypeError, MissingInputError
 
 

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tf2jax import _config
-from tf2jax._runtime.jax_internals import TraceKey
+from tf2jax._eval.jax_internals import TraceKey
 
 _process_key, _override_key = TraceKey(""), TraceKey("")
 _updating = threading.Lock()

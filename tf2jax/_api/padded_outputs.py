@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from tf2jax._runtime.values import known
+from tf2jax._values.tensors import known
 from tf2jax.errors import DynamicShapeError, InvalidArgumentError
 
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from tf2jax._api import widening
+from tf2jax._api import dtype_conversion
 from tf2jax._api.binding import suggestion
 from tf2jax._api.inputs import Leeway, as_tensor
 from tf2jax._api.structure import TensorSpec
 from tf2jax._graph.ir import Variable
-from tf2jax._runtime.precision import (
+from tf2jax._values.precision import (
     NARROWER,
     canonical,
     from_words,
@@ -21,9 +21,9 @@ from tf2jax._runtime.precision import (
     narrow,
     to_words,
 )
-from tf2jax._runtime.resources import Resource
-from tf2jax._runtime.values import is_traced, to_device
-from tf2jax._runtime.wide_arrays import WideArray, WidePair, kept_whole, with_lost_digits
+from tf2jax._values.resources import Resource
+from tf2jax._values.tensors import is_traced, to_device
+from tf2jax._values.x64_arrays import WideArray, WidePair, kept_whole, with_lost_digits
 from tf2jax.errors import MissingInputError
 
 
@@ -56,7 +56,7 @@ def _read(variable: Variable, value: Any, original: np.ndarray | None) -> Any:
         return from_words(value if is_traced(value) else np.asarray(value), variable.dtype)
     spec = TensorSpec(variable.shape, variable.dtype)
     tensor = as_tensor(value, spec, f"The param {variable.key!r}", Leeway.CONVERTIBLE, True)
-    tensor = widening.widened(tensor, variable.dtype)
+    tensor = dtype_conversion.widened(tensor, variable.dtype)
     if original is None or original.shape != tensor.shape:
         return tensor
     narrow = NARROWER[original.dtype]
@@ -93,14 +93,16 @@ def open_variables(
 
 def _like(variable: Variable, old: Any, new: Any, is_x64: bool) -> Any:
     if holds_words(variable, old):
-        return widening.as_jax(to_words(new if isinstance(new, np.ndarray) else to_device(new)))
+        return dtype_conversion.as_jax(
+            to_words(new if isinstance(new, np.ndarray) else to_device(new))
+        )
     if isinstance(old, WideArray | WidePair) and is_64_bit(new.dtype):
         return kept_whole(new.copy() if isinstance(new, np.ndarray) else to_device(new))
     dtype = np.dtype(getattr(old, "dtype", new.dtype))
     dtype = dtype if is_x64 else NARROWER.get(dtype, dtype)
     if is_64_bit(dtype):
-        return widening.as_jax(new).astype(dtype)
-    new = widening.narrowed(new, f"The variable {variable.key!r}", is_state=True)
+        return dtype_conversion.as_jax(new).astype(dtype)
+    new = dtype_conversion.narrowed(new, f"The variable {variable.key!r}", is_state=True)
     return new if isinstance(new, WideArray) else new.astype(dtype)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
@@ -13,20 +13,18 @@ import numpy as np
 import tf2jax._api.options  # extends the key of JAX's caches before anything of ours is traced
 import tf2jax._ops  # noqa: F401 - registers the rules
 from tf2jax import _config
-from tf2jax._api import inputs, running, structure
-from tf2jax._api.binding import Binding, NamedBinding, PythonBinding
+from tf2jax._api import inputs, running
+from tf2jax._api.binding import Binding, NamedBinding
 from tf2jax._api.inputs import Leeway
 from tf2jax._api.params import used_params
 from tf2jax._api.running import Runner
 from tf2jax._api.stages import Stages
-from tf2jax._api.structure import TensorSpec
-from tf2jax._formats.dtypes import STRING
-from tf2jax._graph.ir import Closure, Function, Node, Variable
-from tf2jax._graph.rewriting import map_nodes
-from tf2jax._runtime.interpreter import Interpreter
-from tf2jax._runtime.support import check_supported, unsupported_ops
-from tf2jax._runtime.values import is_staging, is_traced
-from tf2jax.errors import InputError, InputTypeError, ModelFormatError
+from tf2jax._api.traces import Trace
+from tf2jax._eval.interpreter import Interpreter
+from tf2jax._eval.support import check_supported, unsupported_ops
+from tf2jax._graph.ir import Variable
+from tf2jax._values.tensors import is_staging, is_traced
+from tf2jax.errors import InputError, InputTypeError
 
 INFERENCE_ONLY = (
     "Only an inference graph was exported here, as in any signature and in all that Keras 3's"
@@ -34,65 +32,6 @@ INFERENCE_ONLY = (
     ' A tf-keras SavedModel has a training mode under function="__call__".'
 )
 _JIT_THE_CORE = "`jit` takes no strings: apply it to fn.core, after fn.preprocess"
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class Trace:
-    """A graph for arguments of one layout. Leaves of the nests are specs or literals."""
-
-    closure: Closure
-    inputs: Mapping[str, Any]
-    outputs: Any
-
-    def __post_init__(self) -> None:
-        function = self.closure.function
-        taken = len(structure.specs(list(self.inputs.values()))) + len(self.closure.captures)
-        given = len(structure.specs(self.outputs))
-        if (taken, given) != (len(function.args), len(function.results)):
-            raise ModelFormatError(f"The signature of {function.name!r} does not fit its graph.")
-
-    @staticmethod
-    def of_call(
-        closure: Closure, binding: PythonBinding, args: Any, kwargs: Any, outputs: Any
-    ) -> Trace:
-        """The trace that TensorFlow made for a call with these specs and literals."""
-        # TensorFlow sorts keywords, which may not be the order of the parameters.
-        args, kwargs = structure.map_leaves(_distinct, (tuple(args), kwargs))
-        flat = structure.specs((args, kwargs))
-        function, bound = closure.function, binding.bind(args, kwargs)
-        by_spec = dict(zip(map(id, flat), function.args, strict=False))
-        ordered = [
-            by_spec[id(s)] for s in structure.specs(list(bound.values())) if id(s) in by_spec
-        ]
-        function = dataclasses.replace(function, args=(*ordered, *function.args[len(flat) :]))
-        return Trace(Closure(function, closure.captures), bound, outputs)
-
-    @functools.cached_property
-    def has_strings(self) -> bool:
-        return any(
-            spec.dtype == STRING for spec in structure.specs([dict(self.inputs), self.outputs])
-        )
-
-    def with_nodes(self, replace: Callable[[Node], Node], done: dict[Function, Function]) -> Trace:
-        function = map_nodes(self.closure.function, replace, done)
-        return dataclasses.replace(self, closure=Closure(function, self.closure.captures))
-
-    def match(self, bound: Mapping[str, Any], leeway: Leeway, check_shapes: bool) -> list[Any]:
-        return [
-            tensor
-            for name, expected in self.inputs.items()
-            for tensor in inputs.match(
-                bound[name], expected, f"The input {name!r}", leeway, check_shapes
-            )
-        ]
-
-    def __str__(self) -> str:
-        listed = ", ".join(f"{name}: {value!r}" for name, value in self.inputs.items())
-        return f"({listed}) -> {self.outputs!r}"
-
-
-def _distinct(leaf: Any) -> Any:
-    return dataclasses.replace(leaf) if isinstance(leaf, TensorSpec) else leaf
 
 
 def as_key(rng: Any) -> Any:

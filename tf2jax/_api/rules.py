@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import jax
 
 import tf2jax._ops  # noqa: F401 - registers the rules
-from tf2jax._runtime.registry import RULES, Rule
+from tf2jax._eval.registry import RULES, Rule
 from tf2jax.errors import InputTypeError
 
 F = TypeVar("F", bound=Callable[..., Any])

@@ -9,24 +9,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tf2jax._api import dtype_conversion, structure
 from tf2jax._api import params as params_
-from tf2jax._api import structure, widening
 from tf2jax._api.composites import Ragged, Sparse
 from tf2jax._api.meshes import run_on_any_mesh
 from tf2jax._api.padded_outputs import Padded
 from tf2jax._api.structure import TensorSpec
+from tf2jax._eval.captures import bind_capture
+from tf2jax._eval.context import Context
+from tf2jax._eval.edge import boundary
+from tf2jax._eval.edge.status import are_checks_wanted
+from tf2jax._eval.interpreter import Interpreter
 from tf2jax._graph.ir import Closure
-from tf2jax._passes import high_bits
-from tf2jax._passes.high_bits import Need, Use
+from tf2jax._passes import demanded_bits
+from tf2jax._passes.demanded_bits import Need, Use
 from tf2jax._passes.pipeline import prepare
-from tf2jax._runtime import boundary
-from tf2jax._runtime.captures import bind_capture
-from tf2jax._runtime.context import Context
-from tf2jax._runtime.interpreter import Interpreter
-from tf2jax._runtime.padded import PaddedTensor
-from tf2jax._runtime.precision import is_64_bit, is_x64_on
-from tf2jax._runtime.status import are_checks_wanted
-from tf2jax._runtime.values import Restricted, is_tensor
+from tf2jax._values.padded import PaddedTensor
+from tf2jax._values.precision import is_64_bit, is_x64_on
+from tf2jax._values.tensors import Restricted, is_tensor
 from tf2jax.errors import UnsupportedError
 
 # From the values of a function's results, and whether the caller has x64 on, to a pytree.
@@ -50,7 +50,11 @@ def as_output(value: Any, what: str, convert: Callable[[Any], Any]) -> Any:
 
 
 def in_jax_dtype(value: Any, what: str, is_x64: bool) -> Any:
-    convert = widening.as_jax if is_x64 else functools.partial(widening.narrowed, what=what)
+    convert = (
+        dtype_conversion.as_jax
+        if is_x64
+        else functools.partial(dtype_conversion.narrowed, what=what)
+    )
     return as_output(value, what, convert)
 
 
@@ -98,8 +102,8 @@ class Runner:
     @functools.cached_property
     def uses(self) -> list[Use]:
         if not any(is_64_bit(given.dtype) for given in self.inputs):
-            return [high_bits.RETURNED] * len(self.inputs)
-        return high_bits.uses(self.closure.function, self.result_uses)[: len(self.inputs)]
+            return [demanded_bits.RETURNED] * len(self.inputs)
+        return demanded_bits.uses(self.closure.function, self.result_uses)[: len(self.inputs)]
 
     @functools.cached_property
     def needs_x64(self) -> bool:
@@ -115,7 +119,9 @@ class Runner:
         """Those of the closure's function. The variables' handles go into the context's scope."""
         variables = self.closure.variables if self.has_params else ()
         ctx.scope.update(params_.open_variables(variables, params, self.originals).items())
-        args = [widening.widened(x, i.dtype) for x, i in zip(tensors, self.inputs, strict=True)]
+        args = [
+            dtype_conversion.widened(x, i.dtype) for x, i in zip(tensors, self.inputs, strict=True)
+        ]
         return args + [bind_capture(ctx, capture) for capture in self.closure.captures]
 
     def evaluate(
@@ -130,10 +136,10 @@ class Runner:
 
     def _check_uncut(self, tensors: Sequence[Any]) -> None:
         for position, (value, given) in enumerate(zip(tensors, self.inputs, strict=True)):
-            if widening.may_be_cut(value, given.dtype):
+            if dtype_conversion.may_be_cut(value, given.dtype):
                 need, node = self.uses[position]
                 use = Use(min(need, given.limit), node)
-                widening.check_uncut(value, given.dtype, f"The input {given.name!r}", use)
+                dtype_conversion.check_uncut(value, given.dtype, f"The input {given.name!r}", use)
 
     def run(
         self,

@@ -11,7 +11,8 @@ import jax
 from tf2jax import _config
 from tf2jax._api.padded_outputs import trim
 from tf2jax._api.params import used_params
-from tf2jax._api.program import Program, Trace, as_key
+from tf2jax._api.program import Program, as_key
+from tf2jax._api.traces import Trace
 from tf2jax._api.training import check_is_params
 
 _TRACE = "(trace)"

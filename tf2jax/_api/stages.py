@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import numpy as np
@@ -18,23 +18,21 @@ from tf2jax._api.padded_outputs import trim
 from tf2jax._api.params import as_written
 from tf2jax._api.running import Input, Runner
 from tf2jax._api.structure import TensorSpec
+from tf2jax._api.traces import Trace
+from tf2jax._eval.context import Context
+from tf2jax._eval.edge import boundary
+from tf2jax._eval.edge.status import Status
+from tf2jax._eval.interpreter import Interpreter
 from tf2jax._formats.dtypes import STRING
 from tf2jax._graph.ir import Closure, Function, Tensor
-from tf2jax._passes.high_bits import Need
+from tf2jax._passes.demanded_bits import Need
 from tf2jax._passes.inline import short_name
 from tf2jax._passes.pipeline import prepare
 from tf2jax._passes.staging import partition
-from tf2jax._runtime import boundary
-from tf2jax._runtime.context import Context
-from tf2jax._runtime.interpreter import Interpreter
-from tf2jax._runtime.precision import NARROWER, fits, is_64_bit, is_x64_on
-from tf2jax._runtime.status import Status
-from tf2jax._runtime.values import Restricted, is_traced, known, to_device
-from tf2jax._runtime.wide_arrays import kept_whole
+from tf2jax._values.precision import NARROWER, fits, is_64_bit, is_x64_on
+from tf2jax._values.tensors import Restricted, is_traced, known, to_device
+from tf2jax._values.x64_arrays import kept_whole
 from tf2jax.errors import DynamicShapeError, InputTypeError, MissingInputError
-
-if TYPE_CHECKING:
-    from tf2jax._api.program import Trace
 
 
 @jax.tree_util.register_static

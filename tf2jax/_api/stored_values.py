@@ -15,7 +15,7 @@ from tf2jax._api.structure import TensorSpec
 from tf2jax._api.training import check_is_params
 from tf2jax._formats.dtypes import HALF_FLOATS, STRING
 from tf2jax._graph.ir import Variable
-from tf2jax._runtime.values import is_traced
+from tf2jax._values.tensors import is_traced
 from tf2jax.errors import InputError, InputTypeError
 
 # What JAX makes of TensorFlow's dtypes while x64 is off.

@@ -11,15 +11,16 @@ import jax
 from tf2jax import _config
 from tf2jax._api import structure
 from tf2jax._api.params import open_variables, used_params
-from tf2jax._api.program import Program, Trace
+from tf2jax._api.program import Program
 from tf2jax._api.structure import TensorSpec
 from tf2jax._api.tensor_names import TensorNames
+from tf2jax._api.traces import Trace
+from tf2jax._eval.captures import bind_capture
+from tf2jax._eval.context import Context
+from tf2jax._eval.interpreter import Interpreter
 from tf2jax._formats.dtypes import STRING
 from tf2jax._graph.ir import Function, Shape, Tensor
-from tf2jax._runtime.captures import bind_capture
-from tf2jax._runtime.context import Context
-from tf2jax._runtime.interpreter import Interpreter
-from tf2jax._runtime.values import is_tensor
+from tf2jax._values.tensors import is_tensor
 from tf2jax.errors import Tf2JaxError
 
 # Two sizes for a batch and for other dimensions. What differs between them is unknown.

@@ -7,7 +7,7 @@ from typing import Any
 
 from tf2jax._api.patterns import Patterns, matching
 from tf2jax._graph.ir import Variable
-from tf2jax._runtime.precision import kind_of
+from tf2jax._values.precision import kind_of
 from tf2jax.errors import InputTypeError
 
 

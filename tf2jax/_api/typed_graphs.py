@@ -9,13 +9,14 @@ import jax
 
 from tf2jax import _config
 from tf2jax._api.params import used_params
-from tf2jax._api.program import Program, Trace
+from tf2jax._api.program import Program
+from tf2jax._api.traces import Trace
+from tf2jax._eval.context import Context
+from tf2jax._eval.interpreter import Interpreter
+from tf2jax._eval.specialize import specialize
 from tf2jax._formats.dtypes import STRING
 from tf2jax._graph.ir import Function
 from tf2jax._passes.pipeline import normalize
-from tf2jax._runtime.context import Context
-from tf2jax._runtime.interpreter import Interpreter
-from tf2jax._runtime.specialize import specialize
 
 
 def typed_graph(

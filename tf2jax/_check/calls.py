@@ -12,11 +12,12 @@ import numpy as np
 from tf2jax import _config
 from tf2jax._api import structure
 from tf2jax._api.binding import NamedBinding
-from tf2jax._api.program import Program, Trace
+from tf2jax._api.program import Program
 from tf2jax._api.structure import TensorSpec
+from tf2jax._api.traces import Trace
 from tf2jax._check.report import Kind
+from tf2jax._eval.interpreter import Interpreter
 from tf2jax._graph.ir import Shape
-from tf2jax._runtime.interpreter import Interpreter
 
 Arrays = Mapping[str, Any]
 Key = tuple[Kind, str]

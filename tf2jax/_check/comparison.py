@@ -31,8 +31,8 @@ from tf2jax._check.report import Report, TensorResult
 from tf2jax._check.settings import Settings
 from tf2jax._check.subjects import Subject
 from tf2jax._check.tolerance import NEAR_MISS, is_inexact
-from tf2jax._runtime.precision import canonical
-from tf2jax._runtime.support import check_supported
+from tf2jax._eval.support import check_supported
+from tf2jax._values.precision import canonical
 from tf2jax.errors import InputError, Tf2JaxError
 
 _NOISY = "This model magnifies rounding, in TensorFlow too."

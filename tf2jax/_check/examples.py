@@ -21,13 +21,13 @@ from tf2jax._check.calls import Arrays, Call, input_specs
 from tf2jax._check.flow import NONE, Flow, Labels
 from tf2jax._check.jax_side import split_numeric
 from tf2jax._check.tolerance import is_inexact
+from tf2jax._eval.context import Context
+from tf2jax._eval.interpreter import Watcher
 from tf2jax._formats.dtypes import STRING, dtype_name
 from tf2jax._graph.ir import Node, Shape
-from tf2jax._runtime.context import Context
-from tf2jax._runtime.interpreter import Watcher
-from tf2jax._runtime.precision import narrow
-from tf2jax._runtime.resources import Resource
-from tf2jax._runtime.values import known
+from tf2jax._values.precision import narrow
+from tf2jax._values.resources import Resource
+from tf2jax._values.tensors import known
 from tf2jax.errors import DynamicShapeError, Tf2JaxError
 
 # Sizes for unknown dimensions, for the first axis and for the others, in the order of trying.

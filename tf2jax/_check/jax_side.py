@@ -16,7 +16,7 @@ from tf2jax._api.padded_outputs import Padded, trim
 from tf2jax._check.calls import Arrays, Call, Results, is_same, named_leaves, output_specs
 from tf2jax._check.tolerance import is_inexact
 from tf2jax._formats.dtypes import STRING
-from tf2jax._runtime.precision import narrow
+from tf2jax._values.precision import narrow
 from tf2jax.errors import InputError, Tf2JaxError
 
 # From params and inputs to outputs and new params.

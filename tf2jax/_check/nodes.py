@@ -21,15 +21,15 @@ from tf2jax._check.jax_side import first_line
 from tf2jax._check.report import Difference, NodeResult
 from tf2jax._check.tolerance import Tolerance, is_inexact
 from tf2jax._check.traits import is_random
+from tf2jax._eval.context import Context
+from tf2jax._eval.interpreter import Interpreter, Watcher
 from tf2jax._formats import op_defs
 from tf2jax._formats.dtypes import RESOURCE, VARIANT
 from tf2jax._graph.ir import Function, Node, Tensor
 from tf2jax._graph.printer import attribute_text
-from tf2jax._runtime.context import Context
-from tf2jax._runtime.interpreter import Interpreter, Watcher
-from tf2jax._runtime.precision import is_narrowed
-from tf2jax._runtime.resources import Resource
-from tf2jax._runtime.values import is_staging, is_tensor, known
+from tf2jax._values.precision import is_narrowed
+from tf2jax._values.resources import Resource
+from tf2jax._values.tensors import is_staging, is_tensor, known
 from tf2jax.errors import Tf2JaxError
 
 # A single rule may be further off than a whole model, where the errors of many average out.

@@ -20,7 +20,7 @@ import numpy as np
 from tf2jax._check.files import replacing
 from tf2jax._check.nodes import Answer, Kernels
 from tf2jax._check.references import Noise, Reference
-from tf2jax._formats.allowances import Allowance
+from tf2jax._formats.budgets import Budget
 from tf2jax._formats.dtypes import STRING, dtype_name, from_name
 from tf2jax._formats.tensors import split_strings
 from tf2jax._graph.ir import Node
@@ -149,7 +149,7 @@ def writing(path: str | os.PathLike[str]) -> Iterator[Writer]:
 class Recording:
     def __init__(self, path: str | os.PathLike[str], archive: zipfile.ZipFile) -> None:
         self.path, self._archive = os.fspath(path), archive
-        self._expansion, self._expanded = Allowance("max_expanded_bytes"), set[str]()
+        self._expansion, self._expanded = Budget("max_expanded_bytes"), set[str]()
         with _refusing_damage(path):
             self._index = index = json.loads(self._member(_INDEX))
             if index["format"] != _FORMAT:

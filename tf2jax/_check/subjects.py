@@ -16,9 +16,9 @@ from tf2jax._api.program import Program
 from tf2jax._check.calls import Arrays, Call, Runner, input_specs, output_specs
 from tf2jax._formats.model_files import ModelFiles, read_model
 from tf2jax._graph.ir import Function, Tensor
-from tf2jax._load.entry import Selection, open_program
-from tf2jax._load.model import Model
 from tf2jax._optional import require
+from tf2jax._sources.load import Selection, open_program
+from tf2jax._sources.saved_model.model import Model
 from tf2jax.errors import InputError
 
 # The arguments of `load` that choose what runs. A recording keeps them.

@@ -15,7 +15,7 @@ import numpy as np
 
 from tf2jax._check.report import Difference
 from tf2jax._formats.dtypes import dtype_name
-from tf2jax._runtime.precision import canonical, kind_of
+from tf2jax._values.precision import canonical, kind_of
 
 # Both in units of a dtype's epsilon: for 32 bits and more, and for fewer.
 _FLOOR, _HALF_FLOOR = 64, 2

@@ -13,11 +13,11 @@ import numpy as np
 from tf2jax._check import jax_side, tolerance
 from tf2jax._check.calls import Arrays, Call, Key, Results, input_specs, is_same, output_specs
 from tf2jax._check.flow import NONE, Flow, Labels
+from tf2jax._eval.context import Context
+from tf2jax._eval.interpreter import Watcher
 from tf2jax._formats import op_defs
 from tf2jax._formats.dtypes import BFLOAT16
 from tf2jax._graph.ir import Node
-from tf2jax._runtime.context import Context
-from tf2jax._runtime.interpreter import Watcher
 from tf2jax.errors import Tf2JaxError, UnsupportedError
 
 

@@ -20,9 +20,9 @@ from tf2jax._check.files import replacing
 from tf2jax._check.report import printable
 from tf2jax._cli import array_files, export_shapes, terminal
 from tf2jax._cli.arguments import load_options
+from tf2jax._eval.support import check_supported
 from tf2jax._formats.dtypes import STRING
-from tf2jax._runtime.precision import canonical
-from tf2jax._runtime.support import check_supported
+from tf2jax._values.precision import canonical
 from tf2jax.errors import InputError, MissingInputError, Tf2JaxError
 
 FUNCTION_FILE, PARAMS_FILE = "function.jax", "params.npz"

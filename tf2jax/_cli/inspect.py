@@ -25,16 +25,16 @@ from tf2jax._check.report import printable
 from tf2jax._check.traits import is_random
 from tf2jax._cli import terminal
 from tf2jax._cli.arguments import load_options
+from tf2jax._eval.support import check_supported, unsupported_ops
 from tf2jax._formats.dtypes import STRING, dtype_name
 from tf2jax._formats.local_copy import LocalCopy, local_copy
 from tf2jax._formats.model_files import read_model
 from tf2jax._graph.ir import INTERNAL_PREFIX
 from tf2jax._graph.printer import print_graph
-from tf2jax._load.model import Model
-from tf2jax._passes.pipeline import optimize
-from tf2jax._runtime.support import check_supported, unsupported_ops
-from tf2jax.errors import InputError, InvalidArgumentError, Tf2JaxError, UnsupportedError
 from tf2jax._passes.inline import short_name
+from tf2jax._passes.pipeline import optimize
+from tf2jax._sources.saved_model.model import Model
+from tf2jax.errors import InputError, InvalidArgumentError, Tf2JaxError, UnsupportedError
 
 _KINDS = {"saved_model": "SavedModel", "graph_def": "GraphDef"}
 _MOST_LISTED = 12

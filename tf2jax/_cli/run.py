@@ -12,8 +12,8 @@ from tf2jax._check.files import check_outputs
 from tf2jax._check.report import printable
 from tf2jax._cli import array_files, terminal
 from tf2jax._cli.arguments import load_options
+from tf2jax._eval.support import check_supported
 from tf2jax._formats.dtypes import STRING, dtype_name
-from tf2jax._runtime.support import check_supported
 from tf2jax.errors import InputError
 
 _SHOWN = 6

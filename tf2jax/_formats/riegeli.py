@@ -12,7 +12,7 @@ import itertools
 import struct
 from pathlib import Path
 
-from tf2jax._formats.allowances import Allowance
+from tf2jax._formats.budgets import Budget
 from tf2jax._formats.files import MappedFile
 from tf2jax._formats.varints import read_varint, read_varints
 from tf2jax._optional import require
@@ -29,7 +29,7 @@ _UNCOMPRESSED, _BROTLI = b"\0", b"b"
 def read_records(path: Path) -> dict[int, bytes]:
     """The records in order, by position: that of the chunk, plus the record's number in it."""
     records: dict[int, bytes] = {}
-    allowance, start = Allowance("max_archive_bytes"), 0
+    allowance, start = Budget("max_archive_bytes"), 0
     with contextlib.closing(MappedFile(path)) as file:
         while start < file.size():
             header, position = _read(file, start, _CHUNK_HEADER.size)

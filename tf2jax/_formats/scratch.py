@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO
 
 from tf2jax._formats import files
-from tf2jax._formats.allowances import Allowance
+from tf2jax._formats.budgets import Budget
 from tf2jax.errors import LimitError, ModelFormatError
 
 _MOST_NESTED = 64
@@ -24,7 +24,7 @@ class Scratch:
     def __init__(self, root: Path, source: str) -> None:
         """`source` is the archive or the address that the files come from."""
         self.root, self.source = root, source
-        self._bytes, self._members = map(Allowance, ("max_archive_bytes", "max_archive_members"))
+        self._bytes, self._members = map(Budget, ("max_archive_bytes", "max_archive_members"))
         root.mkdir()
 
     def refusal(self, name: str, reason: str) -> ModelFormatError:

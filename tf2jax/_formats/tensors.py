@@ -9,7 +9,7 @@ import sys
 import numpy as np
 
 from tf2jax._formats import dtypes
-from tf2jax._formats.allowances import Allowance
+from tf2jax._formats.budgets import Budget
 from tf2jax._formats.protos import Message
 from tf2jax._formats.varints import read_varints
 from tf2jax.errors import ModelFormatError, UnsupportedError
@@ -57,7 +57,7 @@ def require_data_dtype(dtype: np.dtype) -> None:
         )
 
 
-def decode_tensor(tensor: Message, expansion: Allowance | None = None) -> np.ndarray:
+def decode_tensor(tensor: Message, expansion: Budget | None = None) -> np.ndarray:
     """The value of a TensorProto, read-only. Strings are `bytes` in an object array.
 
     `expansion` adds up, over several tensors, the bytes that they declare and do not store.
@@ -73,7 +73,7 @@ def decode_tensor(tensor: Message, expansion: Allowance | None = None) -> np.nda
     else:
         values = listed_values(tensor, dtype)[:size]
         if len(values) < size:
-            (expansion or Allowance("max_expanded_bytes")).spend(
+            (expansion or Budget("max_expanded_bytes")).spend(
                 (size - len(values)) * dtype.itemsize,
                 "With a constant of shape {}, the model declares {} bytes that it does not store.",
                 shape,

@@ -1,1 +1,1 @@
-"""The immutable graph: decoding, pruning and rewrites."""
+"""The immutable graph, its types, a printer and a verifier."""

@@ -31,8 +31,6 @@ def attribute_text(value: Any) -> str:
     return text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}..."
 
 
-
-
 def _attributes(node: Node) -> Iterator[str]:
     """Those that the types of its tensors do not already say."""
     definition = op_defs.op_def(node.op)
@@ -69,4 +67,6 @@ def _lines(function: Function, shorten: Callable[[str], str]) -> Iterator[str]:
 
 def print_graph(function: Function, shorten: Callable[[str], str] = str) -> str:
     """The function, and then each one that it leads to."""
-    return "\n\n".join("\n".join(_lines(each, shorten)) for each in reversed(function.callees_first()))
+    return "\n\n".join(
+        "\n".join(_lines(each, shorten)) for each in reversed(function.callees_first())
+    )

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from tf2jax._eval.context import Context
+from tf2jax._eval.registry import Forwarded, Value, op
 from tf2jax._graph.ir import LIFTED_CONSTANT, Function, Shape, Variable
-from tf2jax._runtime.checks import require
-from tf2jax._runtime.context import Context
-from tf2jax._runtime.registry import Forwarded, Value, op
-from tf2jax._runtime.values import ABSENT, host_tensor, known, to_device
+from tf2jax._values.checks import require
+from tf2jax._values.tensors import ABSENT, host_tensor, known, to_device
 from tf2jax.errors import InvalidArgumentError, MissingInputError
 
 

@@ -7,13 +7,13 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
+from tf2jax._eval.context import Context
+from tf2jax._eval.registry import Array, Value, op
 from tf2jax._graph.ir import Shape, Variable
 from tf2jax._ops.plumbing import shape_of
-from tf2jax._runtime.checks import require
-from tf2jax._runtime.context import Context
-from tf2jax._runtime.registry import Array, Value, op
-from tf2jax._runtime.resources import ChosenResource, Resource
-from tf2jax._runtime.values import host_tensor
+from tf2jax._values.checks import require
+from tf2jax._values.resources import ChosenResource, Resource
+from tf2jax._values.tensors import host_tensor
 from tf2jax.errors import InvalidArgumentError, UnsupportedError
 
 # The shared name with which TensorFlow asks for a new variable each time that the op runs.

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
+from tf2jax._eval.registry import has_effect
 from tf2jax._graph.ir import Function, Node, Tensor
 from tf2jax._graph.order import build_function
-from tf2jax._runtime.registry import has_effect
 
 
 def downstream(nodes: Iterable[Node], sources: Collection[Tensor]) -> set[str]:

@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
+from tf2jax._eval.context import Context
+from tf2jax._eval.registry import RULES, Forwarded, InputKind, extend, op, rule_of
 from tf2jax._formats.dtypes import BFLOAT16
 from tf2jax._graph.ir import INTERNAL_PREFIX, Function, Node
 from tf2jax._graph.rewriting import map_nodes
 from tf2jax._ops.padded.rows import passed_on
-from tf2jax._runtime import bfloat16
-from tf2jax._runtime.context import Context
-from tf2jax._runtime.precision import kind_of
-from tf2jax._runtime.registry import RULES, Forwarded, InputKind, extend, op, rule_of
+from tf2jax._values import bfloat16
+from tf2jax._values.precision import kind_of
 
 _FOLLOWING = f"{INTERNAL_PREFIX}FollowBfloat16"
 

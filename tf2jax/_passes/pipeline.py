@@ -9,15 +9,15 @@ from typing import Any
 import tf2jax._ops
 import tf2jax._passes.optimizations  # noqa: F401 - registers the passes
 from tf2jax._config import get_config
+from tf2jax._eval.context import Context
+from tf2jax._eval.specialize import specialize
 from tf2jax._graph.ir import Function
 from tf2jax._graph.rewriting import with_callees
 from tf2jax._passes.dead_code import remove_dead_code
 from tf2jax._passes.force_bfloat16 import force_bfloat16
 from tf2jax._passes.inline import inline_everywhere
 from tf2jax._passes.rewriter import PASSES, Stage
-from tf2jax._runtime import bfloat16
-from tf2jax._runtime.context import Context
-from tf2jax._runtime.specialize import specialize
+from tf2jax._values import bfloat16
 
 _normalized: weakref.WeakKeyDictionary[Function, dict[Any, Function]] = weakref.WeakKeyDictionary()
 

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from tf2jax._eval.specialize import result_types, type_of
 from tf2jax._graph.ir import Function, Node, Tensor
 from tf2jax._graph.types import Kind, Type
-from tf2jax._runtime.specialize import result_types, type_of
 
 Pass = Callable[[Function], Function]
 # The tensors to read in place of a node's outputs, or None to keep the node.

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 
+from tf2jax._eval.registry import has_effect, rule_of, static_inputs
 from tf2jax._formats.dtypes import RESOURCE, STRING, VARIANT
 from tf2jax._graph.ir import (
     TENSORFLOW_KERNEL,
@@ -23,7 +24,6 @@ from tf2jax._graph.order import build_function, reachable
 from tf2jax._ops.forests.rules import INFERENCE_OPS
 from tf2jax._passes.cuts import downstream
 from tf2jax._passes.inline import inline_calls, without_identities
-from tf2jax._runtime.registry import has_effect, rule_of, static_inputs
 
 _SHAPE_OPS = ("Shape", "ShapeN", "Size", "Rank")
 

@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tf2jax._graph.extent import check_nesting
 from tf2jax._graph.ir import DEAD, Function, Node, Tensor
 from tf2jax._graph.order import build_function, in_running_order, reachable
+from tf2jax._graph.size_limits import check_nesting
 from tf2jax.errors import UnsupportedError
 
 Guard = frozenset[tuple[Tensor, int]]

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tf2jax._graph.extent import check_nesting
 from tf2jax._graph.ir import Function, Node, Tensor
 from tf2jax._graph.order import build_function, reachable
+from tf2jax._graph.size_limits import check_nesting
 from tf2jax._passes.v1_branches import kind, without_branches
 from tf2jax.errors import ModelFormatError, UnsupportedError
 

@@ -20,10 +20,10 @@ from tf2jax._formats import dtypes
 from tf2jax._formats.protos import Message
 from tf2jax._formats.tensors import decode_static_shape, decode_tensor
 from tf2jax._graph.ir import Tensor, Variable
-from tf2jax._load.lifting import float_constants
-from tf2jax._load.model import Model, listing
-from tf2jax._load.session import Session
 from tf2jax._save.gathering import gathered
+from tf2jax._sources.saved_model.lifting import float_constants
+from tf2jax._sources.saved_model.model import Model, listing
+from tf2jax._sources.saved_model.session import Session
 from tf2jax.errors import InputError
 
 # A graph, and one of its functions or "" for the graph itself.

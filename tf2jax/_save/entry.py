@@ -12,10 +12,10 @@ from tf2jax._formats import remote
 from tf2jax._formats.local_copy import local_copy
 from tf2jax._formats.model_files import ModelFiles, read_model
 from tf2jax._formats.model_search import SAVED_MODEL_NAMES
-from tf2jax._load.entry import Names
 from tf2jax._save import folders, serving, staging, weights
 from tf2jax._save.gathering import Values, write_once
 from tf2jax._save.plan import make_plan
+from tf2jax._sources.load import Names
 from tf2jax.errors import InputError, InputTypeError, TargetExistsError
 
 

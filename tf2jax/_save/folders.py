@@ -13,10 +13,10 @@ from tf2jax._formats.files import names_in, open_file
 from tf2jax._formats.graph_file import saved_model_bytes
 from tf2jax._formats.links import real
 from tf2jax._formats.model_files import ModelFiles
-from tf2jax._load.model import listing, named_assets
 from tf2jax._save import forests, weights
 from tf2jax._save.gathering import Values
 from tf2jax._save.plan import Plan
+from tf2jax._sources.saved_model.model import listing, named_assets
 from tf2jax.errors import InputError, ModelFormatError, UnsupportedError
 
 

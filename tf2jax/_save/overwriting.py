@@ -11,7 +11,7 @@ from tf2jax._formats.checkpoint import layout
 from tf2jax._formats.model_files import read_model
 from tf2jax._formats.model_search import SAVED_MODEL_NAMES
 from tf2jax._formats.permissions import copy_permissions
-from tf2jax._load.model import named_assets
+from tf2jax._sources.saved_model.model import named_assets
 from tf2jax.errors import TargetExistsError, Tf2JaxError
 
 # These describe one graph, and would be wrong beside another.

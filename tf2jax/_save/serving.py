@@ -6,10 +6,10 @@ from tf2jax._formats import dtypes
 from tf2jax._formats.model_files import ModelFiles
 from tf2jax._formats.protos import Message
 from tf2jax._graph.ir import Tensor
-from tf2jax._load import graphs
-from tf2jax._load.entry import Names
-from tf2jax._load.model import each_model
-from tf2jax._load.session import Session
+from tf2jax._sources.load import Names
+from tf2jax._sources.saved_model import graphs
+from tf2jax._sources.saved_model.model import each_model
+from tf2jax._sources.saved_model.session import Session
 
 _PREDICT = "tensorflow/serving/predict"
 

@@ -10,18 +10,19 @@ from typing import Any
 import jax
 
 from tf2jax import _config
+from tf2jax._eval.context import Context
+from tf2jax._eval.edge import boundary
+from tf2jax._eval.edge.status import Status
+from tf2jax._eval.gradients import derivatives
+from tf2jax._eval.registry import rule_of
 from tf2jax._graph.ir import Function
-from tf2jax._runtime import boundary, derivatives
-from tf2jax._runtime.context import Context
-from tf2jax._runtime.precision import kind_of
-from tf2jax._runtime.registry import rule_of
-from tf2jax._runtime.resources import State
-from tf2jax._runtime.status import Status
-from tf2jax._runtime.values import to_device
 from tf2jax._stablehlo import records
 from tf2jax._stablehlo.records import Type
 from tf2jax._stablehlo.rewriting.sharing import share
 from tf2jax._stablehlo.rules.regions import TF_FUNCTIONS
+from tf2jax._values.precision import kind_of
+from tf2jax._values.resources import State
+from tf2jax._values.tensors import to_device
 from tf2jax.errors import InvalidArgumentError
 
 # A module states the dtype of each value, and gets no other.

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 import jax
 
+from tf2jax._eval.registry import RULES
+from tf2jax._eval.support import unsupported_ops
 from tf2jax._graph.ir import Function, Node
 from tf2jax._graph.locate import locate
-from tf2jax._runtime.registry import RULES
-from tf2jax._runtime.support import unsupported_ops
 from tf2jax._stablehlo import rules
 from tf2jax._stablehlo.records import TYPE_ATTRS, Module
 from tf2jax._stablehlo.rewriting import calls, idioms, quantization, shardings

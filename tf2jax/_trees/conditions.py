@@ -16,7 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from tf2jax._runtime import varying
+from tf2jax._eval import manual_axes
 from tf2jax._trees.forest import Categories, Forest, Projection, above
 from tf2jax._trees.keys import key_dtype, least_key, representable, to_keys
 
@@ -175,7 +175,7 @@ class Conditions:
             return carry[0] + carry[1], product
 
         zeros = jnp.zeros_like(like, np.float32)
-        total, last = varying.fori_loop(0, self.most_terms, add_term, (zeros, zeros))
+        total, last = manual_axes.fori_loop(0, self.most_terms, add_term, (zeros, zeros))
         keys, is_nan = to_keys(total + last)
         return (keys >= take(self._sum_threshold, index)) & ~is_nan
 

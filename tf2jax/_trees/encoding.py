@@ -9,8 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tf2jax._runtime.values import is_traced
 from tf2jax._trees.features import Feature
+from tf2jax._values.tensors import is_traced
 from tf2jax.errors import InputError, InputTypeError, MissingInputError
 
 

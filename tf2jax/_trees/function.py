@@ -11,14 +11,14 @@ import jax
 import numpy as np
 
 from tf2jax._config import get_config
-from tf2jax._runtime import boundary
-from tf2jax._runtime.precision import NARROWER, is_x64_on
-from tf2jax._runtime.values import is_traced
-from tf2jax._runtime.wide_arrays import WideArray, WidePair, kept_whole
+from tf2jax._eval.edge import boundary
 from tf2jax._trees import narrowing
 from tf2jax._trees.encoding import encode
 from tf2jax._trees.features import Feature
 from tf2jax._trees.predictor import OUTPUTS, Predictor
+from tf2jax._values.precision import NARROWER, is_x64_on
+from tf2jax._values.tensors import is_traced
+from tf2jax._values.x64_arrays import WideArray, WidePair, kept_whole
 from tf2jax.errors import InputError, InputTypeError, MissingInputError
 
 LEAVES = "leaves"

@@ -8,12 +8,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tf2jax._runtime.checks import require
-from tf2jax._runtime.precision import LARGEST_EXACT_FLOAT32
-from tf2jax._runtime.values import is_traced
 from tf2jax._trees.conditions import take
 from tf2jax._trees.forest import Categories, Forest
 from tf2jax._trees.keys import to_keys
+from tf2jax._values.checks import require
+from tf2jax._values.precision import LARGEST_EXACT_FLOAT32
+from tf2jax._values.tensors import is_traced
 from tf2jax.errors import PrecisionError
 
 _WHAT_WORKS = (

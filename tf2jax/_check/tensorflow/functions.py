@@ -13,9 +13,9 @@ from tf2jax._check.calls import Arrays, Call, input_specs, output_specs
 from tf2jax._check.tensorflow import plain_files
 from tf2jax._check.tensorflow.runner import TensorFlowRunner
 from tf2jax._check.tensorflow.setup import to_numpy, to_tensor
-from tf2jax._convert import tf_internals
 from tf2jax._graph.ir import Table, Tensor, Variable
-from tf2jax._load.model import Model
+from tf2jax._sources.live import tf_internals
+from tf2jax._sources.saved_model.model import Model
 
 
 class _FunctionRunner(TensorFlowRunner):

@@ -10,11 +10,11 @@ import tensorflow as tf
 
 from tf2jax._check.tensorflow.setup import to_numpy, to_tensor
 from tf2jax._check.tolerance import is_inexact
-from tf2jax._convert import tf_internals
-from tf2jax._convert.captures import numpy_dtype
 from tf2jax._formats import op_defs
 from tf2jax._formats.dtypes import RESOURCE, VARIANT
 from tf2jax._graph.ir import Node
+from tf2jax._sources.live import tf_internals
+from tf2jax._sources.live.captures import numpy_dtype
 
 _SPECIAL_DTYPES = {np.dtype(object): tf.string, RESOURCE: tf.resource, VARIANT: tf.variant}
 

@@ -14,7 +14,7 @@ from tf2jax._api.program import Program
 from tf2jax._check import subjects
 from tf2jax._check.tensorflow import functions
 from tf2jax._check.tensorflow.setup import to_numpy
-from tf2jax._convert import tracing
+from tf2jax._sources.live import tracing
 from tf2jax.errors import InputError, MissingInputError
 
 _ConcreteFunction = tf.types.experimental.ConcreteFunction

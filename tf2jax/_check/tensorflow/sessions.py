@@ -15,11 +15,11 @@ from tf2jax._check.jax_side import trainable_keys
 from tf2jax._check.tensorflow import plain_files
 from tf2jax._check.tensorflow.runner import TensorFlowRunner
 from tf2jax._check.tolerance import is_inexact
-from tf2jax._convert.captures import numpy_dtype, plain_shape
 from tf2jax._formats.checkpoint import layout
 from tf2jax._graph.ir import Tensor, Variable
-from tf2jax._load.model import Model
-from tf2jax._load.session import Session
+from tf2jax._sources.live.captures import numpy_dtype, plain_shape
+from tf2jax._sources.saved_model.model import Model
+from tf2jax._sources.saved_model.session import Session
 
 v1 = tf.compat.v1
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf2jax._convert.captures import numpy_dtype
+from tf2jax._sources.live.captures import numpy_dtype
 
 version: str = tf.__version__
 

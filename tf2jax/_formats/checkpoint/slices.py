@@ -12,7 +12,7 @@ from typing import TypeAlias
 import numpy as np
 
 from tf2jax._formats import dtypes
-from tf2jax._formats.allowances import enforce
+from tf2jax._formats.budgets import enforce
 from tf2jax._formats.protos import Message
 from tf2jax.errors import ModelFormatError
 

@@ -12,7 +12,7 @@ import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
-from tf2jax._formats.allowances import Allowance
+from tf2jax._formats.budgets import Budget
 from tf2jax._formats.checkpoint import snappy
 from tf2jax._formats.checkpoint.checksums import masked_crc
 from tf2jax._formats.files import MappedFile, OpenFiles
@@ -36,7 +36,7 @@ class Table:
     def __init__(self, path: Path, open_files: OpenFiles) -> None:
         self.path = path
         self._open_files = open_files
-        self._shared_bytes = Allowance("max_expanded_bytes")
+        self._shared_bytes = Budget("max_expanded_bytes")
         self._last_block: tuple[int, dict[bytes, bytes]] = (-1, {})
         file = open_files.get(path)
         footer = _footer(file)
@@ -90,7 +90,7 @@ def _footer(file: MappedFile) -> bytes | None:
     return footer if footer.endswith(MAGIC) else None
 
 
-def _entries(block: bytes, shared_bytes: Allowance) -> dict[bytes, bytes]:
+def _entries(block: bytes, shared_bytes: Budget) -> dict[bytes, bytes]:
     # The block ends with offsets for binary search, which we skip, and their count.
     end = len(block) - 4 * (1 + int.from_bytes(block[-4:], "little"))
     entries = {}

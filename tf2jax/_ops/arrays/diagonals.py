@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import core, lax
 
+from tf2jax._eval.registry import Array, Static, op
 from tf2jax._ops.arrays.arguments import as_vector, expect, is_negative
-from tf2jax._runtime.checks import require
-from tf2jax._runtime.registry import Array, Static, op
+from tf2jax._values.checks import require
 from tf2jax.errors import UnsupportedError
 
 _MAIN = np.zeros((), np.int32)

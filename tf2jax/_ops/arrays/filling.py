@@ -9,13 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from tf2jax._formats.allowances import enforce
+from tf2jax._eval.partial_eval import MAX_HOST_SIZE, fits
+from tf2jax._eval.registry import Array, Static, Value, op
+from tf2jax._formats.budgets import enforce
 from tf2jax._formats.dtypes import STRING
 from tf2jax._ops.arrays.arguments import Dims, as_shape, expect
-from tf2jax._runtime import variants
-from tf2jax._runtime.host_jaxprs import MAX_HOST_SIZE, fits
-from tf2jax._runtime.registry import Array, Static, Value, op
-from tf2jax._runtime.values import is_tensor
+from tf2jax._values import variants
+from tf2jax._values.tensors import is_tensor
 
 
 @op("Fill", moves_data=True)

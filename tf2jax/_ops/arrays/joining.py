@@ -9,9 +9,9 @@ from typing import Any
 import jax.numpy as jnp
 from jax import lax
 
+from tf2jax._eval.registry import Array, Indices, Static, op
 from tf2jax._ops.arrays.arguments import as_axis, as_vector, expect, is_negative, replaced
-from tf2jax._runtime.checks import require
-from tf2jax._runtime.registry import Array, Indices, Static, op
+from tf2jax._values.checks import require
 
 
 @op("Pack", moves_data=True)

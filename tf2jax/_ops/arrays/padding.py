@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval.registry import Array, Static, op
 from tf2jax._ops.arrays.arguments import as_pairs, as_vector, expect, is_negative
-from tf2jax._runtime.registry import Array, Static, op
 from tf2jax.errors import UnsupportedError
 
 

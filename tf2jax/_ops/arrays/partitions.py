@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval.registry import PADDED_UNDER_JIT, Array, Static, op
 from tf2jax._ops.arrays.arguments import as_axis, expect
 from tf2jax._ops.arrays.gather import take_slices
-from tf2jax._runtime.registry import PADDED_UNDER_JIT, Array, Static, op
 
 
 def _take_rows(x: Array, rows: np.ndarray) -> Array:

@@ -11,10 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval.registry import Array, Static, op
 from tf2jax._ops.arrays.arguments import as_shape, expect
 from tf2jax._ops.arrays.gather import as_indices, check_indices, take_slices
-from tf2jax._runtime.checks import require
-from tf2jax._runtime.registry import Array, Static, op
+from tf2jax._values.checks import require
 
 # Takes an array, index vectors of shape [count, depth], and `count` slices.
 Scatter = Callable[[Array, Array, Array], Array]

@@ -9,12 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval import manual_axes
+from tf2jax._eval.registry import Array, Static, op
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.nn.arithmetic import with_derivative_of
 from tf2jax._ops.nn.common import check_rank, check_shape
-from tf2jax._runtime import varying
-from tf2jax._runtime.checks import require
-from tf2jax._runtime.registry import Array, Static, op
+from tf2jax._values.checks import require
 
 # Stands for the logarithm of 0, which would turn gradients into NaN.
 _IMPOSSIBLE = -1e30
@@ -60,7 +60,7 @@ def _loss(
         return jnp.where(now[1][:, None], jnp.maximum(longer, _IMPOSSIBLE), paths), None
 
     start = jnp.full(states.shape, _IMPOSSIBLE, logits.dtype).at[:, 0].set(0)
-    paths = varying.scan(advance, start, (emissions, active))[0]
+    paths = manual_axes.scan(advance, start, (emissions, active))[0]
     to_end = 2 * counts[:, None] - jnp.arange(states.shape[1], dtype=np.int32)
     loss = -jax.nn.logsumexp(jnp.where((to_end == 0) | (to_end == 1), paths, _IMPOSSIBLE), 1)
     # Where no path gives the labels, TensorFlow's gradient is the softmax.

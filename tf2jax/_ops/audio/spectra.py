@@ -8,13 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval.registry import Array, Value, op
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.nn.arithmetic import quotient, safe_sqrt
 from tf2jax._ops.nn.common import check_rank
 from tf2jax._ops.nn.windows import window_counts
-from tf2jax._runtime.checks import require
-from tf2jax._runtime.registry import Array, Value, op
-from tf2jax._runtime.values import known, to_device
+from tf2jax._values.checks import require
+from tf2jax._values.tensors import known, to_device
 
 _LEAST_ENERGY = 1e-12
 

@@ -7,14 +7,14 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
+from tf2jax._eval.context import Context
+from tf2jax._eval.control.branches import switch
+from tf2jax._eval.control.loops import run_loop
+from tf2jax._eval.control.steps import Loop, truth
+from tf2jax._eval.registry import Forwarded, Static, Value, op
 from tf2jax._graph.ir import DEAD, Function, Node, Tensor
 from tf2jax._ops.arrays.arguments import expect
-from tf2jax._runtime.context import Context
-from tf2jax._runtime.control.branches import switch
-from tf2jax._runtime.control.loops import run_loop
-from tf2jax._runtime.control.steps import Loop, truth
-from tf2jax._runtime.registry import Forwarded, Static, Value, op
-from tf2jax._runtime.values import ABSENT, Unavailable, known, to_device
+from tf2jax._values.tensors import ABSENT, Unavailable, known, to_device
 
 
 @op("If", "StatelessIf", "_If", ignore=["output_shapes"])

@@ -11,22 +11,23 @@ import numpy as np
 from jax import lax
 
 from tf2jax._config import get_config
+from tf2jax._eval.context import Context
+from tf2jax._eval.gradients import derivatives, stored_gradients
+from tf2jax._eval.registry import Array, Value, op
 from tf2jax._graph.ir import CUSTOM_GRADIENT, EXPOSE, Function, OuterTensor, StoredGradient
 from tf2jax._ops.xla import saved_vjps
-from tf2jax._runtime import derivatives, forms, stored_gradients
-from tf2jax._runtime.checks import require
-from tf2jax._runtime.context import Context
-from tf2jax._runtime.precision import kind_of
-from tf2jax._runtime.registry import Array, Value, op
-from tf2jax._runtime.resources import Resource
-from tf2jax._runtime.values import is_tensor, is_traced, to_device
+from tf2jax._values import carries
+from tf2jax._values.checks import require
+from tf2jax._values.precision import kind_of
+from tf2jax._values.resources import Resource
+from tf2jax._values.tensors import is_tensor, is_traced, to_device
 
 
 @op("StopGradient", elementwise=True)
 def stop_gradient(x: Value) -> Any:
-    if isinstance(x, forms.Container):
-        form = x.form()
-        return form.unpack(map(lax.stop_gradient, form.pack(x)))
+    if isinstance(x, carries.Container):
+        carry = x.carry()
+        return carry.unpack(map(lax.stop_gradient, carry.pack(x)))
     return lax.stop_gradient(x) if isinstance(x, jax.Array) else x
 
 

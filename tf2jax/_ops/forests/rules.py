@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from tf2jax._runtime.context import Context
-from tf2jax._runtime.forests import ForestHandle
-from tf2jax._runtime.registry import Array, op
-from tf2jax._runtime.resources import Resource
+from tf2jax._eval.context import Context
+from tf2jax._eval.registry import Array, op
 from tf2jax._trees.features import Feature
 from tf2jax._trees.predictor import Predictor
 from tf2jax._trees.sources.ydf import YdfModel
+from tf2jax._values.forests import ForestHandle
+from tf2jax._values.resources import Resource
 from tf2jax.errors import InvalidArgumentError, UnsupportedError
 
 INFERENCE_OPS = ("SimpleMLInferenceOpWithHandle", "SimpleMLInferenceLeafIndexOpWithHandle")

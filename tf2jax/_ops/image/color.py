@@ -6,11 +6,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval.registry import Array, op
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.math.common import widened
 from tf2jax._ops.nn.arithmetic import rounded
 from tf2jax._ops.nn.common import check_rank
-from tf2jax._runtime.registry import Array, op
 
 
 def _channels(images: Array, least_rank: int) -> tuple[Array, ...]:

@@ -10,14 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval.context import Context
+from tf2jax._eval.registry import Array, Static, op
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.image.taps import output_size, take_pixels
 from tf2jax._ops.nn.arithmetic import quotient, round_half_away, rounded, with_derivative_of
 from tf2jax._ops.nn.common import check_rank, check_shape, is_fixed
-from tf2jax._runtime.checks import require
-from tf2jax._runtime.context import Context
-from tf2jax._runtime.registry import Array, Static, op
-from tf2jax._runtime.values import is_traced, known
+from tf2jax._values.checks import require
+from tf2jax._values.tensors import is_traced, known
 
 
 def _grid(start: Array, end: Array, old: Any, new: Any, ratio_first: bool) -> tuple[Array, Array]:

@@ -11,11 +11,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval.registry import Array, Static, op
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.image.taps import output_size, take_pixels
 from tf2jax._ops.nn.arithmetic import quotient, round_half_away, rounded
 from tf2jax._ops.nn.common import check_rank
-from tf2jax._runtime.registry import Array, Static, op
 
 
 def _fold_inside(x: Array, length: Any, fill_mode: str) -> Array:

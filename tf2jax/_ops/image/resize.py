@@ -10,11 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval.registry import Array, Static, op
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.image.taps import along, numpy_for, output_size, take_lines, weighted_lines
 from tf2jax._ops.math.common import widened
 from tf2jax._ops.nn.common import check_rank, is_fixed, transposed
-from tf2jax._runtime.registry import Array, Static, op
 
 # TensorFlow reads bicubic weights from a table with this many steps between two pixels.
 _BICUBIC_STEPS = 1024

@@ -11,13 +11,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval.registry import Array, Static, Value, op
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.image.taps import output_size, weighted_lines
 from tf2jax._ops.nn.arithmetic import quotient, rounded
 from tf2jax._ops.nn.common import check_rank, check_shape, is_fixed, transposed
-from tf2jax._runtime.checks import require
-from tf2jax._runtime.registry import Array, Static, Value, op
-from tf2jax._runtime.values import known, to_device
+from tf2jax._values.checks import require
+from tf2jax._values.tensors import known, to_device
 
 _LEAST_TOTAL_WEIGHT = 1000 * np.finfo(np.float32).tiny
 

@@ -12,14 +12,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval import manual_axes
+from tf2jax._eval.registry import PADDED_UNDER_JIT, Array, Static, Value, op
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.math.common import finite_limits, widened
 from tf2jax._ops.nn.arithmetic import quotient, rounded
 from tf2jax._ops.nn.common import check_rank, check_shape
-from tf2jax._runtime import varying
-from tf2jax._runtime.checks import require
-from tf2jax._runtime.registry import PADDED_UNDER_JIT, Array, Static, Value, op
-from tf2jax._runtime.values import known, to_device
+from tf2jax._values.checks import require
+from tf2jax._values.tensors import known, to_device
 from tf2jax.errors import DynamicShapeError
 
 Similarity = Callable[[Array, Array], Array]
@@ -93,7 +93,7 @@ def _select(
 
     priority = jnp.where(scores > least_score, scores, -np.inf)
     start = _Search(found, selected, priority, jnp.ones_like(scores))
-    found, selected, _, decay = varying.while_loop(is_open, visit, start)
+    found, selected, _, decay = manual_axes.while_loop(is_open, visit, start)
     kept = jnp.where(jnp.arange(size) < found, (given * decay)[selected], 0)
     return selected, kept.astype(dtype), found
 

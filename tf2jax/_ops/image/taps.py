@@ -7,10 +7,10 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
+from tf2jax._eval import manual_axes
+from tf2jax._eval.registry import Array, Static
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.nn.common import check_rank, is_fixed
-from tf2jax._runtime import varying
-from tf2jax._runtime.registry import Array, Static
 
 _MOST_UNROLLED_TAPS = 8
 
@@ -68,6 +68,6 @@ def weighted_lines(x: Array, axis: int, indices: Any, weights: Any, used: Any = 
         for tap in range(count):
             total += term(indices[tap], weights[tap], None if used is None else used[tap])
         return total
-    return varying.scan(
+    return manual_axes.scan(
         lambda sum_, tap: (sum_ + term(*tap), None), total, (indices, weights, used)
     )[0]

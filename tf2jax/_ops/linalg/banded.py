@@ -8,11 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval import manual_axes
+from tf2jax._eval.registry import Array, op
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.linalg.matrices import broadcast_batches, check_matrices
 from tf2jax._ops.math.common import TRUE_COMPLEX_GRADIENT, is_empty
-from tf2jax._runtime import varying
-from tf2jax._runtime.registry import Array, op
 
 
 def _shifted(x: Array, steps: int, axis: int) -> Array:
@@ -47,7 +47,7 @@ def _meets_zero_pivot(below: Array, main: Array, above: Array) -> Array:
         return pivot, pivot == 0
 
     rows = [jnp.moveaxis(x, -1, 0) for x in (main, below * _shifted(above, 1, -1))]
-    return varying.scan(step, jnp.ones_like(main[..., 0]), lax.stop_gradient(rows))[1].any(0)
+    return manual_axes.scan(step, jnp.ones_like(main[..., 0]), lax.stop_gradient(rows))[1].any(0)
 
 
 @op("TridiagonalSolve", limits=TRUE_COMPLEX_GRADIENT)
@@ -76,7 +76,7 @@ def _substitute_forward(bands: Array, rhs: Array) -> Array:
 
     recent = jnp.zeros_like(rhs[..., : bands.shape[-2] - 1, :])
     rows = jnp.moveaxis(jnp.triu(bands), -1, 0), jnp.moveaxis(rhs, -2, 0)
-    return jnp.moveaxis(varying.scan(step, recent, rows)[1], 0, -2)
+    return jnp.moveaxis(manual_axes.scan(step, recent, rows)[1], 0, -2)
 
 
 @op("BandedTriangularSolve")

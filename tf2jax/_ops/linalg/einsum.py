@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval import mixed_precision
+from tf2jax._eval.registry import Array, op
 from tf2jax._ops.arrays.arguments import expect
-from tf2jax._runtime import mixed_precision
-from tf2jax._runtime.registry import Array, op
 
 # An axis is named by its letter, or by its distance from the end of the ellipsis.
 Label = str | int

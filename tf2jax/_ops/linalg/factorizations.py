@@ -9,6 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval import manual_axes
+from tf2jax._eval.registry import Array, op
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.linalg.matrices import (
     adjoint_of,
@@ -21,9 +23,7 @@ from tf2jax._ops.linalg.matrices import (
 )
 from tf2jax._ops.linalg.spectral import svd
 from tf2jax._ops.math.common import is_complex, is_empty, widened, with_tangents
-from tf2jax._runtime import varying
-from tf2jax._runtime.checks import require
-from tf2jax._runtime.registry import Array, op
+from tf2jax._values.checks import require
 
 # Cholesky reads the lower triangle, yet its gradient is spread over both.
 _as_hermitian = jax.custom_jvp(hermitian_from_lower)
@@ -73,7 +73,7 @@ def _lu_by_modulus(x: Array) -> tuple[Array, Array]:
         x = jnp.where(is_later[:, None] & is_later, x - column[:, None] * x[k], x)
         return x.at[:, k].set(column), permutation
 
-    return varying.fori_loop(0, x.shape[0], eliminate, (x, index))
+    return manual_axes.fori_loop(0, x.shape[0], eliminate, (x, index))
 
 
 @op("Lu")

@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval.registry import Array, Static, op
 from tf2jax._ops.arrays.arguments import as_axis, as_shape, as_vector, expect, is_negative
 from tf2jax._ops.math.common import is_empty
-from tf2jax._runtime.registry import Array, Static, op
 
 Transform = Callable[[Array, Sequence[Any]], Array]
 

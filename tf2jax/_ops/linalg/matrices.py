@@ -7,9 +7,9 @@ import functools
 import jax.numpy as jnp
 from jax import lax
 
+from tf2jax._eval.registry import Array
 from tf2jax._ops.arrays.arguments import expect
-from tf2jax._runtime.checks import require
-from tf2jax._runtime.registry import Array
+from tf2jax._values.checks import require
 
 
 def adjoint_of(x: Array) -> Array:

@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval import manual_axes
+from tf2jax._eval.registry import Array, op
 from tf2jax._ops.linalg.matrices import check_square, identity_like, product
 from tf2jax._ops.math.common import TRUE_COMPLEX_GRADIENT, is_complex, is_empty
-from tf2jax._runtime import varying
-from tf2jax._runtime.registry import Array, op
 
 # Each step at least halves the error, and the last few square it.
 _ITERATIONS = 40
@@ -38,7 +38,9 @@ def _root_by_iteration(x: Array) -> Array:
         return (root + jnp.linalg.inv(inverse)) / 2, (inverse + jnp.linalg.inv(root)) / 2
 
     size = jnp.max(jnp.abs(x), (-2, -1), keepdims=True)
-    root = varying.fori_loop(0, _ITERATIONS, step, (x / size, identity_like(x)))[0] * jnp.sqrt(size)
+    root = manual_axes.fori_loop(0, _ITERATIONS, step, (x / size, identity_like(x)))[0] * jnp.sqrt(
+        size
+    )
     error = jnp.max(jnp.abs(product(root, root) - x), (-2, -1), keepdims=True)
     return jnp.where(error <= np.sqrt(np.finfo(x.dtype).eps) * size, root, np.nan)
 

@@ -8,11 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval import manual_axes, mixed_precision
+from tf2jax._eval.registry import Array, op
 from tf2jax._graph.ir import INTERNAL_PREFIX
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.linalg.matrices import adjoint_of
-from tf2jax._runtime import mixed_precision, varying
-from tf2jax._runtime.registry import Array, op
 
 THIN_PRODUCT = f"{INTERNAL_PREFIX}ThinProduct"
 
@@ -73,7 +73,7 @@ def sparse_mat_mul(
         lambda: [lax.stop_gradient(product)],
         lambda: [_skipping_zeros(a, b) if a_is_sparse else _skipping_zeros(b.T, a.T).T],
     ]
-    (mended,) = varying.switch(is_nan.any().astype(np.int32), branches)
+    (mended,) = manual_axes.switch(is_nan.any().astype(np.int32), branches)
     return jnp.where(is_nan, mended, product)
 
 

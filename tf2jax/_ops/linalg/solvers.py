@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval.registry import Array, op
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.linalg.matrices import (
     adjoint_of,
@@ -18,8 +19,7 @@ from tf2jax._ops.linalg.matrices import (
     require_invertible,
 )
 from tf2jax._ops.math.common import is_empty, widened
-from tf2jax._runtime.checks import require
-from tf2jax._runtime.registry import Array, op
+from tf2jax._values.checks import require
 
 
 @op("MatrixSolve", "BatchMatrixSolve")

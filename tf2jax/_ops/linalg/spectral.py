@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from tf2jax._eval.registry import Array, op
 from tf2jax._ops.linalg.matrices import (
     adjoint_of,
     check_matrices,
@@ -21,8 +22,7 @@ from tf2jax._ops.linalg.matrices import (
     product,
 )
 from tf2jax._ops.math.common import is_complex
-from tf2jax._runtime.checks import require
-from tf2jax._runtime.registry import Array, op
+from tf2jax._values.checks import require
 
 _FREE_SIGNS = "Each vector is unique only up to its sign or phase, which may not be TensorFlow's."
 

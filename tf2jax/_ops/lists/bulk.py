@@ -11,14 +11,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from tf2jax._eval.partial_eval import MAX_HOST_SIZE
 from tf2jax._graph.ir import Shape
 from tf2jax._ops.arrays.arguments import expect
-from tf2jax._runtime import elements
-from tf2jax._runtime.checks import require
-from tf2jax._runtime.forms import Dense
-from tf2jax._runtime.host_jaxprs import MAX_HOST_SIZE
-from tf2jax._runtime.lists import TensorList, merge_shapes
-from tf2jax._runtime.values import (
+from tf2jax._values import symbolic_ints
+from tf2jax._values.carries import ArrayCarry
+from tf2jax._values.checks import require
+from tf2jax._values.lists import TensorList, merge_shapes
+from tf2jax._values.tensors import (
     Marker,
     elements_of,
     host_tensor,
@@ -34,7 +34,7 @@ def partial_shape(tensor: Any) -> Shape:
     if tensor.shape == ():
         return None
     return tuple(
-        n if elements.is_number(n) and n != -1 else None for n in elements_of(tensor).tolist()
+        n if symbolic_ints.is_number(n) and n != -1 else None for n in elements_of(tensor).tolist()
     )
 
 
@@ -72,8 +72,8 @@ def filled(empty: TensorList, tensor: Any) -> TensorList:
 def _rows(source: TensorList, shape: Shape) -> jax.Array:
     """All of the list's storage as one tensor."""
     storage = source.stacked()
-    if isinstance(form := storage.element, Dense):
-        merge_shapes(shape, form.shape)
+    if isinstance(carry := storage.element, ArrayCarry):
+        merge_shapes(shape, carry.shape)
         return storage.buffers[0]
     # Any other tensor is the same in every row.
     element = storage.get(0)
@@ -175,7 +175,7 @@ def scatter(target: TensorList, indices: Any, tensor: Any, *, may_grow: bool) ->
 def concat(source: TensorList, rest: Shape, leading_sizes: Sequence[Any] = ()) -> tuple[Any, Any]:
     """The elements joined along their first axis, and the size of each on it."""
     length = source.static_length()
-    if not isinstance(source.storage, tuple) and isinstance(source.storage.element, Dense):
+    if not isinstance(source.storage, tuple) and isinstance(source.storage.element, ArrayCarry):
         rows = stack(source, None)
         expect(rows.ndim > 1, "Scalars cannot be concatenated.")
         sizes = (

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from tf2jax._eval.registry import Value, op
 from tf2jax._ops.arrays.arguments import expect
-from tf2jax._runtime.checks import require
-from tf2jax._runtime.registry import Value, op
-from tf2jax._runtime.variants import Optional
+from tf2jax._values.checks import require
+from tf2jax._values.variants import Optional
 
 
 def _optional(value: Any) -> Optional:

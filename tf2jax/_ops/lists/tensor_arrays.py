@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from tf2jax._eval.context import Context
+from tf2jax._eval.registry import Indices, Static, Value, op
 from tf2jax._graph.ir import Shape
 from tf2jax._ops.arrays.arguments import as_shape, expect
 from tf2jax._ops.lists import bulk
-from tf2jax._runtime import variants
-from tf2jax._runtime.context import Context
-from tf2jax._runtime.forms import Dense
-from tf2jax._runtime.lists import TensorList, length_tensor
-from tf2jax._runtime.registry import Indices, Static, Value, op
-from tf2jax._runtime.resources import ChosenResource, Resource
-from tf2jax._runtime.values import is_tensor, known
+from tf2jax._values import variants
+from tf2jax._values.carries import ArrayCarry
+from tf2jax._values.lists import TensorList, length_tensor
+from tf2jax._values.resources import ChosenResource, Resource
+from tf2jax._values.tensors import is_tensor, known
 from tf2jax.errors import DynamicShapeError
 
 # The flow only orders ops; values, and their gradients, go through the resource.
@@ -142,7 +142,7 @@ def _zeros_for(source: TensorList, leading: tuple[Any, ...]) -> TensorList:
         )
         return source.replace(element_shape=None).with_items(tuple(items))
     element = source.storage.element
-    shape = element.shape if isinstance(element, Dense) else source.element_shape
+    shape = element.shape if isinstance(element, ArrayCarry) else source.element_shape
     return TensorList.reserved(
         source.dtype, None if shape is None else (*leading, *shape), source.length
     )

@@ -8,14 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from tf2jax._config import get_config
+from tf2jax._eval.registry import Indices, Static, Value, op
 from tf2jax._graph.ir import Shape
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.lists import bulk
 from tf2jax._ops.lists.bulk import partial_shape
-from tf2jax._runtime.checks import require
-from tf2jax._runtime.lists import TensorList, is_traced_number, length_tensor, merge_shapes
-from tf2jax._runtime.registry import Indices, Static, Value, op
-from tf2jax._runtime.values import host_tensor, to_static
+from tf2jax._values.checks import require
+from tf2jax._values.lists import TensorList, is_traced_number, length_tensor, merge_shapes
+from tf2jax._values.tensors import host_tensor, to_static
 
 
 def _new(dtype: np.dtype, element_shape: Any, length: Any = 0) -> TensorList:

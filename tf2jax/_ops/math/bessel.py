@@ -15,9 +15,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval.registry import Array, elementwise
 from tf2jax._ops.math.chebyshev import series
 from tf2jax._ops.math.common import Function, rounding_once, with_slopes
-from tf2jax._runtime.registry import Array, elementwise
 
 # Where the series in x² give way to those in 1/x.
 _WAVES_FROM = 4.0

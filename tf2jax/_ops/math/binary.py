@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval.registry import Array, Rule, Static, Value, elementwise, op
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.math.common import (
     TRUE_COMPLEX_GRADIENT,
@@ -20,10 +21,9 @@ from tf2jax._ops.math.common import (
 )
 from tf2jax._ops.math.division import xdivy
 from tf2jax._ops.math.strong_zero import scale_unless_zero
-from tf2jax._runtime import variants
-from tf2jax._runtime.checks import require
-from tf2jax._runtime.registry import Array, Rule, Static, Value, elementwise, op
-from tf2jax._runtime.values import (
+from tf2jax._values import variants
+from tf2jax._values.checks import require
+from tf2jax._values.tensors import (
     Symbolic,
     host_tensor,
     is_host,

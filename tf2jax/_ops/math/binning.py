@@ -9,11 +9,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from tf2jax._eval.registry import Array, Static, op
 from tf2jax._ops.arrays.arguments import expect, is_negative
 from tf2jax._ops.math.common import is_empty
 from tf2jax._ops.math.division import exact_quotient
-from tf2jax._runtime.checks import require
-from tf2jax._runtime.registry import Array, Static, op
+from tf2jax._values.checks import require
 
 # Up to this many edges, comparing with all of them beats a binary search.
 _FEW_EDGES = 32

@@ -8,12 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval.registry import Array, Value, op
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.math.common import is_complex, is_inexact, with_tangents
-from tf2jax._runtime import bfloat16
-from tf2jax._runtime.precision import kind_of
-from tf2jax._runtime.registry import Array, Value, op
-from tf2jax._runtime.values import to_device
+from tf2jax._values import bfloat16
+from tf2jax._values.precision import kind_of
+from tf2jax._values.tensors import to_device
 from tf2jax.errors import UnsupportedError
 
 

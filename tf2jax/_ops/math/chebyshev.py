@@ -9,7 +9,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from tf2jax._runtime.registry import Array
+from tf2jax._eval.registry import Array
 
 
 def series(

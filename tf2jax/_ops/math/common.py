@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.custom_derivatives import SymbolicZero
 
-from tf2jax._runtime.registry import Array
+from tf2jax._eval.registry import Array
 
 Function = Callable[..., Array]
 

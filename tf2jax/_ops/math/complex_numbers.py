@@ -5,8 +5,8 @@ from __future__ import annotations
 import jax.numpy as jnp
 from jax import lax
 
+from tf2jax._eval.registry import elementwise
 from tf2jax._ops.math.common import with_tangents
-from tf2jax._runtime.registry import elementwise
 
 elementwise(
     Complex=lambda real, imag: lax.complex(*jnp.broadcast_arrays(real, imag)),

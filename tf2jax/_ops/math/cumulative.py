@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval.registry import Array, Static, op
 from tf2jax._ops.arrays.arguments import as_axis, expect
 from tf2jax._ops.math.common import Function, finite_limits, is_empty, widened
-from tf2jax._runtime.registry import Array, Static, op
 
 
 def _cumulative(scan: Function, identity: Any) -> Function:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import jax.numpy as jnp
 from jax import lax
 
+from tf2jax._eval.registry import Array, elementwise, op
 from tf2jax._ops.math.common import (
     TRUE_COMPLEX_GRADIENT,
     Function,
@@ -15,8 +16,7 @@ from tf2jax._ops.math.common import (
     with_slopes,
     with_tangents,
 )
-from tf2jax._runtime.checks import require
-from tf2jax._runtime.registry import Array, elementwise, op
+from tf2jax._values.checks import require
 
 
 def _require_divisor(y: Array) -> None:

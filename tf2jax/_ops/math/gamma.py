@@ -7,11 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval.registry import Array, elementwise, op
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.math.binary import xlog1py, xlogy
 from tf2jax._ops.math.chebyshev import series
 from tf2jax._ops.math.common import Function, rounding_once, with_slopes
-from tf2jax._runtime.registry import Array, elementwise, op
 
 
 def _broadcasting(function: Function) -> Function:

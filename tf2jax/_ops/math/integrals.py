@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval.registry import Array, elementwise
 from tf2jax._ops.math.chebyshev import series
 from tf2jax._ops.math.common import Function, rounding_once, with_slopes
-from tf2jax._runtime.registry import Array, elementwise
 
 
 def _from_jax_scipy(name: str) -> Function:

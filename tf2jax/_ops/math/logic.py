@@ -8,10 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval.registry import Array, Value, elementwise, op
 from tf2jax._formats.dtypes import STRING
 from tf2jax._ops.arrays.arguments import expect
-from tf2jax._runtime.registry import Array, Value, elementwise, op
-from tf2jax._runtime.values import is_host, to_device, to_static
+from tf2jax._values.tensors import is_host, to_device, to_static
 
 
 def _distance(y: Array) -> Array:

@@ -6,10 +6,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval.registry import Array, Static, op
 from tf2jax._ops.arrays.arguments import as_axis, expect, is_negative
 from tf2jax._ops.math.common import is_inexact
-from tf2jax._runtime.checks import require
-from tf2jax._runtime.registry import Array, Static, op
+from tf2jax._values.checks import require
 
 _ALWAYS_SORTED = "With sorted=False TensorFlow leaves the order open. It is sorted, as under XLA."
 

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval.registry import Array, Static, op
 from tf2jax._graph.ir import Node
 from tf2jax._ops.arrays.arguments import as_axis, expect
 from tf2jax._ops.math.common import (
@@ -20,7 +21,6 @@ from tf2jax._ops.math.common import (
     limits,
     widened,
 )
-from tf2jax._runtime.registry import Array, Static, op
 
 Axes = tuple[int, ...]
 Reducer = Callable[[Array, Axes], Array]

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval.registry import PADDED_UNDER_JIT, Array, Static, op
 from tf2jax._ops.arrays.arguments import expect, is_negative
 from tf2jax._ops.math.common import (
     Function,
@@ -19,9 +20,8 @@ from tf2jax._ops.math.common import (
     limits,
     widened,
 )
-from tf2jax._runtime.checks import require
-from tf2jax._runtime.registry import PADDED_UNDER_JIT, Array, Static, op
-from tf2jax._runtime.values import to_device
+from tf2jax._values.checks import require
+from tf2jax._values.tensors import to_device
 
 
 def _scatter(kind: str, initial: Any, data: Array, ids: Array, count: Any) -> Array:

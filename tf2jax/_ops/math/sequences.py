@@ -9,13 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from tf2jax._formats.allowances import enforce
+from tf2jax._eval.partial_eval import MAX_HOST_SIZE, MAX_PARTIAL_SIZE
+from tf2jax._eval.registry import PADDED_UNDER_JIT, Array, Bounds, Static, op
+from tf2jax._formats.budgets import enforce
 from tf2jax._ops.arrays.arguments import expect, is_negative
-from tf2jax._runtime import elements
-from tf2jax._runtime.elements import Linear, TracedScalar
-from tf2jax._runtime.host_jaxprs import MAX_HOST_SIZE, MAX_PARTIAL_SIZE
-from tf2jax._runtime.registry import PADDED_UNDER_JIT, Array, Bounds, Static, op
-from tf2jax._runtime.values import Symbolic, host_tensor, to_device, to_static
+from tf2jax._values import symbolic_ints
+from tf2jax._values.symbolic_ints import Linear, TracedScalar
+from tf2jax._values.tensors import Symbolic, host_tensor, to_device, to_static
 
 
 def _integer_range(start: Any, limit: Any, delta: Any, dtype: np.dtype) -> Any:
@@ -51,8 +51,8 @@ def fixed_distance(start: Any, limit: Any) -> Any:
     """Between the bounds of a range of integers that starts at a traced place, or None."""
     if start.dtype.kind not in "iO" or isinstance(start, np.ndarray):
         return None
-    distance = elements.subtract(_element(limit), _element(start))
-    return distance if elements.is_number(distance) else None
+    distance = symbolic_ints.subtract(_element(limit), _element(start))
+    return distance if symbolic_ints.is_number(distance) else None
 
 
 @op("Range", limits=PADDED_UNDER_JIT)

@@ -6,11 +6,11 @@ from typing import Any
 
 import jax.numpy as jnp
 
+from tf2jax._eval.registry import Array, Static, op
 from tf2jax._ops.arrays.arguments import as_shape, expect
 from tf2jax._ops.math.common import widened
 from tf2jax._ops.math.segments import rows_of, segment_sum
-from tf2jax._runtime.checks import require
-from tf2jax._runtime.registry import Array, Static, op
+from tf2jax._values.checks import require
 
 
 def _check_entries(indices: Array, values: Array, shape: tuple[Any, ...]) -> None:

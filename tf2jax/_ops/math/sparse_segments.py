@@ -8,6 +8,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
+from tf2jax._eval.registry import PADDED_UNDER_JIT, Array, Static, op
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.math.common import Function, widened
 from tf2jax._ops.math.segments import (
@@ -18,9 +19,8 @@ from tf2jax._ops.math.segments import (
     segment_sizes,
     segment_sum,
 )
-from tf2jax._runtime.checks import require
-from tf2jax._runtime.registry import PADDED_UNDER_JIT, Array, Static, op
-from tf2jax._runtime.values import to_device
+from tf2jax._values.checks import require
+from tf2jax._values.tensors import to_device
 
 
 def _check_indices(data: Array, indices: Array, rows: Any, ids: Array, count: Any) -> None:

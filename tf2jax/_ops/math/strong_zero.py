@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from tf2jax._runtime.registry import Array
+from tf2jax._eval.registry import Array
 
 _primitive = Primitive("tf2jax_scale_unless_zero")
 

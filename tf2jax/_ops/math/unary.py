@@ -5,6 +5,7 @@ from __future__ import annotations
 import jax.numpy as jnp
 from jax import lax
 
+from tf2jax._eval.registry import RULES, Array, elementwise, op
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.math.common import (
     Function,
@@ -15,7 +16,6 @@ from tf2jax._ops.math.common import (
     with_tangents,
 )
 from tf2jax._ops.math.strong_zero import scale_unless_zero
-from tf2jax._runtime.registry import RULES, Array, elementwise, op
 from tf2jax.errors import UnsupportedError
 
 

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from tf2jax._runtime.registry import Array
+from tf2jax._eval.registry import Array
 
 
 def rounded(x: Any) -> Any:

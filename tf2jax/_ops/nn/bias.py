@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import jax.numpy as jnp
 
+from tf2jax._eval.registry import Array, op
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.math.common import widened
 from tf2jax._ops.nn.common import check_shape
-from tf2jax._runtime.registry import Array, op
 
 
 def channel_axis(x: Array, data_format: str) -> int:

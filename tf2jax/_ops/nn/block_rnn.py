@@ -10,11 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval import manual_axes, mixed_precision
+from tf2jax._eval.registry import Array, op
 from tf2jax._ops.nn.arithmetic import with_derivative_of
 from tf2jax._ops.nn.common import check_rank, check_shape
-from tf2jax._runtime import mixed_precision, varying
-from tf2jax._runtime.checks import require
-from tf2jax._runtime.registry import Array, op
+from tf2jax._values.checks import require
 
 
 class _Step(NamedTuple):
@@ -137,7 +137,7 @@ def _block_lstm(
         step = lstm.forward(jnp.where(now[1], now[0], 0), *state, forget_bias, cell_clip)
         return (step.cs, step.h), _Step._make(jnp.where(now[1], part, 0) for part in step)
 
-    return varying.scan(advance, (cs_prev, h_prev), (x, active))[1]
+    return manual_axes.scan(advance, (cs_prev, h_prev), (x, active))[1]
 
 
 def _block_lstm_grad(
@@ -166,7 +166,7 @@ def _block_lstm_grad(
 
     zeros = jnp.zeros_like(cs_prev)
     history = (earlier_cs, steps, cs_grads, h_grads)
-    first, (gates, peepholes) = varying.scan(retreat, (zeros, zeros), history, reverse=True)
+    first, (gates, peepholes) = manual_axes.scan(retreat, (zeros, zeros), history, reverse=True)
     w_grad = jnp.einsum("tbi,tbg->ig", jnp.concatenate([x, earlier_h], 2), gates)
     x_grad = gates @ lstm.w[:inputs].T
     return [x_grad, *first, w_grad, *(part.sum(0) for part in peepholes), gates.sum((0, 1))]

@@ -8,9 +8,9 @@ from typing import Any
 import jax
 import numpy as np
 
+from tf2jax._eval.registry import Array
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.math.common import limits
-from tf2jax._runtime.registry import Array
 
 
 def check_shape(x: Any, shape: Sequence[Any], name: str) -> None:

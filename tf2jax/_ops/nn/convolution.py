@@ -12,12 +12,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval import mixed_precision
+from tf2jax._eval.registry import Array, Static, op
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.nn import windows
 from tf2jax._ops.nn.common import check_rank, check_shape, is_fixed, transposed
 from tf2jax._ops.nn.windows import Ints
-from tf2jax._runtime import mixed_precision
-from tf2jax._runtime.registry import Array, Static, op
 
 
 class Geometry(NamedTuple):

@@ -15,13 +15,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval import bilinear
+from tf2jax._eval.bilinear import INPUT, OUTPUT, WEIGHTS
+from tf2jax._eval.registry import Array, op
 from tf2jax._graph.ir import INTERNAL_PREFIX
 from tf2jax._ops.nn import windows
 from tf2jax._ops.nn.common import is_fixed
 from tf2jax._ops.nn.windows import Ints
-from tf2jax._runtime import bilinear
-from tf2jax._runtime.bilinear import INPUT, OUTPUT, WEIGHTS
-from tf2jax._runtime.registry import Array, op
 
 CPU_CONVOLUTION = f"{INTERNAL_PREFIX}CpuConvolution"
 # Each tap, or place in the window, is one more op to compile.

@@ -11,10 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval.registry import Array
 from tf2jax._ops.nn import windows
 from tf2jax._ops.nn.common import lowest
 from tf2jax._ops.nn.windows import Ints
-from tf2jax._runtime.registry import Array
 
 
 def _identity(combine: Callable[..., Any], dtype: Any) -> np.ndarray:

@@ -9,9 +9,9 @@ import math
 import jax.numpy as jnp
 import numpy as np
 
+from tf2jax._eval.registry import Array, Static, op
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.nn.common import check_shape
-from tf2jax._runtime.registry import Array, Static, op
 from tf2jax.errors import UnsupportedError
 
 LIMITS = "No projection (num_proj) and no skip_input."

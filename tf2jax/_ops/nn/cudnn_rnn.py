@@ -10,15 +10,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval import manual_axes, mixed_precision
+from tf2jax._eval.context import Context
+from tf2jax._eval.registry import Array, op
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.math.common import widened
 from tf2jax._ops.nn.activations import relu
 from tf2jax._ops.nn.common import check_rank, check_shape
 from tf2jax._ops.nn.cudnn_layout import LIMITS, Layout
-from tf2jax._runtime import mixed_precision, varying
-from tf2jax._runtime.checks import require
-from tf2jax._runtime.context import Context
-from tf2jax._runtime.registry import Array, op
+from tf2jax._values.checks import require
 from tf2jax.errors import UnsupportedError
 
 State = tuple[Array, Array]
@@ -57,7 +57,7 @@ def _sweep(
         return kept, jnp.where(is_active, h, 0)
 
     from_inputs = mixed_precision.matmul(jnp.where(active, x, 0), matrices[0].T) + biases[0]
-    return varying.scan(advance, start, (from_inputs, active), reverse=reverse)
+    return manual_axes.scan(advance, start, (from_inputs, active), reverse=reverse)
 
 
 def _prepare(

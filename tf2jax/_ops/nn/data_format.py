@@ -6,8 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval.registry import Array, op
 from tf2jax._ops.arrays.arguments import expect
-from tf2jax._runtime.registry import Array, op
 
 
 def _check_formats(source: str, target: str) -> None:

@@ -9,6 +9,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from tf2jax._eval import mixed_precision
+from tf2jax._eval.registry import Array, Static, op
 from tf2jax._graph.ir import INTERNAL_PREFIX
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.arrays.padding import mirror_pad
@@ -20,8 +22,6 @@ from tf2jax._ops.nn.common import check_rank
 from tf2jax._ops.nn.convolution import convolve, convolve_depthwise
 from tf2jax._ops.nn.normalization import normalize
 from tf2jax._ops.nn.windows import Ints
-from tf2jax._runtime import mixed_precision
-from tf2jax._runtime.registry import Array, Static, op
 from tf2jax.errors import UnsupportedError
 
 Names = tuple[str, ...]

@@ -8,14 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval import manual_axes
+from tf2jax._eval.registry import Array, op
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.math.common import finite_limits
 from tf2jax._ops.nn import windows
 from tf2jax._ops.nn.arithmetic import with_derivative_of
 from tf2jax._ops.nn.common import check_rank, check_shape
 from tf2jax._ops.nn.windows import Ints
-from tf2jax._runtime import varying
-from tf2jax._runtime.registry import Array, op
 
 
 class _Winners(NamedTuple):
@@ -53,7 +53,7 @@ def _winners(x: Array, kernel: Array, strides: Ints, rates: Ints, padding: str) 
 
     start = jnp.full(shape, finite_limits(x.dtype)[0]), jnp.full(shape, -1, np.int32)
     taps = jnp.arange(kernel.shape[0] * kernel.shape[1], dtype=np.int32)
-    tap = varying.scan(visit, start, taps)[0][1]
+    tap = manual_axes.scan(visit, start, taps)[0][1]
     down, across = jnp.divmod(jnp.maximum(tap, 0), kernel.shape[1])
     rows = jnp.maximum(tops[:, None, None] + down * rates[0], 0)
     columns = jnp.maximum(lefts[:, None] + across * rates[1], 0)

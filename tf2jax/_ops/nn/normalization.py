@@ -8,12 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval.registry import Array, op
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.math.common import widened
 from tf2jax._ops.nn.activations import relu
 from tf2jax._ops.nn.bias import channel_axis, other_axes, per_channel
 from tf2jax._ops.nn.common import check_rank, check_shape
-from tf2jax._runtime.registry import Array, op
 from tf2jax.errors import UnsupportedError
 
 

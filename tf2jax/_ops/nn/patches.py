@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval.registry import Array, op
 from tf2jax._ops.nn import windows
 from tf2jax._ops.nn.common import check_rank, is_fixed
 from tf2jax._ops.nn.windows import Ints
-from tf2jax._runtime.registry import Array, op
 
 
 def split_axis(x: Array, axis: int, count: Any, size: int, step: int, rate: int) -> Array:

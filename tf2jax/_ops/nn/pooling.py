@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval.registry import Array, Static, op
 from tf2jax._graph.ir import INTERNAL_PREFIX
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.math.common import widened
@@ -20,8 +21,7 @@ from tf2jax._ops.nn.common import check_shape, lowest, transposed
 from tf2jax._ops.nn.cpu_pooling import by_platform, by_windows
 from tf2jax._ops.nn.patches import split_axis
 from tf2jax._ops.nn.windows import Ints
-from tf2jax._runtime.checks import require
-from tf2jax._runtime.registry import Array, Static, op
+from tf2jax._values.checks import require
 
 CPU_POOL = f"{INTERNAL_PREFIX}CpuPool"
 # In a volume, TensorFlow gives the whole gradient to each element this near to the maximum.

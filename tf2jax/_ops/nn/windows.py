@@ -9,9 +9,9 @@ import jax
 import numpy as np
 from jax import lax
 
+from tf2jax._eval.registry import Array
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.nn.common import is_fixed
-from tf2jax._runtime.registry import Array
 
 Ints = tuple[int, ...]
 Pads = list[tuple[Any, Any]]

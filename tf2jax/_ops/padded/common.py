@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tf2jax._runtime import padded
-from tf2jax._runtime.elements import is_number
-from tf2jax._runtime.padded_calls import PaddedCall, is_padded
-from tf2jax._runtime.values import host_tensor, to_device
+from tf2jax._eval.padded_calls import PaddedCall, is_padded
+from tf2jax._values import padded
+from tf2jax._values.symbolic_ints import is_number
+from tf2jax._values.tensors import host_tensor, to_device
 
 
 def dims_of(x: Any) -> list[Any]:

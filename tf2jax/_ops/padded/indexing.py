@@ -9,11 +9,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from tf2jax._eval.padded_calls import PaddedCall, is_padded, takes_padded
 from tf2jax._ops.padded.common import array_of, bounded_shape, dims_of, paired, real_places
-from tf2jax._runtime import padded, sizes
-from tf2jax._runtime.checks import require
-from tf2jax._runtime.padded_calls import PaddedCall, is_padded, takes_padded
-from tf2jax._runtime.values import host_tensor, to_device
+from tf2jax._values import padded, sizes
+from tf2jax._values.checks import require
+from tf2jax._values.tensors import host_tensor, to_device
 
 
 def _within(indices: Any, length: Any, coordinate: int | None = None) -> Any:

@@ -8,16 +8,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval.padded_calls import PaddedCall, is_padded, takes_padded
 from tf2jax._ops.padded.common import array_of, dims_of, rows_at
-from tf2jax._runtime import elements, padded, sizes
-from tf2jax._runtime.checks import require
-from tf2jax._runtime.elements import UNKNOWN, is_number
-from tf2jax._runtime.padded_calls import PaddedCall, is_padded, takes_padded
-from tf2jax._runtime.values import host_tensor, to_device
+from tf2jax._values import padded, sizes, symbolic_ints
+from tf2jax._values.checks import require
+from tf2jax._values.symbolic_ints import UNKNOWN, is_number
+from tf2jax._values.tensors import host_tensor, to_device
 
 
 def _sum(a: Any, b: Any) -> Any:
-    if (total := elements.add(a, b)) is not UNKNOWN:
+    if (total := symbolic_ints.add(a, b)) is not UNKNOWN:
         return total
     limits = sizes.RANGE_RULES["add"](sizes.range_of(a), sizes.range_of(b))
     return sizes.ranged(sizes.value_of(a) + sizes.value_of(b), *limits)
@@ -58,7 +58,7 @@ def tile(call: PaddedCall) -> Any:
     multiples[axis] = 1
     array = to_device(*call.run(array_of(x), host_tensor(multiples, np.int32)))
     bound = x.shape[axis] * most
-    if (size := elements.multiply(own, times)) is UNKNOWN:
+    if (size := symbolic_ints.multiply(own, times)) is UNKNOWN:
         size = sizes.ranged(sizes.value_of(own) * sizes.value_of(times), 0, bound)
     if times != 1:
         array = rows_at(array, axis, jnp.arange(bound) % jnp.maximum(sizes.value_of(own), 1))

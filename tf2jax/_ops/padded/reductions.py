@@ -10,13 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval.padded_calls import PaddedCall, is_padded, reduction, takes_padded
 from tf2jax._ops.math.common import is_integer, limits, widened
 from tf2jax._ops.math.reductions import integer_mean
-from tf2jax._runtime import padded, sizes
-from tf2jax._runtime.checks import require
-from tf2jax._runtime.elements import is_number
-from tf2jax._runtime.padded_calls import PaddedCall, is_padded, reduction, takes_padded
-from tf2jax._runtime.values import to_device
+from tf2jax._values import padded, sizes
+from tf2jax._values.checks import require
+from tf2jax._values.symbolic_ints import is_number
+from tf2jax._values.tensors import to_device
 
 
 def _mean(x: padded.PaddedTensor, axes: tuple[int, ...]) -> jax.Array:

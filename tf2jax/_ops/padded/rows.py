@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from tf2jax._runtime import sizes
-from tf2jax._runtime.checks import require
-from tf2jax._runtime.elements import is_number
-from tf2jax._runtime.padded_calls import PaddedCall, elementwise, is_padded, takes_padded
-from tf2jax._runtime.values import host_tensor, to_device
+from tf2jax._eval.padded_calls import PaddedCall, elementwise, is_padded, takes_padded
+from tf2jax._values import sizes
+from tf2jax._values.checks import require
+from tf2jax._values.symbolic_ints import is_number
+from tf2jax._values.tensors import host_tensor, to_device
 
 
 @takes_padded("Equal NotEqual")

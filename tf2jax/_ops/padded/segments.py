@@ -9,13 +9,13 @@ from typing import Any
 import jax
 import numpy as np
 
+from tf2jax._eval.padded_calls import PaddedCall, is_padded, takes_padded
 from tf2jax._ops.math.segments import SORTED_REDUCTIONS
 from tf2jax._ops.padded.common import array_of, paired
 from tf2jax._ops.padded.indexing import gather
-from tf2jax._runtime import padded, sizes
-from tf2jax._runtime.checks import require
-from tf2jax._runtime.padded_calls import PaddedCall, is_padded, takes_padded
-from tf2jax._runtime.values import host_tensor, to_device
+from tf2jax._values import padded, sizes
+from tf2jax._values.checks import require
+from tf2jax._values.tensors import host_tensor, to_device
 
 _KINDS = ("Sum", "Prod", "Max", "Min")
 

@@ -9,12 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval.padded_calls import PaddedCall, is_padded, takes_padded
 from tf2jax._ops.image import suppression
 from tf2jax._ops.padded.common import array_of, paired, real_places
-from tf2jax._runtime import padded, sizes
-from tf2jax._runtime.checks import require
-from tf2jax._runtime.padded_calls import PaddedCall, is_padded, takes_padded
-from tf2jax._runtime.values import host_tensor, known
+from tf2jax._values import padded, sizes
+from tf2jax._values.checks import require
+from tf2jax._values.tensors import host_tensor, known
 
 
 def _chosen(mask: jax.Array) -> tuple[jax.Array, jax.Array]:

@@ -10,14 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval.padded_calls import PaddedCall, is_padded, makes_padded, takes_padded
 from tf2jax._ops.math.sequences import fixed_distance
 from tf2jax._ops.padded.common import bounded_shape, dims_of
-from tf2jax._runtime import elements, padded, sizes
-from tf2jax._runtime.checks import require
-from tf2jax._runtime.elements import Linear, is_number
-from tf2jax._runtime.padded_calls import PaddedCall, is_padded, makes_padded, takes_padded
-from tf2jax._runtime.precision import kind_of
-from tf2jax._runtime.values import host_tensor, known, to_device
+from tf2jax._values import padded, sizes, symbolic_ints
+from tf2jax._values.checks import require
+from tf2jax._values.precision import kind_of
+from tf2jax._values.symbolic_ints import Linear, is_number
+from tf2jax._values.tensors import host_tensor, known, to_device
 
 
 @takes_padded("Shape ShapeN")
@@ -32,8 +32,8 @@ def _others(x: Any, axis: int) -> Any:
 
 @takes_padded("Size")
 def size_(call: PaddedCall) -> Any:
-    total = elements.multiply(call.first.size, _others(call.first, call.first.axis))
-    call.expect(total is not elements.UNKNOWN)
+    total = symbolic_ints.multiply(call.first.size, _others(call.first, call.first.axis))
+    call.expect(total is not symbolic_ints.UNKNOWN)
     return sizes.as_tensor([total], (), call.node.attrs["out_type"])
 
 
@@ -67,10 +67,10 @@ def reshape(call: PaddedCall) -> Any:
         given = next((dims[axis] for axis in open_axes if not is_number(dims[axis])), None)
         call.expect(-1 in dims and isinstance(given, Linear) and given.symbol == x.size.symbol)
         assert given is not None
-        total = elements.multiply(x.size, _others(x, x.axis))
-        rest = elements.multiply(given, math.prod(n for n in dims if is_number(n) and n != -1))
+        total = symbolic_ints.multiply(x.size, _others(x, x.axis))
+        rest = symbolic_ints.multiply(given, math.prod(n for n in dims if is_number(n) and n != -1))
         call.expect(isinstance(total, Linear) and isinstance(rest, Linear))
-        call.expect(elements.multiply(rest, total.scale // rest.scale) == total)
+        call.expect(symbolic_ints.multiply(rest, total.scale // rest.scale) == total)
         open_axes.remove(dims.index(-1))
         dims[dims.index(-1)] = total.scale // rest.scale
     call.expect(len(open_axes) <= 1)
@@ -86,7 +86,7 @@ def reshape(call: PaddedCall) -> Any:
         require(fixed % others == 0, "The elements do not fill the new shape.")
         return call.fixed(x, fixed // others).reshape(dims)
     (axis,), bound = open_axes, x.bound * others // fixed
-    size = _divided(elements.multiply(x.size, others), fixed, bound)
+    size = _divided(symbolic_ints.multiply(x.size, others), fixed, bound)
     if dims[axis] not in (size, -1):
         wanted = sizes.value_of(dims[axis])
         require((wanted == -1) | (wanted == sizes.value_of(size)), "The sizes differ.")
@@ -128,7 +128,7 @@ def range_(call: PaddedCall) -> Any:
     require(start <= limit if delta > 0 else start >= limit, "The range runs the wrong way.")
     if kind_of(dtype) == "i":
         ends = [sizes.sizes_in(value)[0] for value in call.inputs[:2]][:: 1 if delta > 0 else -1]
-        count, step = elements.subtract(ends[1], ends[0]), abs(delta)
+        count, step = symbolic_ints.subtract(ends[1], ends[0]), abs(delta)
         if step != 1 or not isinstance(count, Linear):
             _, high = sizes.RANGE_RULES["subtract"](*map(sizes.range_of, ends[::-1]))
             high = -(-high // step) if sizes.is_finite(high) else high

@@ -8,12 +8,12 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from tf2jax._eval.padded_calls import PaddedCall, is_padded, takes_padded
 from tf2jax._ops.padded.common import array_of, dims_of, rows_at
-from tf2jax._runtime import elements, padded, sizes
-from tf2jax._runtime.checks import require
-from tf2jax._runtime.elements import is_number
-from tf2jax._runtime.padded_calls import PaddedCall, is_padded, takes_padded
-from tf2jax._runtime.values import elements_of, known, to_device
+from tf2jax._values import padded, sizes, symbolic_ints
+from tf2jax._values.checks import require
+from tf2jax._values.symbolic_ints import is_number
+from tf2jax._values.tensors import elements_of, known, to_device
 
 
 def _window(x: Any, axis: int, start: Any, stride: int, bound: Any) -> jax.Array:
@@ -83,7 +83,7 @@ def _most_rows(begin: Any, end: Any, stride: int, bound: Any) -> Any:
 
 def _has_fixed_length(begin: Any, end: Any, stride: int, dim: Any) -> bool:
     """Whether the ends are a known distance apart, and sure to lie within the axis."""
-    if begin is None or end is None or not is_number(elements.subtract(end, begin)):
+    if begin is None or end is None or not is_number(symbolic_ints.subtract(end, begin)):
         return False
     reach = [*sizes.range_of(begin), *sizes.range_of(end), dim]
     return all(isinstance(n, int) for n in reach) and all(
@@ -141,7 +141,7 @@ def _has_traced_length(call: PaddedCall) -> bool:
     may_cross = len(slicing.traced) == 1 and any(map(sizes.holds_counts, bounds))
     for axis, entry in slicing.traced.items():
         begin, end = slicing.limits(entry)
-        if begin is None or end is None or not is_number(elements.subtract(end, begin)):
+        if begin is None or end is None or not is_number(symbolic_ints.subtract(end, begin)):
             return True
         if may_cross and axis < len(x.shape):
             return not _has_fixed_length(begin, end, call.static(3)[entry], x.shape[axis])

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tf2jax._eval.registry import Static, host_op
 from tf2jax._formats import dtypes, protos
 from tf2jax._formats.protos import Message
 from tf2jax._formats.tensors import decode_tensor
@@ -15,7 +16,6 @@ from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.parsing import features
 from tf2jax._ops.parsing.features import keys_in
 from tf2jax._ops.strings.common import scalar
-from tf2jax._runtime.registry import Static, host_op
 from tf2jax.errors import InvalidArgumentError, ModelFormatError
 
 DTypes = tuple[np.dtype, ...]

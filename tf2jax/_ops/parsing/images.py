@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from tf2jax._eval.registry import Static, host_op
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.strings.common import library, scalar
-from tf2jax._runtime.registry import Static, host_op
 from tf2jax.errors import InvalidArgumentError, Tf2JaxError, UnsupportedError
 
 _FORMATS = {b"\xff\xd8\xff": "JPEG", b"\x89PNG\r\n\x1a\n": "PNG", b"GIF8": "GIF", b"BM": "BMP"}

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tf2jax._eval.registry import Static, host_op
 from tf2jax._formats import protos
 from tf2jax._formats.protos import Message
 from tf2jax._ops.arrays.arguments import expect
@@ -15,7 +16,6 @@ from tf2jax._ops.parsing import examples, features
 from tf2jax._ops.parsing.examples import DTypes, Shapes
 from tf2jax._ops.parsing.features import keys_in
 from tf2jax._ops.strings.common import flattened, positions, scalar, splits_of
-from tf2jax._runtime.registry import Static, host_op
 
 # For each example and each of its steps, the values.
 Steps = list[list[Sequence[Any]]]

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval.registry import Array, op
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.nn.arithmetic import (
     quotient,
@@ -17,7 +18,6 @@ from tf2jax._ops.nn.arithmetic import (
     with_derivative_of,
 )
 from tf2jax._ops.nn.common import check_shape
-from tf2jax._runtime.registry import Array, op
 
 
 class _Grid(NamedTuple):

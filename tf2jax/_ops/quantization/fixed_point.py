@@ -5,7 +5,7 @@ from __future__ import annotations
 import jax.numpy as jnp
 import numpy as np
 
-from tf2jax._runtime.registry import Array
+from tf2jax._eval.registry import Array
 
 _INT32 = np.iinfo(np.int32)
 

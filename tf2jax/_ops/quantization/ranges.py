@@ -6,12 +6,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval.registry import Array, op
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.nn.arithmetic import quotient, round_half_away, round_half_up, rounded
 from tf2jax._ops.quantization.channels import along_axis
 from tf2jax._ops.quantization.round_trip import largest_scale
-from tf2jax._runtime.checks import require
-from tf2jax._runtime.registry import Array, op
+from tf2jax._values.checks import require
 
 # The largest float32 that fits an int32.
 _BELOW_INT32_MAX = 2147483520.0

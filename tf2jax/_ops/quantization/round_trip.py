@@ -8,12 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval.registry import Array, op
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.nn.arithmetic import quotient, round_half_up, rounded, with_derivative_of
 from tf2jax._ops.nn.common import check_shape
 from tf2jax._ops.quantization.channels import along_axis
-from tf2jax._runtime.checks import require
-from tf2jax._runtime.registry import Array, op
+from tf2jax._values.checks import require
 
 _MOST_BITS = 62
 

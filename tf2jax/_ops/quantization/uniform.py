@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval.registry import Array, Static, op
 from tf2jax._formats import protos
 from tf2jax._formats.message_specs import message_classes
 from tf2jax._ops.arrays.arguments import expect
@@ -18,8 +19,7 @@ from tf2jax._ops.nn.common import check_rank, check_shape
 from tf2jax._ops.nn.windows import Ints
 from tf2jax._ops.quantization.channels import along_axis
 from tf2jax._ops.quantization.fixed_point import rescale
-from tf2jax._runtime.checks import require
-from tf2jax._runtime.registry import Array, Static, op
+from tf2jax._values.checks import require
 
 _KNOWN_SCALES = "The scales must be known at trace time."
 

@@ -11,13 +11,13 @@ import numpy as np
 from jax import lax
 from jax.scipy.special import ndtr
 
+from tf2jax._eval import manual_axes
+from tf2jax._eval.registry import Array
 from tf2jax._ops.arrays.arguments import Dims
 from tf2jax._ops.random.distributions import per_block, sampler, to_normal, to_uniform
 from tf2jax._ops.random.rejection import draws_per_parameter
 from tf2jax._ops.random.streams import Stream
-from tf2jax._runtime import varying
-from tf2jax._runtime.checks import require
-from tf2jax._runtime.registry import Array
+from tf2jax._values.checks import require
 
 _MOST_ROUNDS = 1000
 
@@ -73,7 +73,7 @@ def _draw(count: Any, dtype: np.dtype, stream: Stream, parameters: Any) -> tuple
         return is_valid & (state[0] < _MOST_ROUNDS) & (state[1] < count)
 
     start = 0, np.int32(0), stream, jnp.full(count, jnp.nan, mean.dtype)
-    _, _, stream, numbers = varying.while_loop(goes_on, one_round, start)
+    _, _, stream, numbers = manual_axes.while_loop(goes_on, one_round, start)
     return stream, numbers * stddev + mean
 
 
@@ -82,7 +82,7 @@ def _draw(count: Any, dtype: np.dtype, stream: Stream, parameters: Any) -> tuple
 def _in_turn(stream: Stream, shape: Dims, dtype: np.dtype, *parameters: Array) -> Array:
     draw = functools.partial(_draw, draws_per_parameter(shape, *parameters)[1], dtype)
     flat = [parameter.ravel() for parameter in jnp.broadcast_arrays(*parameters)]
-    return varying.scan(draw, stream, flat)[1].T.reshape(shape)
+    return manual_axes.scan(draw, stream, flat)[1].T.reshape(shape)
 
 
 @_in_turn.defjvp

@@ -10,14 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval import manual_axes
+from tf2jax._eval.registry import Array, Value, op
 from tf2jax._ops.arrays.arguments import Dims, as_shape, expect
 from tf2jax._ops.arrays.gather import take_slices
 from tf2jax._ops.random import distributions, words
 from tf2jax._ops.random.streams import Stream
 from tf2jax._ops.random.words import Words
-from tf2jax._runtime import varying
-from tf2jax._runtime.checks import require
-from tf2jax._runtime.registry import Array, Value, op
+from tf2jax._values.checks import require
 
 
 def multinomial(stream: Stream, logits: Array, count: np.ndarray) -> Array:
@@ -56,7 +56,9 @@ def shuffle(stream: Stream, x: Array) -> Array:
         return (order, order[next_position], order[next_partner]), chosen
 
     places = partners, jnp.roll(order, -1), jnp.roll(partners, -1)
-    return take_slices(x, varying.scan(swap, (order, order[0], partners[0]), places)[1][:, None])
+    return take_slices(
+        x, manual_axes.scan(swap, (order, order[0], partners[0]), places)[1][:, None]
+    )
 
 
 def _rotated(x: Array, distance: Any, width: Array) -> Array:
@@ -94,7 +96,9 @@ def _permuted(index: Words, seed: Words, highest: Words, rounds: int) -> Words:
 
     # An index beyond the highest may lie on a cycle that never comes back into range.
     is_valid = ~words.less(highest, index)
-    return varying.while_loop(lambda x: is_valid & words.less(highest, x), encrypt, encrypt(index))
+    return manual_axes.while_loop(
+        lambda x: is_valid & words.less(highest, x), encrypt, encrypt(index)
+    )
 
 
 @op("RandomIndexShuffle")

@@ -10,14 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval import manual_axes
+from tf2jax._eval.context import Context
+from tf2jax._eval.registry import Array, Value, op
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.random import streams
 from tf2jax._ops.random.distributions import FLOAT32, to_uniform
 from tf2jax._ops.random.streams import Stream
-from tf2jax._runtime import varying
-from tf2jax._runtime.checks import require
-from tf2jax._runtime.context import Context
-from tf2jax._runtime.registry import Array, Value, op
+from tf2jax._values.checks import require
 
 Range = tuple[float, ...]
 
@@ -89,7 +89,9 @@ def _search(
         return number + 1, position + used, is_found, jnp.where(is_found, crop, whole)
 
     start = 0, np.int32(0), False, whole
-    return varying.while_loop(lambda state: (state[0] < attempts) & ~state[2], attempt, start)[3]
+    return manual_axes.while_loop(lambda state: (state[0] < attempts) & ~state[2], attempt, start)[
+        3
+    ]
 
 
 def _distorted_box(

@@ -12,12 +12,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval import manual_axes
 from tf2jax._ops.arrays.arguments import Dims, expect
 from tf2jax._ops.random import words
 from tf2jax._ops.random.streams import Stream
 from tf2jax._ops.random.words import Words
-from tf2jax._runtime import varying
-from tf2jax._runtime.checks import require
+from tf2jax._values.checks import require
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
@@ -100,7 +100,7 @@ def truncated_normal(stream: Stream, shape: Dims, dtype: np.dtype) -> jax.Array:
 
     empty = jnp.zeros((count, width), working_dtype(dtype))
     start = 0, jnp.zeros((count, 1), np.int32), empty
-    numbers = varying.while_loop(lambda state: jnp.any(state[1] < width), draw, start)[2]
+    numbers = manual_axes.while_loop(lambda state: jnp.any(state[1] < width), draw, start)[2]
     return _first(numbers, shape).astype(dtype)
 
 

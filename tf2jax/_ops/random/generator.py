@@ -10,15 +10,15 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
+from tf2jax._eval.context import Context
+from tf2jax._eval.registry import Array, Static, Value, op
 from tf2jax._ops.arrays.arguments import Dims, as_shape, expect
 from tf2jax._ops.random import distributions, rejection, streams, words
 from tf2jax._ops.random.streams import Stream
-from tf2jax._runtime.checks import require
-from tf2jax._runtime.context import Context
-from tf2jax._runtime.precision import from_words
-from tf2jax._runtime.registry import Array, Static, Value, op
-from tf2jax._runtime.resources import Resource
-from tf2jax._runtime.values import host_tensor
+from tf2jax._values.checks import require
+from tf2jax._values.precision import from_words
+from tf2jax._values.resources import Resource
+from tf2jax._values.tensors import host_tensor
 from tf2jax.errors import UnsupportedError
 
 _BLOCKS_PER_OUTPUT = 256

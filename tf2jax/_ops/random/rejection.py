@@ -15,11 +15,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval import manual_axes
+from tf2jax._eval.registry import Array
 from tf2jax._ops.arrays.arguments import Dims, expect
 from tf2jax._ops.random.distributions import FLOAT64, sampler, to_normal, to_uniform
 from tf2jax._ops.random.streams import Stream
-from tf2jax._runtime import varying
-from tf2jax._runtime.registry import Array
 
 # Only parameters for which TensorFlow would never return get this far.
 _MOST_ATTEMPTS = 1000
@@ -56,7 +56,7 @@ def _until_accepted(attempt: Callable[[Any, Any], Any], state: Any, is_settled: 
     def goes_on(carry: Any) -> Array:
         return (carry[0] < _MOST_ATTEMPTS) & ~jnp.all(carry[1])
 
-    return varying.while_loop(goes_on, step, (0, is_settled, state))[2]
+    return manual_axes.while_loop(goes_on, step, (0, is_settled, state))[2]
 
 
 def _two_uniforms(stream: Stream) -> tuple[Array, ...]:

@@ -10,10 +10,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from tf2jax._eval.context import Context
+from tf2jax._eval.registry import Array, Static, op
 from tf2jax._ops.arrays.arguments import Dims, as_shape, expect
 from tf2jax._ops.random import bounded_normal, choices, distributions, rejection, streams, words
-from tf2jax._runtime.context import Context
-from tf2jax._runtime.registry import Array, Static, op
 
 _random_op = functools.partial(op, is_random=True, ignore=["seed", "seed2"])
 

@@ -9,6 +9,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
+from tf2jax._eval.registry import Array, Static, Value, op
 from tf2jax._ops.arrays.arguments import as_shape
 from tf2jax._ops.random import (
     bounded_normal,
@@ -20,8 +21,7 @@ from tf2jax._ops.random import (
     words,
 )
 from tf2jax._ops.random.streams import Stream
-from tf2jax._runtime.precision import from_words
-from tf2jax._runtime.registry import Array, Static, Value, op
+from tf2jax._values.precision import from_words
 from tf2jax.errors import UnsupportedError
 
 _ONE_THREAD = "Gives the numbers of TensorFlow on one thread; its own vary with the threads."

@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval import manual_axes
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.random import words
 from tf2jax._ops.random.words import Words
-from tf2jax._runtime import varying
 
 PHILOX, THREEFRY, AUTO_SELECT = 1, 2, 3
 
@@ -31,7 +31,7 @@ def _philox(key: Words, counter: Words) -> jax.Array:
         return (key[0] + np.uint32(_KEY_STEPS[0]), key[1] + np.uint32(_KEY_STEPS[1])), block
 
     start = key, tuple(jnp.broadcast_arrays(*counter))
-    return jnp.stack(varying.fori_loop(0, 10, one_round, start)[1], -1)
+    return jnp.stack(manual_axes.fori_loop(0, 10, one_round, start)[1], -1)
 
 
 class Stream(NamedTuple):

@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from tf2jax._runtime.precision import from_words, to_words
-from tf2jax._runtime.values import to_device
+from tf2jax._values.precision import from_words, to_words
+from tf2jax._values.tensors import to_device
 
 Words = tuple[Any, ...]
 

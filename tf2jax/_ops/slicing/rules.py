@@ -7,15 +7,15 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from tf2jax._eval.context import Context
+from tf2jax._eval.registry import PADDED_UNDER_JIT, Array, Bounds, Indices, Static, op
 from tf2jax._ops.arrays.arguments import Dims, as_shape, as_vector, expect
 from tf2jax._ops.slicing import windows
 from tf2jax._ops.slicing.strided import Masks, select
 from tf2jax._ops.slicing.windows import Span
-from tf2jax._runtime import elements
-from tf2jax._runtime.checks import require
-from tf2jax._runtime.context import Context
-from tf2jax._runtime.registry import PADDED_UNDER_JIT, Array, Bounds, Indices, Static, op
-from tf2jax._runtime.resources import Resource
+from tf2jax._values import symbolic_ints
+from tf2jax._values.checks import require
+from tf2jax._values.resources import Resource
 from tf2jax.errors import DynamicShapeError
 
 _CROSSING = (
@@ -28,12 +28,12 @@ def _slice_span(start: Any, size: Any, dim: Any, axis: int) -> Span:
     message = f"The slice does not fit in axis {axis} of size {dim}."
     if not isinstance(start, jax.Array):
         size = dim - start if size == -1 else size
-        faults = [elements.less(n, 0) for n in (start, size, dim - start - size)]
+        faults = [symbolic_ints.less(n, 0) for n in (start, size, dim - start - size)]
         expect(True not in faults, f"{message} It has start {start} and size {size}.")
     elif size == -1:
         raise DynamicShapeError("A slice from a traced start to the end has no fixed size.")
     else:
-        expect(True not in (elements.less(size, 0), elements.less(dim, size)), message)
+        expect(True not in (symbolic_ints.less(size, 0), symbolic_ints.less(dim, size)), message)
         require((start >= 0) & (start <= dim - size), message)
     return Span(start, size)
 

@@ -11,9 +11,9 @@ import numpy as np
 
 from tf2jax._ops.arrays.arguments import Dims, expect
 from tf2jax._ops.slicing.windows import Span
-from tf2jax._runtime import elements
-from tf2jax._runtime.checks import require
-from tf2jax._runtime.values import elements_of, to_indices
+from tf2jax._values import symbolic_ints
+from tf2jax._values.checks import require
+from tf2jax._values.tensors import elements_of, to_indices
 from tf2jax.errors import DynamicShapeError
 
 _INT32_MAX = np.iinfo(np.int32).max
@@ -56,8 +56,8 @@ def _single(index: Any, dim: Any, axis: int) -> Span:
         require((position >= 0) & (position < dim), f"An index on axis {axis} is out of range.")
         expect(dim != 0, f"Axis {axis} is empty, so it cannot be indexed.")
     else:
-        is_outside = elements.logical_or(
-            elements.less(position, 0), elements.less(dim - 1, position)
+        is_outside = symbolic_ints.logical_or(
+            symbolic_ints.less(position, 0), symbolic_ints.less(dim - 1, position)
         )
         expect(
             is_outside is not True,
@@ -91,7 +91,7 @@ def _known_range(begin: Any, end: Any, stride: int, dim: Any) -> Span:
 
 def _traced_range(begin: Any, end: Any, gap: Any, stride: int, dim: Any) -> Span:
     """A range of known length at a traced place."""
-    if begin is None or end is None or not elements.is_number(gap):
+    if begin is None or end is None or not symbolic_ints.is_number(gap):
         raise DynamicShapeError(
             "The length of this slice depends on traced values. Pass its bounds as Python or"
             " NumPy values, or call the function outside `jit`."
@@ -142,7 +142,7 @@ def select(shape: Dims, begin: Any, end: Any, strides: np.ndarray, masks: Masks)
         first = None if masks.begin >> i & 1 else begins[i]
         last = None if masks.end >> i & 1 else ends[i]
         if _is_traced(first) or _is_traced(last):
-            gap = elements.subtract(elements_of(end).item(i), elements_of(begin).item(i))
+            gap = symbolic_ints.subtract(elements_of(end).item(i), elements_of(begin).item(i))
             span = _traced_range(first, last, gap, stride, shape[axis])
         else:
             span = _known_range(first, last, stride, shape[axis])

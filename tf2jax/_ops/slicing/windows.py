@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from tf2jax._runtime.registry import Array
+from tf2jax._eval.registry import Array
 
 
 @dataclasses.dataclass(frozen=True)

@@ -11,12 +11,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval.registry import Array, Static, Value, op
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.sparse.moving import KNOWN_STRUCTURE, check_sparse, in_order
 from tf2jax._ops.strings.common import scalar
-from tf2jax._runtime.checks import require
-from tf2jax._runtime.registry import Array, Static, Value, op
-from tf2jax._runtime.values import known, to_device
+from tf2jax._values.checks import require
+from tf2jax._values.tensors import known, to_device
 from tf2jax.errors import DynamicShapeError
 
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from tf2jax._eval.registry import Static, host_op
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.strings.common import positions
-from tf2jax._runtime.registry import Static, host_op
 
 
 def _counted(

@@ -8,10 +8,10 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
+from tf2jax._eval import host_calls
 from tf2jax._formats.dtypes import STRING
 from tf2jax._ops.arrays.arguments import expect
-from tf2jax._runtime import host
-from tf2jax._runtime.values import to_device
+from tf2jax._values.tensors import to_device
 
 KNOWN_STRUCTURE = "Under `jit`, the indices or row splits must be known at trace time."
 
@@ -19,7 +19,7 @@ KNOWN_STRUCTURE = "Under `jit`, the indices or row splits must be known at trace
 def take(parts: Sequence[Any], rows: np.ndarray) -> Any:
     """These rows of the parts, joined along their first axis."""
     if any(part.dtype == STRING for part in parts):
-        return host.now_or_later(lambda arrays: [np.concatenate(arrays)[rows]], parts)[0]
+        return host_calls.now_or_later(lambda arrays: [np.concatenate(arrays)[rows]], parts)[0]
     if all(isinstance(part, np.ndarray) for part in parts):
         return np.concatenate(parts)[rows]
     return jnp.concatenate(list(map(to_device, parts)))[rows]

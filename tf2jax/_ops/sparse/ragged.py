@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from tf2jax._eval.registry import Static, Value, op
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.sparse.moving import KNOWN_STRUCTURE, as_row, take
 from tf2jax._ops.strings.common import positions, splits_of
-from tf2jax._runtime.registry import Static, Value, op
-from tf2jax._runtime.values import to_device
+from tf2jax._values.tensors import to_device
 
 
 def _lengths(nested_splits: Sequence[np.ndarray], count: int) -> list[np.ndarray]:

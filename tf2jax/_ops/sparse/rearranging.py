@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from tf2jax._eval.registry import Static, Value, op
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.sparse.moving import KNOWN_STRUCTURE, as_row, check_sparse, in_order, take
 from tf2jax._ops.strings.common import scalar
-from tf2jax._runtime.registry import Static, Value, op
 
 
 @op("SparseReshape", needs_structure=True, limits=KNOWN_STRUCTURE)

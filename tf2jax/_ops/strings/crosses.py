@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from tf2jax._eval.registry import Static, host_op
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.strings import hashes
 from tf2jax._ops.strings.common import as_sparse, flattened, scalar, splits_of
-from tf2jax._runtime.registry import Static, host_op
 from tf2jax.errors import UnsupportedError
 
 # For each example, its values: bytes or ints.

@@ -8,9 +8,9 @@ import re
 
 import numpy as np
 
+from tf2jax._eval.registry import Static, host_op
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.strings.common import as_sparse, each, flattened, scalar, splits_of, vector
-from tf2jax._runtime.registry import Static, host_op
 from tf2jax.errors import InvalidArgumentError
 
 # One byte and the continuation bytes after it, whether or not they are valid UTF-8.

@@ -8,11 +8,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from tf2jax._eval.registry import Static, host_op
 from tf2jax._formats.dtypes import STRING
 from tf2jax._formats.tensors import little_endian_bytes
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.strings.common import each, library, scalar, vector
-from tf2jax._runtime.registry import Static, host_op
 
 Hash = Callable[[bytes], int]
 MASK = 2**64 - 1

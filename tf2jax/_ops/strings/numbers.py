@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from tf2jax._eval.registry import Forwarded, Static, host_op, op
 from tf2jax._formats.dtypes import STRING, dtype_name
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.strings.common import each, scalar
-from tf2jax._runtime.precision import kind_of
-from tf2jax._runtime.registry import Forwarded, Static, host_op, op
+from tf2jax._values.precision import kind_of
 from tf2jax.errors import InvalidArgumentError
 
 _INTEGER = re.compile(rb"\s*[-+]?[0-9]+\s*")

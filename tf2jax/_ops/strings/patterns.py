@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from tf2jax._eval.registry import Static, host_op
 from tf2jax._ops.strings.common import each, library, scalar
-from tf2jax._runtime.registry import Static, host_op
 from tf2jax.errors import InvalidArgumentError, UnsupportedError
 
 _ESCAPE = re.compile(rb"\\(.?)", re.DOTALL)

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from tf2jax._eval.registry import Static, host_op
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.strings.common import each, flattened, splits_of, vector
-from tf2jax._runtime.registry import Static, host_op
 from tf2jax.errors import InvalidArgumentError, UnsupportedError
 
 _CODECS = {

@@ -7,19 +7,19 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
+from tf2jax._eval import host_calls
+from tf2jax._eval.captures import bind_capture
+from tf2jax._eval.context import Context
+from tf2jax._eval.padded_calls import PaddedCall, takes_padded
+from tf2jax._eval.registry import Forwarded, Static, Value, op
 from tf2jax._formats.dtypes import STRING, dtype_name
 from tf2jax._graph.ir import Shape, Table
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.tables import search
-from tf2jax._runtime import host
-from tf2jax._runtime.captures import bind_capture
-from tf2jax._runtime.checks import require
-from tf2jax._runtime.context import Context
-from tf2jax._runtime.padded_calls import PaddedCall, takes_padded
-from tf2jax._runtime.registry import Forwarded, Static, Value, op
-from tf2jax._runtime.resources import Resource
-from tf2jax._runtime.tables import TableHandle, frozen
-from tf2jax._runtime.values import known, to_device, to_static
+from tf2jax._values.checks import require
+from tf2jax._values.resources import Resource
+from tf2jax._values.tables import TableHandle, frozen
+from tf2jax._values.tensors import known, to_device, to_static
 from tf2jax.errors import InvalidArgumentError, UnsupportedError
 
 # Decoding turns these into the attribute `table`. Only an anonymous table is new at each run.
@@ -102,7 +102,7 @@ def _check_keys(table: TableHandle, keys: Any) -> None:
         f"The table's keys are {dtype_name(np.dtype(table.keys.dtype))}, and these are not.",
     )
     elements = known(keys)
-    for key in table.reserved if not isinstance(keys, host.Pending) else ():
+    for key in table.reserved if not isinstance(keys, host_calls.Pending) else ():
         is_free = (to_device(keys) if elements is None else elements) != np.array(key, keys.dtype)
         require(is_free, "The empty and the deleted key cannot be used.")
 
@@ -202,7 +202,7 @@ def find(ctx: Context, handle: Forwarded, wanted: Value, default: Value) -> Any:
         is_found = (rows >= 0).reshape(*rows.shape, *[1] * len(shapes[0]))
         return jnp.where(is_found, to_device(values)[rows], to_device(default))
     inputs = [keys, values, wanted, default]
-    return host.now_or_later(lambda arrays: [_found_on_host(*arrays)], inputs)
+    return host_calls.now_or_later(lambda arrays: [_found_on_host(*arrays)], inputs)
 
 
 @takes_padded("LookupTableFind LookupTableFindV2")

@@ -10,8 +10,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tf2jax._runtime.tables import frozen
-from tf2jax._runtime.values import to_device
+from tf2jax._values.tables import frozen
+from tf2jax._values.tensors import to_device
 
 _indexes: dict[tuple[int, Any], Any] = {}
 

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from tf2jax._eval.context import Context
+from tf2jax._eval.registry import Forwarded, Static, op
 from tf2jax._formats import files
 from tf2jax._formats.dtypes import STRING, dtype_name
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.strings.numbers import parse_number
 from tf2jax._ops.tables.rules import as_table, fill, is_filled
-from tf2jax._runtime.context import Context
-from tf2jax._runtime.registry import Forwarded, Static, op
 from tf2jax.errors import InvalidArgumentError, ModelFormatError, UnsupportedError
 
 # In a context's scope: the paths of the model's assets, which are all that a graph may read.

@@ -8,14 +8,14 @@ from typing import Any
 import jax.numpy as jnp
 from jax import lax
 
+from tf2jax._eval import manual_axes
+from tf2jax._eval.context import Context
+from tf2jax._eval.registry import Array, op
 from tf2jax._ops.arrays import scatter
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.arrays.gather import gather, gather_nd
-from tf2jax._runtime import varying
-from tf2jax._runtime.checks import require
-from tf2jax._runtime.context import Context
-from tf2jax._runtime.registry import Array, op
-from tf2jax._runtime.resources import Resource
+from tf2jax._values.checks import require
+from tf2jax._values.resources import Resource
 
 
 @op("ResourceGather", ignore=["validate_indices"])
@@ -41,7 +41,7 @@ def _in_turn(combine: Any, x: Array, indices: Array, updates: Array) -> Array:
         new = combine(x.at[row].get(mode="clip"), update)
         return x.at[row].set(new, mode="drop", wrap_negative_indices=False), None
 
-    return x if x.size == 0 else varying.scan(update_row, x, (indices, updates))[0]
+    return x if x.size == 0 else manual_axes.scan(update_row, x, (indices, updates))[0]
 
 
 def _divide(x: Array, indices: Array, divisors: Array) -> Array:

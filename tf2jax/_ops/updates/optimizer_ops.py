@@ -11,15 +11,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval import manual_axes
+from tf2jax._eval.context import Context
+from tf2jax._eval.registry import Array, op
 from tf2jax._ops.arrays import scatter
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.arrays.gather import check_indices, take_slices
 from tf2jax._ops.updates.indexed import update_result
-from tf2jax._runtime import varying
-from tf2jax._runtime.context import Context
-from tf2jax._runtime.registry import Array, op
-from tf2jax._runtime.resources import Resource
-from tf2jax._runtime.values import known
+from tf2jax._values.resources import Resource
+from tf2jax._values.tensors import known
 
 # The new values of a variable and of its slots, in the order of the op's inputs.
 Updated = tuple[Array, ...]
@@ -60,7 +60,7 @@ def _steps_in_turn(
 
     stored = [take_slices(array, indices[:, None]) for array in arrays]
     start = tuple(jnp.zeros(array.shape[1:], array.dtype) for array in arrays)
-    rows = varying.scan(one_step, start, (is_first, stored, grad))[1]
+    rows = manual_axes.scan(one_step, start, (is_first, stored, grad))[1]
     return jnp.where(jnp.roll(is_first, -1), indices, -1), rows
 
 

@@ -7,9 +7,9 @@ from typing import Any
 import jax.numpy as jnp
 from jax import lax
 
+from tf2jax._eval.registry import Array
 from tf2jax._ops.updates.optimizer_ops import Updated, optimizer
-from tf2jax._runtime.checks import require
-from tf2jax._runtime.registry import Array
+from tf2jax._values.checks import require
 
 
 @optimizer("GradientDescent", variables=1, has_sparse_form=False)

@@ -10,15 +10,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval.context import Context
+from tf2jax._eval.registry import Array, Indices, Static, Value, op
 from tf2jax._ops.arrays.arguments import as_vector, expect
 from tf2jax._ops.xla import messages
-from tf2jax._runtime import sizes
-from tf2jax._runtime.checks import require
-from tf2jax._runtime.context import Context
-from tf2jax._runtime.registry import Array, Indices, Static, Value, op
-from tf2jax._runtime.resources import Resource
-from tf2jax._runtime.values import known, to_device
 from tf2jax._stablehlo.semantics import indexing
+from tf2jax._values import sizes
+from tf2jax._values.checks import require
+from tf2jax._values.resources import Resource
+from tf2jax._values.tensors import known, to_device
 from tf2jax.errors import UnsupportedError
 
 

@@ -6,12 +6,12 @@ from typing import Any
 
 from jax import lax
 
+from tf2jax._eval.context import Context
+from tf2jax._eval.registry import Array, Static, Value, op
 from tf2jax._graph.ir import Function
 from tf2jax._ops.arrays.arguments import as_axis
 from tf2jax._ops.control import flow
 from tf2jax._ops.xla import messages
-from tf2jax._runtime.context import Context
-from tf2jax._runtime.registry import Array, Static, Value, op
 from tf2jax._stablehlo.rules import regions
 from tf2jax._stablehlo.semantics import indexing, reductions, sorting
 from tf2jax._stablehlo.semantics.reductions import Window

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from tf2jax._eval.registry import Array, Forwarded, Static, Value, op
 from tf2jax._graph.ir import Shape
 from tf2jax._ops.arrays.arguments import as_axis, expect
 from tf2jax._ops.xla import messages
-from tf2jax._runtime.registry import Array, Forwarded, Static, Value, op
-from tf2jax._runtime.values import is_host, to_device
 from tf2jax._stablehlo.sharding import tilings
+from tf2jax._values.tensors import is_host, to_device
 from tf2jax.errors import UnsupportedError
 
 _ONE_REPLICA = "Only in groups of one replica."

@@ -9,16 +9,16 @@ from typing import Any
 from jax import lax
 
 from tf2jax._config import get_config
+from tf2jax._eval.context import Context
+from tf2jax._eval.gradients.derivatives import refused
+from tf2jax._eval.gradients.stored_gradients import IN_SAVED_VJP
+from tf2jax._eval.registry import RULES, Value, op
 from tf2jax._graph.ir import CUSTOM_GRADIENT, Function, Node, StoredGradient
-from tf2jax._runtime.context import Context
-from tf2jax._runtime.derivatives import refused
-from tf2jax._runtime.registry import RULES, Value, op
-from tf2jax._runtime.stored_gradients import IN_SAVED_VJP
-from tf2jax._runtime.values import is_traced
 from tf2jax._stablehlo.execution import Program
 from tf2jax._stablehlo.parsing.artifact import parse
 from tf2jax._stablehlo.preparation import prepare
 from tf2jax._stablehlo.records import Module
+from tf2jax._values.tensors import is_traced
 from tf2jax.errors import ModelFormatError, UnsupportedError
 
 # The ops in a function that jax2tf wrote.

@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 from jax import lax
 
+from tf2jax._eval.registry import Array, Static, op
 from tf2jax._ops.linalg import spectral
 from tf2jax._ops.linalg.einsum import einsum
 from tf2jax._ops.linalg.matrices import adjoint_of
 from tf2jax._ops.xla import messages
-from tf2jax._runtime.registry import Array, Static, op
 from tf2jax._stablehlo.semantics import products
 from tf2jax._stablehlo.semantics.reductions import Window
 from tf2jax.errors import UnsupportedError

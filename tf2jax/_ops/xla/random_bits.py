@@ -9,11 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval.registry import Static, Value, op
 from tf2jax._ops.arrays.arguments import Dims, as_shape, expect
 from tf2jax._ops.random import streams, words
-from tf2jax._runtime.precision import from_words
-from tf2jax._runtime.registry import Static, Value, op
 from tf2jax._stablehlo.semantics import random_bits
+from tf2jax._values.precision import from_words
 
 _ALGORITHMS = {
     streams.PHILOX: "PHILOX",

@@ -15,6 +15,10 @@ import jax
 import numpy as np
 from jax import lax
 
+from tf2jax._eval.context import Context
+from tf2jax._eval.gradients import derivatives, stored_gradients
+from tf2jax._eval.registry import Value, op
+from tf2jax._eval.support import unsupported_ops
 from tf2jax._graph.ir import (
     INTERNAL_PREFIX,
     Cotangent,
@@ -25,13 +29,9 @@ from tf2jax._graph.ir import (
     Tensor,
 )
 from tf2jax._ops.xla.modules import program_of
-from tf2jax._runtime import derivatives, stored_gradients
-from tf2jax._runtime.context import Context
-from tf2jax._runtime.registry import Value, op
-from tf2jax._runtime.support import unsupported_ops
-from tf2jax._runtime.values import is_traced, to_device
 from tf2jax._stablehlo.execution import Program
 from tf2jax._stablehlo.rewriting.editing import producers
+from tf2jax._values.tensors import is_traced, to_device
 
 _PROGRAM = f"{INTERNAL_PREFIX}Program"
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import Any
 
+import numpy as np
+
+from tf2jax._eval.rule_calls import hashable
 from tf2jax._graph.ir import Node
 from tf2jax._graph.types import Kind
 from tf2jax._passes.rewriter import Replacement, Rewriter, Stage, node_pass
-from tf2jax._runtime.rule_calls import hashable
-import numpy as np
-from tf2jax._runtime.values import Symbolic
+from tf2jax._values.tensors import Symbolic
 
 # A larger constant is known by its identity, since reading it would take long.
 _MOST_ELEMENTS = 64

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
+from tf2jax._eval import mixed_precision
+from tf2jax._eval.bilinear import INPUT, OUTPUT, WEIGHTS
 from tf2jax._graph.ir import Node
 from tf2jax._graph.types import Kind
 from tf2jax._ops.nn.common import is_fixed
 from tf2jax._ops.nn.convolution import geometry, grouped_shape
 from tf2jax._ops.nn.cpu_convolution import CPU_CONVOLUTION, Convolution
 from tf2jax._passes.rewriter import Replacement, Rewriter, Stage, node_pass
-from tf2jax._runtime import mixed_precision
-from tf2jax._runtime.bilinear import INPUT, OUTPUT, WEIGHTS
 
 _PARTS = {
     **dict.fromkeys(("Conv2D", "Conv3D", "DepthwiseConv2dNative"), OUTPUT),

@@ -6,11 +6,11 @@ import math
 
 import numpy as np
 
+from tf2jax._eval import mixed_precision
 from tf2jax._graph.ir import Node
 from tf2jax._ops.linalg.products import THIN_PRODUCT
 from tf2jax._ops.nn.common import is_fixed
 from tf2jax._passes.rewriter import Replacement, Rewriter, Stage, node_pass
-from tf2jax._runtime import mixed_precision
 
 _FEW_ROWS, _MANY_WEIGHTS = 32, 1 << 20
 

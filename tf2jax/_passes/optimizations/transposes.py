@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from tf2jax._eval.registry import rule_of
 from tf2jax._graph.ir import Node, Tensor
 from tf2jax._passes.rewriter import Replacement, Rewriter, Stage, node_pass
-from tf2jax._runtime.registry import rule_of
 
 _MOST_OPS_BETWEEN = 8
 

@@ -9,8 +9,8 @@ from typing import Any
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import stablehlo
 
-from tf2jax._graph.extent import check_nesting, checked
 from tf2jax._graph.ir import Function, Node, Tensor
+from tf2jax._graph.size_limits import check_nesting, checked
 from tf2jax._graph.stack import stack_guard
 from tf2jax._stablehlo.parsing.attributes import attributes_of, decode
 from tf2jax._stablehlo.parsing.types import type_of

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from tf2jax._eval.registry import RULES
 from tf2jax._graph.ir import Node
-from tf2jax._runtime.registry import RULES
 from tf2jax._stablehlo.records import COMPOSITE, CUSTOM_CALL, TYPE_ATTRS
 
 _CONFIGURATIONS = ("backend_config", "mhlo.backend_config", "mhlo.attributes", "tf.backend_config")

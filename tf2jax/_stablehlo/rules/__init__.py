@@ -3,7 +3,7 @@
 import importlib
 import pkgutil
 
-from tf2jax._runtime.registry import RULES
+from tf2jax._eval.registry import RULES
 
 for _module in pkgutil.walk_packages(__path__, f"{__name__}."):
     importlib.import_module(_module.name)

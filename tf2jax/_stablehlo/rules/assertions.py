@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from tf2jax._runtime.registry import Value, op
-from tf2jax._runtime.values import known
+from tf2jax._eval.registry import Value, op
+from tf2jax._values.tensors import known
 from tf2jax.errors import DynamicShapeError, InvalidArgumentError
 
 SHAPE_ASSERTION = "custom_call.shape_assertion"

@@ -9,11 +9,11 @@ import numpy as np
 from jax import lax
 from jax.extend.random import threefry2x32_p
 
-from tf2jax._runtime.context import Context
-from tf2jax._runtime.precision import kind_of
-from tf2jax._runtime.registry import Array, Static, Value, op
+from tf2jax._eval.context import Context
+from tf2jax._eval.registry import Array, Static, Value, op
 from tf2jax._stablehlo.records import Type
 from tf2jax._stablehlo.semantics import random_bits
+from tf2jax._values.precision import kind_of
 
 
 @op("stablehlo.bitcast_convert")

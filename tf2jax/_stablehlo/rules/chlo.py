@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from tf2jax._runtime.registry import Array, elementwise, op
+from tf2jax._eval.registry import Array, elementwise, op
 from tf2jax._stablehlo.records import Fields
 from tf2jax._stablehlo.rules.elementwise import PLAIN, compare
 from tf2jax._stablehlo.semantics import products

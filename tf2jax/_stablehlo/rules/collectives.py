@@ -12,10 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval.context import Context
+from tf2jax._eval.registry import Array, Value, op
 from tf2jax._graph.ir import Function
-from tf2jax._runtime.context import Context
-from tf2jax._runtime.registry import Array, Value, op
-from tf2jax._runtime.values import is_host, to_device
 from tf2jax._stablehlo.records import Type
 from tf2jax._stablehlo.rewriting.shardings import CONSTRAIN, PER_DEVICE
 from tf2jax._stablehlo.rules.regions import computation, promoted
@@ -24,6 +23,7 @@ from tf2jax._stablehlo.semantics.terms import Computation
 from tf2jax._stablehlo.sharding import tilings
 from tf2jax._stablehlo.sharding.devices import Devices, Groups, per_device
 from tf2jax._stablehlo.sharding.tilings import Tiling
+from tf2jax._values.tensors import is_host, to_device
 from tf2jax.errors import InvalidArgumentError
 
 _NATIVE_REDUCTIONS = {lax.add: lax.psum, lax.max: lax.pmax, lax.min: lax.pmin}

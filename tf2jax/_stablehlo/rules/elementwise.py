@@ -12,11 +12,11 @@ import numpy as np
 from jax import lax
 
 from tf2jax._config import get_config
-from tf2jax._runtime.precision import kind_of
-from tf2jax._runtime.registry import Array, elementwise, op
+from tf2jax._eval.registry import Array, elementwise, op
 from tf2jax._stablehlo.records import Fields
 from tf2jax._stablehlo.rewriting.idioms import RELU
 from tf2jax._stablehlo.semantics.sorting import total_order
+from tf2jax._values.precision import kind_of
 
 Function = Callable[..., Any]
 

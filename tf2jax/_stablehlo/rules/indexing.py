@@ -10,14 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval.context import Context
+from tf2jax._eval.registry import Array, Indices, Static, Value, op
 from tf2jax._graph.ir import Function
-from tf2jax._runtime.context import Context
-from tf2jax._runtime.registry import Array, Indices, Static, Value, op
-from tf2jax._runtime.values import to_device
 from tf2jax._stablehlo.records import Fields, Type
 from tf2jax._stablehlo.rewriting.idioms import SIZED_SLICE
 from tf2jax._stablehlo.rules.regions import computation, promoted
 from tf2jax._stablehlo.semantics import indexing
+from tf2jax._values.tensors import to_device
 from tf2jax.errors import UnsupportedError
 
 Dims = tuple[Any, ...]

@@ -8,8 +8,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from tf2jax._eval.registry import RULES, Array, op
 from tf2jax._graph.ir import INTERNAL_PREFIX, Node
-from tf2jax._runtime.registry import RULES, Array, op
 from tf2jax._stablehlo.records import CUSTOM_CALL, Fields, Type, make_node
 
 _NATIVE = f"{INTERNAL_PREFIX}Native"

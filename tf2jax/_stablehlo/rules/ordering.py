@@ -7,9 +7,9 @@ from typing import Any
 import jax.numpy as jnp
 from jax import lax
 
+from tf2jax._eval.context import Context
+from tf2jax._eval.registry import Array, Static, Value, op
 from tf2jax._graph.ir import Function
-from tf2jax._runtime.context import Context
-from tf2jax._runtime.registry import Array, Static, Value, op
 from tf2jax._stablehlo.rules.regions import computation
 from tf2jax._stablehlo.semantics import sorting, terms
 from tf2jax.errors import UnsupportedError

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from tf2jax._runtime.registry import Array, Static, op
+from tf2jax._eval.registry import Array, Static, op
 from tf2jax._stablehlo.parsing.types import dtype_of
 from tf2jax._stablehlo.records import Fields
 from tf2jax._stablehlo.semantics import products

@@ -5,7 +5,7 @@ from __future__ import annotations
 import jax.numpy as jnp
 import numpy as np
 
-from tf2jax._runtime.registry import Array, op
+from tf2jax._eval.registry import Array, op
 from tf2jax._stablehlo.records import Quantization
 from tf2jax._stablehlo.rewriting.quantization import DEQUANTIZE, QUANTIZE
 

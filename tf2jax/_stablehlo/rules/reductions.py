@@ -10,14 +10,14 @@ import jax
 import numpy as np
 from jax import lax
 
+from tf2jax._eval.context import Context
+from tf2jax._eval.registry import Array, Value, op
 from tf2jax._graph.ir import Function
-from tf2jax._runtime.context import Context
-from tf2jax._runtime.registry import Array, Value, op
-from tf2jax._runtime.values import to_device, to_static
 from tf2jax._stablehlo.records import Type
 from tf2jax._stablehlo.rules.regions import computation, promoted
 from tf2jax._stablehlo.semantics import indexing, reductions
 from tf2jax._stablehlo.semantics.reductions import Window
+from tf2jax._values.tensors import to_device, to_static
 
 Dims = tuple[Any, ...]
 

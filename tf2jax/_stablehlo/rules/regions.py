@@ -12,17 +12,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._eval.context import Context
+from tf2jax._eval.control.branches import switch
+from tf2jax._eval.control.loops import run_loop
+from tf2jax._eval.control.steps import Loop
+from tf2jax._eval.registry import Array, Value, op
 from tf2jax._graph.ir import Function
-from tf2jax._runtime.context import Context
-from tf2jax._runtime.control.branches import switch
-from tf2jax._runtime.control.loops import run_loop
-from tf2jax._runtime.control.steps import Loop
-from tf2jax._runtime.registry import Array, Value, op
-from tf2jax._runtime.values import Symbolic, host_tensor, is_host, known, to_device
 from tf2jax._stablehlo import records
 from tf2jax._stablehlo.records import Type
 from tf2jax._stablehlo.rewriting.idioms import DIVISION
 from tf2jax._stablehlo.semantics.terms import Computation
+from tf2jax._values.tensors import Symbolic, host_tensor, is_host, known, to_device
 from tf2jax.errors import ModelFormatError
 
 # The key in `Context.scope` of the TensorFlow functions that the running module may call.

@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from tf2jax._runtime.host_jaxprs import MAX_PARTIAL_SIZE, fits
-from tf2jax._runtime.host_primitives import MOVEMENT
-from tf2jax._runtime.registry import Array, Static, Value, op
-from tf2jax._runtime.values import Symbolic, host_tensor, is_host, known, to_device
+from tf2jax._eval.numpy_primitives import MOVEMENT
+from tf2jax._eval.partial_eval import MAX_PARTIAL_SIZE, fits
+from tf2jax._eval.registry import Array, Static, Value, op
+from tf2jax._values.tensors import Symbolic, host_tensor, is_host, known, to_device
 
 Dims = tuple[Any, ...]
 

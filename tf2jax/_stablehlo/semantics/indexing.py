@@ -11,11 +11,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from tf2jax._runtime.precision import kind_of
-from tf2jax._runtime.values import to_device
 from tf2jax._stablehlo.semantics import terms
 from tf2jax._stablehlo.semantics.reductions import Window
 from tf2jax._stablehlo.semantics.terms import Computation
+from tf2jax._values.precision import kind_of
+from tf2jax._values.tensors import to_device
 
 # The fields of XLA's message by name. Those that are empty or zero may be missing.
 Numbers = Mapping[str, Any]

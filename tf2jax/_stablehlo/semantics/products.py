@@ -10,7 +10,7 @@ import jax
 import numpy as np
 from jax import lax
 
-from tf2jax._runtime import mixed_precision
+from tf2jax._eval import mixed_precision
 from tf2jax._stablehlo.semantics.indexing import Numbers
 from tf2jax._stablehlo.semantics.reductions import Window
 from tf2jax.errors import UnsupportedError

@@ -9,8 +9,8 @@ import numpy as np
 from jax import lax
 from jax.custom_batching import sequential_vmap
 
-from tf2jax._runtime.precision import from_words, to_words
-from tf2jax._runtime.values import to_device
+from tf2jax._values.precision import from_words, to_words
+from tf2jax._values.tensors import to_device
 from tf2jax.errors import UnsupportedError
 
 

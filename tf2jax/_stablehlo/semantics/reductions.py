@@ -14,11 +14,11 @@ import numpy as np
 from jax import lax
 
 from tf2jax._config import get_config
-from tf2jax._runtime import derivatives
-from tf2jax._runtime.precision import kind_of
-from tf2jax._runtime.values import is_traced, to_device
+from tf2jax._eval.gradients import derivatives
 from tf2jax._stablehlo.semantics import terms
 from tf2jax._stablehlo.semantics.terms import Computation
+from tf2jax._values.precision import kind_of
+from tf2jax._values.tensors import is_traced, to_device
 
 Arrays = Sequence[jax.Array]
 

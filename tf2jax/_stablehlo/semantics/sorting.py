@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from tf2jax._runtime.precision import kind_of
 from tf2jax._stablehlo.semantics import terms
 from tf2jax._stablehlo.semantics.terms import Computation, Term
+from tf2jax._values.precision import kind_of
 
 
 def total_order(x: jax.Array) -> jax.Array:

@@ -17,8 +17,8 @@ import jax
 import numpy as np
 from jax import lax
 
-from tf2jax._runtime.jax_internals import is_variable
-from tf2jax._runtime.values import is_traced
+from tf2jax._eval.jax_internals import is_variable
+from tf2jax._values.tensors import is_traced
 
 # From scalars to a list of scalars.
 Computation = Callable[..., Sequence[Any]]

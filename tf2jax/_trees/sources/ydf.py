@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tf2jax._formats.allowances import Allowance
+from tf2jax._formats.budgets import Budget
 from tf2jax._formats.links import LinkGuard
 from tf2jax._formats.protos import Message
 from tf2jax._trees.features import Feature
@@ -53,7 +53,7 @@ class _Reader:
         # For categories that the matrix holds by value: the value of each number but 0.
         self.values: dict[int, dict[int, int]] = {}
         self.width = 0
-        self.expansion = Allowance("max_expanded_bytes")
+        self.expansion = Budget("max_expanded_bytes")
         parts = {
             group.first_column + index: (group.name.decode(errors="replace"), index)
             for group in files.spec.unstacked

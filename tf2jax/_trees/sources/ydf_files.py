@@ -10,7 +10,7 @@ from pathlib import Path
 from google.protobuf.unknown_fields import UnknownFieldSet
 
 from tf2jax._formats import protos
-from tf2jax._formats.allowances import Allowance
+from tf2jax._formats.budgets import Budget
 from tf2jax._formats.files import names_in, parts_inside, read_file
 from tf2jax._formats.links import LinkGuard
 from tf2jax._formats.protos import Message
@@ -35,7 +35,7 @@ def prefixes_in(folder: Path) -> list[str]:
 
 def _decompressed(data: bytes, path: Path) -> bytes:
     stream, parts = zlib.decompressobj(zlib.MAX_WBITS | 32), []
-    expansion = Allowance("max_expanded_bytes")
+    expansion = Budget("max_expanded_bytes")
     # A piece expands about a thousandfold at most.
     for start in range(0, len(data), _PIECE):
         parts.append(stream.decompress(data[start : start + _PIECE]))

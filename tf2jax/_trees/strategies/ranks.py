@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from tf2jax._runtime import varying
+from tf2jax._eval import manual_axes
 from tf2jax._trees.conditions import Tests, take, take_in_rows
 
 _BITS, _LEAST = 8, np.iinfo(np.int8).min
@@ -37,5 +37,5 @@ class Ranks:
             width = (1 << (_BITS - 1) >> step).astype(rank.dtype)
             return jnp.where(take_in_rows(self._cuts, rank + width - 1) <= keys, rank + width, rank)
 
-        ranks = varying.fori_loop(0, _BITS, halve, jnp.zeros_like(keys, np.int32))
+        ranks = manual_axes.fori_loop(0, _BITS, halve, jnp.zeros_like(keys, np.int32))
         return (ranks + _LEAST).astype(np.int8)

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from tf2jax._runtime import varying
+from tf2jax._eval import manual_axes
 from tf2jax._trees.conditions import Conditions, Tests, take, take_in_rows
 from tf2jax._trees.forest import Forest
 from tf2jax._trees.strategies.base import Strategy
@@ -101,7 +101,7 @@ class Select(Strategy):
             return total + self._choose(tree[0], _items(tree[1]), columns), None
 
         def add_group(trees: tuple[Tests, Array]) -> Array:
-            return varying.scan(add_tree, jnp.zeros(rows, values.dtype), trees)[0]
+            return manual_axes.scan(add_tree, jnp.zeros(rows, values.dtype), trees)[0]
 
         return lax.map(add_group, jax.tree.map(by_group, (self._tests, options)))
 

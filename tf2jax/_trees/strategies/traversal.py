@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from tf2jax._runtime import varying
+from tf2jax._eval import manual_axes
 from tf2jax._trees.conditions import Conditions, Tests, take
 from tf2jax._trees.forest import Forest
 from tf2jax._trees.strategies.base import Strategy
@@ -43,4 +43,4 @@ class Traversal(Strategy):
 
         roots = jnp.zeros_like(columns, np.int32, shape=(forest.trees, rows))
         roots += jnp.arange(forest.trees, dtype=np.int32)[:, None]
-        return take(forest.leaf_row, varying.fori_loop(0, forest.depth, step, roots))
+        return take(forest.leaf_row, manual_axes.fori_loop(0, forest.depth, step, roots))

@@ -9,9 +9,8 @@ import jax
 import jax.numpy as jnp
 from jax.lax import linalg
 
-from tf2jax._runtime import derivatives
-from tf2jax._runtime.checks import require
-from tf2jax._runtime.registry import Array, Static, Value, op
+from tf2jax._eval.gradients import derivatives
+from tf2jax._eval.registry import Array, Static, Value, op
 from tf2jax._stablehlo.rewriting.idioms import Q_FACTOR, QR_FACTOR
 from tf2jax._stablehlo.rules.linalg.routines import (
     WORKSPACE,
@@ -22,6 +21,7 @@ from tf2jax._stablehlo.rules.linalg.routines import (
     lapack,
     on_gpus,
 )
+from tf2jax._values.checks import require
 
 
 @op("stablehlo.cholesky")

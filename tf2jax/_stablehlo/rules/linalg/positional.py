@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tf2jax._runtime.registry import Array, Static, op
+from tf2jax._eval.registry import Array, Static, op
 from tf2jax._stablehlo.rules.linalg import factorizations, solvers, spectra
 from tf2jax._stablehlo.rules.linalg.routines import WORKSPACE, lapack, success
 

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tf2jax._runtime.values import Unavailable
+from tf2jax._values.tensors import Unavailable
 from tf2jax.errors import UnsupportedError
 
 WORKSPACE = Unavailable("The module reads the workspace of a native linear algebra routine.")

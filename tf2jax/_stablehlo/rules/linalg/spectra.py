@@ -7,7 +7,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax.lax import linalg
 
-from tf2jax._runtime.registry import Array, op
+from tf2jax._eval.registry import Array, op
 from tf2jax._stablehlo.rules.linalg.routines import (
     WORKSPACE,
     adjoint,

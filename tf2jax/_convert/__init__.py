@@ -1,1 +1,0 @@
-"""Converting live TensorFlow functions. Only this package imports TensorFlow."""

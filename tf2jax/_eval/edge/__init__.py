@@ -1,0 +1,1 @@
+"""Where a function meets JAX: 64-bit types, and errors from compiled code."""

@@ -1,0 +1,1 @@
+"""Derivatives other than those that JAX would work out."""

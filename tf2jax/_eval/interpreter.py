@@ -1,0 +1,118 @@
+"""The interpreter: runs a function's nodes in order, each in the way that its inputs call for."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import jax
+from jax.extend.core import InconclusiveDimensionOperation
+
+from tf2jax._eval import host_calls, padded_calls
+from tf2jax._eval.context import Context
+from tf2jax._eval.registry import RULES
+from tf2jax._eval.rule_calls import RuleCall
+from tf2jax._eval.support import check_supported
+from tf2jax._graph.ir import Function, Tensor
+from tf2jax._graph.locate import Scope, locate
+from tf2jax._graph.stack import stack_guard
+from tf2jax._values import sizes
+from tf2jax._values.tensors import is_staging
+from tf2jax.errors import (
+    DynamicShapeError,
+    InvalidArgumentError,
+    Tf2JaxError,
+    UnsupportedError,
+)
+
+
+@dataclasses.dataclass(eq=False)
+class Interpreter:
+    """A subclass overrides `run_node` to watch nodes, or to change their results."""
+
+    # Where each rule's jaxpr is kept, for nodes that are alike. Only while JAX traces.
+    jaxprs: dict[Hashable, Any] | None = None
+    # From a stored function and its arguments to the function to run: the passes.
+    prepare: Callable[[Context, Function, Sequence[Any]], Function] | None = None
+    # Whether loops outside `jit` take every step in Python, and are never compiled.
+    steps_in_python = False
+
+    def apart(self) -> Interpreter:
+        """One for code that runs later, such as a stored gradient. It watches nothing."""
+        return Interpreter(prepare=self.prepare)
+
+    def run_whole(self, ctx: Context, function: Function, args: Sequence[Any]) -> list[Any]:
+        """Run a function that no node calls, such as a signature."""
+        with stack_guard():
+            if self.prepare is None:
+                return ctx.call(function, args)
+            interpreter = dataclasses.replace(self, jaxprs={} if is_staging() else None)
+            ctx = dataclasses.replace(ctx, interpreter=interpreter)
+            return ctx.call(self.prepare(ctx, function, args), args)
+
+    def run_function(self, ctx: Context, function: Function, args: Sequence[Any]) -> list[Any]:
+        """`ctx` is that of the function, at no node yet."""
+        tensors: dict[Tensor, Any] = dict(zip(function.args, args, strict=True))
+        for node, finished in zip(function.nodes, function.last_uses, strict=True):
+            if node.op not in RULES:
+                check_supported(function)
+            try:
+                with jax.named_scope(Scope.of(node, function.name)):
+                    results = self.run_node(ctx.at_node(node), [tensors[x] for x in node.inputs])
+            except (InconclusiveDimensionOperation, jax.errors.ConcretizationTypeError) as error:
+                message = f"The op needs a value that is not known at trace time: {error}"
+                locate(ours := DynamicShapeError(message), *node.places(function.name))
+                raise ours from error
+            except Tf2JaxError as error:
+                locate(error, *node.places(function.name))
+                raise
+            except (
+                ArithmeticError,
+                AssertionError,
+                AttributeError,
+                LookupError,
+                MemoryError,
+                NotImplementedError,
+                TypeError,
+                ValueError,
+            ) as error:
+                kind = (
+                    UnsupportedError
+                    if isinstance(error, NotImplementedError)
+                    else InvalidArgumentError
+                )
+                relabelled = kind(
+                    f"The op cannot take these inputs. {type(error).__name__}: {error}"
+                )
+                locate(relabelled, *node.places(function.name))
+                raise relabelled from error
+            for port, value in enumerate(results):
+                tensors[Tensor(node.name, port)] = value
+            for tensor in finished:
+                del tensors[tensor]
+        return [tensors[tensor] for tensor in function.results]
+
+    def run_node(self, ctx: Context, inputs: Sequence[Any]) -> list[Any]:
+        rule = RULES[ctx.node.op]
+        if any(map(padded_calls.is_padded, inputs)):
+            return padded_calls.call_on_padded(rule, ctx, inputs)
+        has_strings = any(map(host_calls.is_text, inputs))
+        if has_strings and rule.on_strings:
+            rule = rule.on_strings
+        if rule.on_host:
+            return host_calls.call_on_host(rule, ctx, inputs)
+        if has_strings and (rule.moves_data or rule.compares):
+            return host_calls.call_on_codes(rule, ctx, inputs)
+        if padded_calls.has_traced_size(rule, ctx, inputs):
+            return padded_calls.call_with_traced_size(rule, ctx, inputs)
+        results = RuleCall(rule, ctx, inputs).results()
+        if rule.interval:
+            return [sizes.with_range(rule.interval, list(map(ctx.dereference, inputs)), *results)]
+        return results
+
+
+class Watcher(Interpreter):
+    """Meets each stored node, in each step of a loop outside `jit`."""
+
+    steps_in_python = True

@@ -1,0 +1,151 @@
+"""Giving each tensor of a graph its type, by tracing the rules and looking at what they return."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import jax
+
+from tf2jax._eval.context import Context
+from tf2jax._eval.edge.status import located_failures
+from tf2jax._eval.host_calls import Pending
+from tf2jax._eval.interpreter import Interpreter
+from tf2jax._eval.jax_internals import leaf_equations
+from tf2jax._eval.registry import RULES, has_effect
+from tf2jax._graph.ir import Function, Node, Tensor, Variable
+from tf2jax._graph.types import Kind, Type
+from tf2jax._values.carries import Container
+from tf2jax._values.checks import check_p
+from tf2jax._values.padded import PaddedTensor
+from tf2jax._values.resources import ChosenResource, Resource, State
+from tf2jax._values.tensors import is_host, is_tensor
+
+
+def type_of(value: Any, param: str | None = None) -> Type:
+    if is_host(value):
+        return Type(Kind.HOST, value.dtype, value.shape, value, param)
+    if is_tensor(value):
+        return Type(Kind.DEVICE, value.dtype, value.shape, None, param)
+    if isinstance(value, PaddedTensor):
+        return Type(Kind.PADDED, value.dtype, value.shape, padded_axis=value.axis)
+    if isinstance(value, Pending):
+        return Type(Kind.HOST, value.dtype, value.shape)
+    if isinstance(value, Resource | ChosenResource):
+        return Type(Kind.RESOURCE, param=param)
+    return Type(Kind.LIST if isinstance(value, Container) else Kind.NONE)
+
+
+@dataclasses.dataclass(eq=False)
+class _Run:
+    """What one run of a function has shown."""
+
+    function: Function
+    state: State
+    types: dict[Tensor, Type] = dataclasses.field(default_factory=dict)
+    # For each node, the runs of its own functions.
+    inner: dict[Node, list[_Run]] = dataclasses.field(default_factory=dict)
+    has_ended: bool = False
+
+
+class _Recorder(Interpreter):
+    def __init__(self, ctx: Context) -> None:
+        super().__init__(ctx.interpreter.jaxprs)
+        handles = {v.key: x for v, x in ctx.scope.items() if isinstance(v, Variable)}
+        self._keys = {
+            id(x): key for key, handle in handles.items() for x in (handle, handle.initial)
+        }
+        self._running: list[_Run] = []
+        self.outermost: _Run | None = None
+
+    def _type_of(self, value: Any) -> Type:
+        return type_of(value, self._keys.get(id(value)))
+
+    def run_function(self, ctx: Context, function: Function, args: Sequence[Any]) -> list[Any]:
+        run = _Run(
+            function, ctx.state, dict(zip(function.args, map(self._type_of, args), strict=True))
+        )
+        if self._running and ctx.caller is not None:
+            self._running[-1].inner.setdefault(ctx.caller.node, []).append(run)
+        self.outermost = self.outermost or run
+        self._running.append(run)
+        try:
+            results = super().run_function(ctx, function, args)
+        finally:
+            self._running.pop()
+        run.has_ended = True
+        return results
+
+    def run_node(self, ctx: Context, inputs: Sequence[Any]) -> list[Any]:
+        results, types = super().run_node(ctx, inputs), self._running[-1].types
+        for port, value in enumerate(results):
+            types[Tensor(ctx.node.name, port)] = self._type_of(value)
+        return results
+
+
+def _typical_run(outer: _Run, runs: Sequence[_Run]) -> _Run | None:
+    """The run whose types hold whenever a node calls that function, if there is one.
+
+    A compiled loop traces its step until the types settle. One that is unrolled has no such run.
+    """
+    is_traced_apart = all(run.state is not outer.state for run in runs)
+    return runs[-1] if runs and (len(runs) == 1 or is_traced_apart) and runs[-1].has_ended else None
+
+
+def _typed(run: _Run, checked: frozenset[str]) -> Function:
+    function, nodes, effects = run.function, [], []
+
+    def typed_attribute(node: Node, value: Any) -> Any:
+        if isinstance(value, tuple):
+            return tuple(typed_attribute(node, item) for item in value)
+        if not isinstance(value, Function) or node.callees.count(value) > 1:
+            return value
+        typical = _typical_run(run, [each for each in run.inner[node] if each.function is value])
+        return value if typical is None else _typed(typical, checked)
+
+    for node in function.nodes:
+        rule, first = RULES[node.op], run.types.get(Tensor(node.name))
+        may_use_state = rule.parameters.wants_context and not (first and first.param)
+        is_checked = checked and str(node.places(function.name)[0]) in checked
+        if may_use_state or is_checked or node.callees or rule.is_users or has_effect(node):
+            effects.append(node.name)
+        if node in run.inner:
+            attrs = {name: typed_attribute(node, value) for name, value in node.attrs.items()}
+            node = node.replace(attrs=attrs)
+        nodes.append(node)
+    return dataclasses.replace(
+        function, nodes=tuple(nodes), types=run.types, effects=frozenset(effects)
+    )
+
+
+def specialize(ctx: Context, function: Function, args: Sequence[Any]) -> Function:
+    """The function with types, which hold for these arguments. It changes no state."""
+    recorder = _Recorder(ctx)
+
+    def trace() -> None:
+        dataclasses.replace(ctx, interpreter=recorder, state=ctx.state.copy()).call(function, args)
+
+    closed = jax.make_jaxpr(trace)()
+    checks = (
+        [eqn for eqn in leaf_equations(closed) if eqn.primitive is check_p]
+        if closed.effects
+        else []
+    )
+    failures = (failure for eqn in checks for failure in located_failures(eqn))
+    assert recorder.outermost is not None
+    return _typed(recorder.outermost, frozenset(x for _, places in failures for x in places))
+
+
+def result_types(node: Node, inputs: Sequence[Type]) -> list[Type]:
+    """For a node whose rule needs no state, and whose inputs are on the device or known."""
+    found: list[Type] = []
+
+    def trace(arrays: Mapping[Hashable, Any]) -> None:
+        interpreter = Interpreter()
+        values = [arrays.get(position, type_.value) for position, type_ in enumerate(inputs)]
+        found.extend(map(type_of, interpreter.run_node(Context(interpreter, node=node), values)))
+
+    unknown = {i: x for i, x in enumerate(inputs) if x.value is None}
+    jax.eval_shape(trace, {i: jax.ShapeDtypeStruct(x.shape, x.dtype) for i, x in unknown.items()})
+    return found

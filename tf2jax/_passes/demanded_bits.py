@@ -1,0 +1,189 @@
+"""How much of a 64-bit input a function depends on.
+
+With x64 off, `jit` cuts such an argument to 32 bits before we see it. That does no harm to an index
+or a mask, and it changes a timestamp or a hashed id. So each tensor's uses are followed backwards.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tf2jax._eval.registry import RULES, has_effect
+from tf2jax._formats.dtypes import STRING, VARIANT
+from tf2jax._formats.op_defs import op_def
+from tf2jax._graph.ir import Function, Node, Tensor
+from tf2jax._graph.stack import stack_guard
+from tf2jax._passes.cuts import downstream
+from tf2jax._passes.inline import inline_calls
+from tf2jax._values.precision import LARGEST_EXACT_FLOAT32, is_64_bit, kind_of
+
+
+class Need(enum.IntEnum):
+    NOTHING = enum.auto()
+    # It ends up as an index, a label or a test for padding, or it is narrowed.
+    LOW_BITS = enum.auto()
+    # It is compared with a position. A number that was cut is very unlikely to be small.
+    SMALL = enum.auto()
+    # It becomes a float beside other data: a mask if it is 0 or ±1, and a quantity otherwise.
+    MASK = enum.auto()
+    ALL_BITS = enum.auto()
+
+
+class Use(NamedTuple):
+    need: Need
+    # The node that has this need, or None for an output of the function.
+    node: Node | None = None
+
+
+UNUSED, RETURNED = Use(Need.NOTHING), Use(Need.ALL_BITS)
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+# Beside the rules that move data: the low bits of these results follow from the inputs' low bits.
+_WRAPPING = _names(
+    """Add AddN AddV2 BitwiseAnd BitwiseOr BitwiseXor Cumsum EnsureShape Identity IdentityN Mul Neg
+    PlaceholderWithDefault Snapshot StopGradient Sub Sum TensorListFromTensor
+    TensorListGather TensorListGetItem TensorListSetItem TensorListStack Unique"""
+)
+_ARITHMETIC = _names("Add AddN AddV2 Cumsum Mul Sub Sum")
+_SHAPE_ONLY = _names("Assert OnesLike Print PrintV2 Rank Shape ShapeN Size ZerosLike")
+_EQUALITY, _ORDER = _names("Equal NotEqual"), _names("Greater GreaterEqual Less LessEqual")
+_POSITIONS = _names("ArgMax ArgMin Range Shape Size")
+# TensorFlow's definitions give indices and sizes these types.
+_INDEX_TYPES = _names(
+    """Index TI Taxis Tidx Tindex Tindices Tk Tlabels Tlen Tmultiples Tnumsegments Tpaddings Tperm
+    Tsegmentids Tshape Tsplits index_type"""
+)
+
+
+def _greatest(uses: Sequence[Use]) -> Use:
+    return max(uses, key=lambda use: use.need, default=UNUSED)
+
+
+def _index_inputs(node: Node) -> list[bool]:
+    definition = op_def(node.op)
+    if definition is None or node.groups is None or node.op == "Range":
+        return [False] * len(node.inputs)
+    return [
+        arg.type_attr in _INDEX_TYPES or arg.name.endswith(("indices", "targets"))
+        for arg, length in zip(definition.input_arg, node.groups, strict=True)
+        for _ in range(1 if length is None else length)
+    ]
+
+
+def _is_users(node: Node) -> bool:
+    return node.op in RULES and RULES[node.op].is_users
+
+
+def _wraps(node: Node) -> bool:
+    return node.op in _WRAPPING or (node.op in RULES and RULES[node.op].moves_data)
+
+
+class _Analysis:
+    def __init__(self, function: Function) -> None:
+        self.function = inline_calls(function)
+        self.nodes = {node.name: node for node in self.function.nodes}
+        self.varying = downstream(self.function.nodes, set(self.function.args))
+
+    def _origin(self, tensor: Tensor) -> Node | None:
+        """The node that made a tensor's values, before they were moved or cast."""
+        node = self.nodes.get(tensor.node)
+        while node and node.op in ("Cast", "ExpandDims", "Identity", "Reshape", "Squeeze"):
+            node = self.nodes.get(node.inputs[0].node)
+        return node
+
+    def _compared(self, node: Node, other: Tensor) -> Need:
+        origin, is_ordered = self._origin(other), node.op in _ORDER
+        is_modest = origin is not None and origin.op in _POSITIONS
+        if origin is not None and origin.op == "Const" and origin.attrs["value"].dtype != STRING:
+            size = np.abs(origin.attrs["value"].astype(np.complex128)).max(initial=0)
+            is_modest = size <= (1 if is_ordered else LARGEST_EXACT_FLOAT32)
+        if not is_modest or kind_of(node.attrs["T"]) != "i":
+            return Need.ALL_BITS
+        return Need.SMALL if is_ordered else Need.LOW_BITS
+
+    def _cast(self, node: Node, after: Use, meets_data: bool) -> Use:
+        source, target = kind_of(node.attrs["SrcT"]), node.attrs["DstT"]
+        if kind_of(target) == source or {source, kind_of(target)} == {"f", "c"}:
+            return after if is_64_bit(target) else Use(Need.LOW_BITS, node)
+        if source == "i" and kind_of(target) == "b":
+            return Use(Need.LOW_BITS, node)
+        return Use(Need.MASK if source == "i" and meets_data else Need.ALL_BITS, node)
+
+    def _through_functions(self, node: Node, after: list[Use]) -> list[Use] | None:
+        functions = node.callees
+        if "body" in node.attrs and "cond" in node.attrs and len(functions) == 2:
+            body, tested = _Analysis(node.attrs["body"]), uses(node.attrs["cond"], [RETURNED])
+            found = list(map(_greatest, zip(after, tested, strict=True)))
+            while True:
+                more = list(map(_greatest, zip(found, body.uses(found), strict=True)))
+                if more == found:
+                    return found
+                found = more
+        if functions and node.op.endswith(("If", "Case")):
+            branches = zip(*(uses(branch, after) for branch in functions), strict=True)
+            return [Use(Need.ALL_BITS, node), *map(_greatest, branches)]
+        return None
+
+    def _of_inputs(self, node: Node, after: list[Use], meets_data: bool) -> list[Use]:
+        count, greatest, whole = len(node.inputs), _greatest(after), Use(Need.ALL_BITS, node)
+        if _is_users(node):
+            return [whole] * count
+        if node.op in _SHAPE_ONLY or (greatest == UNUSED and not _changes_state(node)):
+            return [UNUSED] * count
+        if node.op == "IdentityN":
+            return after
+        if node.op == "Cast":
+            return [self._cast(node, greatest, meets_data)]
+        if node.op in _EQUALITY | _ORDER:
+            return [Use(self._compared(node, other), node) for other in node.inputs[::-1]]
+        if (found := self._through_functions(node, after)) is not None:
+            return found
+        dtype = next(iter(node.dtypes or ()), STRING)
+        # Rounding before a sum of floats is not the same as rounding after it.
+        is_exact = kind_of(dtype) == "i" or node.op not in _ARITHMETIC
+        is_passed_on = _wraps(node) and is_exact and (is_64_bit(dtype) or dtype == VARIANT)
+        data = greatest if is_passed_on else whole
+        return [Use(Need.LOW_BITS, node) if is_it else data for is_it in _index_inputs(node)]
+
+    def uses(self, of_results: Sequence[Use]) -> list[Use]:
+        found: dict[Tensor, Use] = {}
+        # The tensors that reach a result without meeting any other that varies.
+        alone = set(self.function.results)
+        for tensor, use in zip(self.function.results, of_results, strict=True):
+            found[tensor] = _greatest([found.get(tensor, UNUSED), use])
+        for node in reversed(self.function.nodes):
+            count = len(node.inputs) if node.dtypes is None else len(node.dtypes)
+            outputs = [Tensor(node.name, port) for port in range(max(count, 1))]
+            after = [found.get(tensor, UNUSED) for tensor in outputs]
+            if node.dtypes is None and node.op != "IdentityN":
+                after = [RETURNED]
+            is_alone = not alone.isdisjoint(outputs)
+            varying = {t for t in node.inputs if t.node in self.varying or t.node not in self.nodes}
+            if is_alone and (len(varying) == 1 or _wraps(node) > (node.op in _ARITHMETIC)):
+                alone |= varying
+            for tensor, use in zip(
+                node.inputs, self._of_inputs(node, after, not is_alone), strict=False
+            ):
+                found[tensor] = _greatest([found.get(tensor, UNUSED), use])
+        return [found.get(arg, UNUSED) for arg in self.function.args]
+
+
+def _changes_state(node: Node) -> bool:
+    """Whether it does more than raise. What only feeds an assertion gives no wrong number."""
+    inner = (other for callee in node.callees for _, other in callee.walk())
+    leaves = (each for each in (node, *inner) if not each.callees)
+    return any(has_effect(each) and each.op not in _SHAPE_ONLY for each in leaves)
+
+
+def uses(function: Function, of_results: Sequence[Use] | None = None) -> list[Use]:
+    """For each argument, its most demanding use. By default all bits of the results count."""
+    with stack_guard():
+        return _Analysis(function).uses(of_results or [RETURNED] * len(function.results))

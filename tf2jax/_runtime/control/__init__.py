@@ -1,1 +1,0 @@
-"""Loops and branches as JAX's own control flow."""

@@ -1,0 +1,1 @@
+"""From a model, stored or live, to graphs and params."""

@@ -1,0 +1,1 @@
+"""Decoding the nodes and functions of a GraphDef."""

@@ -1,0 +1,1 @@
+"""SavedModels, MetaGraphs and frozen graphs."""
