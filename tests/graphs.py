@@ -17,7 +17,7 @@ def one_op(op, **attrs):
         node = Node("y", op, args, attrs=attrs, dtypes=(np.dtype(np.float32),))
         function, interpreter = (
             Function(op, args, (node,), (node.output,)),
-            Interpreter(None, prepare),
+            Interpreter(prepare),
         )
         return interpreter.run_whole(Context(interpreter), function, arrays)[0]
 

@@ -20,13 +20,14 @@ from tf2jax._eval.context import Context
 from tf2jax._eval.edge import boundary
 from tf2jax._eval.edge.status import are_checks_wanted
 from tf2jax._eval.interpreter import Interpreter
-from tf2jax._graph.ir import Closure
+from tf2jax._graph.ir import Closure, Function
+from tf2jax._graph.stack import stack_guard
 from tf2jax._passes import demanded_bits
 from tf2jax._passes.demanded_bits import Need, Use
 from tf2jax._passes.pipeline import prepare
 from tf2jax._values.padded import PaddedTensor
 from tf2jax._values.precision import is_64_bit, is_x64_on
-from tf2jax._values.tensors import Restricted, is_tensor
+from tf2jax._values.tensors import Restricted, is_staging, is_tensor
 from tf2jax.errors import UnsupportedError
 
 # From the values of a function's results, and whether the caller has x64 on, to a pytree.
@@ -125,12 +126,20 @@ class Runner:
         return args + [bind_capture(ctx, capture) for capture in self.closure.captures]
 
     def evaluate(
-        self, ctx: Context, params: Mapping[str, Any], tensors: Sequence[Any]
+        self,
+        ctx: Context,
+        params: Mapping[str, Any],
+        tensors: Sequence[Any],
+        prepared: Function | None = None,
     ) -> tuple[list[Any], dict[str, Any]]:
         """The results and the variables that were written, in TensorFlow's dtypes."""
         args = self.arguments(ctx, params, tensors)
         handles = {v: ctx.scope[v] for v in self.closure.variables if self.has_params}
-        found = ctx.interpreter.run_whole(ctx, self.closure.function, args)
+        found = (
+            ctx.call(prepared, args)
+            if prepared
+            else ctx.interpreter.run_whole(ctx, self.closure.function, args)
+        )
         results = list(map(ctx.dereference, found))
         return results, {v.key: ctx.read(h) for v, h in handles.items() if h in ctx.state.written}
 
@@ -155,20 +164,27 @@ class Runner:
         """
         is_x64 = is_x64_on()
 
-        def compute(params: Any, tensors: Any, rng: Any) -> tuple[Any, Any]:
-            ctx = Context(
-                interpreter or Interpreter(prepare=prepare),
-                rng=rng,
-                makes_checks=are_checks_wanted(),
-                is_callers_x64=is_x64,
-            )
+        def context(rng: Any) -> Context:
+            chosen = interpreter or Interpreter(prepare)
+            return Context(chosen, rng=rng, makes_checks=are_checks_wanted(), is_callers_x64=is_x64)
+
+        def compute(prepared: Function | None, params: Any, tensors: Any, rng: Any) -> Any:
             if not is_x64:
                 self._check_uncut(tensors)
-            results, written = self.evaluate(ctx, params, tensors)
+            results, written = self.evaluate(context(rng), params, tensors, prepared)
             written = params_.as_written(self.closure.variables, params, written, is_x64)
             return finish(results, is_x64), written
 
         def with_placed(params: Any, tensors: Any) -> tuple[Any, dict[str, Any]]:
-            return boundary.call(compute, params, tensors, rng, needs_x64=self.needs_x64)
+            prepared = None
+            if not (interpreter or self.needs_x64) and is_staging():
+                # With neither checks nor 64-bit types, JAX need not trace the function twice.
+                with boundary.full_precision(), stack_guard():
+                    args = self.arguments(ctx := context(rng), params, tensors)
+                    prepared = prepare(ctx, self.closure.function, args)
+                    if not prepared.has_checks:
+                        return compute(prepared, params, tensors, rng)
+            run = functools.partial(compute, prepared)
+            return boundary.call(run, params, tensors, rng, needs_x64=self.needs_x64)
 
         return run_on_any_mesh(with_placed, params, tensors)

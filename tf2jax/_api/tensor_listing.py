@@ -38,7 +38,7 @@ def _shapes(
 
     def run(traced_params: dict[str, Any], traced: Sequence[Any]) -> None:
         handles = open_variables(closure.variables, {**params, **traced_params}, {})
-        ctx = Context(Interpreter({}), rng=jax.random.key(0), scope=dict(handles.items()))
+        ctx = Context(Interpreter(), rng=jax.random.key(0), scope=dict(handles.items()))
         given = [*traced, *(bind_capture(ctx, capture) for capture in closure.captures)]
         values = {arg: x for arg, x in zip(function.args, given, strict=True) if x is not None}
         for node in function.nodes:

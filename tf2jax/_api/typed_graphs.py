@@ -35,7 +35,7 @@ def typed_graph(
     numeric = {v.key: params[v.key] for v in trace.closure.variables if v.dtype != STRING}
 
     def trace_it(traced_params: dict[str, Any], traced: dict[int, Any]) -> None:
-        ctx = Context(Interpreter({}), rng=jax.random.key(0))
+        ctx = Context(Interpreter(), rng=jax.random.key(0))
         given = [traced.get(position, x) for position, x in enumerate(tensors)]
         args = runner.arguments(ctx, {**params, **traced_params}, given)
         found.append(specialize(ctx, normalize(trace.closure.function), args))

@@ -33,7 +33,6 @@ _NESTED_TOO_DEEPLY = "JAX would have to trace {} loops and branches inside each 
 class RunsNodes(Protocol):
     """What rules need of the `Interpreter`, which imports them."""
 
-    jaxprs: dict[Hashable, Any] | None
     steps_in_python: bool
 
     def run_whole(self, ctx: Context, function: Function, args: Sequence[Any]) -> list[Any]: ...

@@ -27,7 +27,7 @@ Compute = Callable[[Sequence[Any]], list[Any]]
 
 
 @dataclasses.dataclass
-class TracedRule:
+class _Traced:
     """A rule's jaxpr, for operands of certain types."""
 
     jaxpr: Any
@@ -35,7 +35,7 @@ class TracedRule:
     direct: list[Any]
 
     @staticmethod
-    def of(compute: Compute, operands: Sequence[Any]) -> TracedRule:
+    def of(compute: Compute, operands: Sequence[Any]) -> _Traced:
         direct: list[Any] = []
 
         def computed(*arrays: jax.Array) -> list[Any]:
@@ -43,7 +43,7 @@ class TracedRule:
             direct.extend(result if _is_direct(result) else None for result in results)
             return [result for result in results if not _is_direct(result)]
 
-        return TracedRule(jax.make_jaxpr(computed)(*operands), direct)
+        return _Traced(jax.make_jaxpr(computed)(*operands), direct)
 
     def results(self, computed: Iterable[Any]) -> list[Any]:
         rest = iter(computed)
@@ -64,7 +64,7 @@ class TracedRule:
 
 
 _CACHE_SIZE = 4096
-_cache: OrderedDict[Hashable, TracedRule | None] = OrderedDict()
+_cache: OrderedDict[Hashable, _Traced | None] = OrderedDict()
 _cache_lock = threading.Lock()
 
 
@@ -83,9 +83,9 @@ def largest_array_bytes(closed: Any) -> int:
 
 def _trace(
     compute: Compute, specs: Sequence[jax.ShapeDtypeStruct], x64: bool, limit: str
-) -> TracedRule | None:
+) -> _Traced | None:
     with jax.enable_x64(x64):
-        traced = TracedRule.of(compute, specs)
+        traced = _Traced.of(compute, specs)
     # Small operands decide this size, as for a tiling, so it is the model that declares it.
     enforce(limit, largest_array_bytes(traced.jaxpr), "The op would make a tensor of {} bytes.")
     results = [*traced.jaxpr.out_avals, *filter(is_host, traced.direct)]
@@ -96,7 +96,7 @@ def _trace(
 
 def _cached_trace(
     key: Hashable, compute: Compute, operands: Sequence[Any], limit: str
-) -> TracedRule | None:
+) -> _Traced | None:
     x64 = all(map(is_host, operands)) or is_x64_on()
     signature = tuple((x.shape, np.dtype(x.dtype)) for x in operands)
     key = (key, x64, *current_options().values())
@@ -119,7 +119,7 @@ def _host_device() -> Any:
     return jax.local_devices(backend="cpu")[0] if is_cpu_allowed else None
 
 
-def _run_in_xla(traced: TracedRule, operands: Sequence[Any]) -> list[HostValue]:
+def _run_in_xla(traced: _Traced, operands: Sequence[Any]) -> list[HostValue]:
     with jax.enable_x64(True), jax.core.eval_context(), jax.default_device(_host_device()):
         return [np.asarray(result) for result in traced.compiled(*operands)]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -18,7 +18,6 @@ from tf2jax._graph.ir import Function, Tensor
 from tf2jax._graph.locate import Scope, locate
 from tf2jax._graph.stack import stack_guard
 from tf2jax._values import sizes
-from tf2jax._values.tensors import is_staging
 from tf2jax.errors import (
     DynamicShapeError,
     InvalidArgumentError,
@@ -31,8 +30,6 @@ from tf2jax.errors import (
 class Interpreter:
     """A subclass overrides `run_node` to watch nodes, or to change their results."""
 
-    # Where each rule's jaxpr is kept, for nodes that are alike. Only while JAX traces.
-    jaxprs: dict[Hashable, Any] | None = None
     # From a stored function and its arguments to the function to run: the passes.
     prepare: Callable[[Context, Function, Sequence[Any]], Function] | None = None
     # Whether loops outside `jit` take every step in Python, and are never compiled.
@@ -40,16 +37,12 @@ class Interpreter:
 
     def apart(self) -> Interpreter:
         """One for code that runs later, such as a stored gradient. It watches nothing."""
-        return Interpreter(prepare=self.prepare)
+        return Interpreter(self.prepare)
 
     def run_whole(self, ctx: Context, function: Function, args: Sequence[Any]) -> list[Any]:
         """Run a function that no node calls, such as a signature."""
         with stack_guard():
-            if self.prepare is None:
-                return ctx.call(function, args)
-            interpreter = dataclasses.replace(self, jaxprs={} if is_staging() else None)
-            ctx = dataclasses.replace(ctx, interpreter=interpreter)
-            return ctx.call(self.prepare(ctx, function, args), args)
+            return ctx.call(self.prepare(ctx, function, args) if self.prepare else function, args)
 
     def run_function(self, ctx: Context, function: Function, args: Sequence[Any]) -> list[Any]:
         """`ctx` is that of the function, at no node yet."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import types
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -54,6 +55,15 @@ def as_function(
     return lambda *args: jax.core.eval_jaxpr(jaxpr, [], *args)
 
 
+def without_equations(closed: Any, dropped: Sequence[Any]) -> Any:
+    """The parts of a jaxpr, but for some equations whose results nothing reads."""
+    parts = {
+        x: getattr(closed, x) for x in ("consts", "constvars", "invars", "outvars", "debug_info")
+    }
+    unwanted = set(map(id, dropped))
+    return types.SimpleNamespace(**parts, eqns=[x for x in closed.eqns if id(x) not in unwanted])
+
+
 def called_jaxpr(eqn: Any) -> Any:
     """The jaxpr of an equation that only calls it, or None."""
     return eqn.params.get(_CALLS.get(eqn.primitive.name))
@@ -76,19 +86,6 @@ def bind(eqn: Any, args: Sequence[Any], **changed_params: Any) -> list[Any]:
         params = eqn.primitive.get_bind_params(eqn.params | changed_params)
         result = eqn.primitive.bind(*args, **params)
     return list(result) if eqn.primitive.multiple_results else [result]
-
-
-def apply_again(closed: Any, args: Sequence[Any]) -> list[jax.Array]:
-    """As `eval_jaxpr`, but the equations take the names and the traceback of this call."""
-    found = dict(zip([*closed.constvars, *closed.invars], [*closed.consts, *args], strict=True))
-
-    def read(atom: Any) -> Any:
-        return found[atom] if is_variable(atom) else atom.val
-
-    for eqn in closed.eqns:
-        found.update(zip(eqn.outvars, bind(eqn, list(map(read, eqn.invars))), strict=True))
-    results = map(read, closed.outvars)
-    return [x if isinstance(x, jax.Array) else jnp.asarray(x) for x in results]
 
 
 def devices_may_diverge() -> bool:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
-from tf2jax._eval import folding, jax_internals
+from tf2jax._eval import folding
 from tf2jax._eval.context import Context
 from tf2jax._eval.registry import InputKind, Rule
 from tf2jax._formats.dtypes import BFLOAT16, STRING, dtype_name
@@ -19,7 +19,6 @@ from tf2jax._values import bfloat16, tensors
 from tf2jax._values.precision import (
     has_64_bits,
     is_64_bit,
-    is_x64_on,
     kind_of,
 )
 from tf2jax._values.tensors import Symbolic
@@ -155,19 +154,15 @@ class RuleCall:
             )
         return [_conform(*pair) for pair in zip(results, self.node.dtypes, strict=True)]
 
-    @functools.cached_property
-    def _key(self) -> Hashable | None:
-        """Stands for all that decides the results, but for the operands; None if nothing can."""
-        if not (self.is_pure and self.arguments and _is_plain(self.arguments)):
+    def _fold(self) -> list[Any] | None:
+        if not (self.is_pure and self.arguments and folding.is_foldable(self.operands)):
+            return None
+        if not _is_plain(self.arguments):
             return None
         details = hashable([*self.node.attrs.items(), self.arguments])
-        return self.rule, self.node.op, self.node.dtypes, self.ctx.is_callers_x64, details
-
-    def _fold(self) -> list[Any] | None:
-        if not (self.is_pure and folding.is_foldable(self.operands) and self._key):
-            return None
+        key = (self.rule, self.node.op, self.node.dtypes, self.ctx.is_callers_x64, details)
         limit = "max_expanded_bytes" if self.makes_strings else "max_tensor_bytes"
-        folded = folding.fold(self._key, self._compute, self.operands, limit)
+        folded = folding.fold(key, self._compute, self.operands, limit)
         if folded is None or self.node.dtypes is None or all(map(tensors.is_host, self.operands)):
             return folded
         pairs = zip(folded, self.node.dtypes, strict=True)
@@ -177,21 +172,11 @@ class RuleCall:
         is_text = isinstance(operand, np.ndarray) and operand.dtype == STRING
         return operand if is_text and self.rule.is_users else tensors.to_device(operand)
 
-    def _on_device(self) -> list[Any]:
-        arrays, jaxprs = list(map(self._as_array, self.operands)), self.ctx.interpreter.jaxprs
-        if jaxprs is None or self.rule.is_users or not arrays or self._key is None:
-            return self._compute(arrays)
-        # Tracing a rule takes several times as long as applying its equations again.
-        key = (self._key, is_x64_on(), *map(jax.typeof, arrays))
-        if (traced := jaxprs.get(key)) is None:
-            traced = jaxprs[key] = folding.TracedRule.of(self._compute, arrays)
-        return traced.results(jax_internals.apply_again(traced.jaxpr, arrays))
-
     def results(self) -> list[Any]:
         folded = self._fold()
         if folded is not None and not any(map(folding.is_partial, folded)):
             return folded
-        results = self._on_device()
+        results = self._compute(list(map(self._as_array, self.operands)))
         if folded is None or self.node.dtypes is None:
             return results
         return [

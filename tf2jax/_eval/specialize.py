@@ -7,20 +7,23 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import jax
+import numpy as np
 
 from tf2jax._eval.context import Context
 from tf2jax._eval.edge.status import located_failures
 from tf2jax._eval.host_calls import Pending
 from tf2jax._eval.interpreter import Interpreter
 from tf2jax._eval.jax_internals import leaf_equations
+from tf2jax._eval.partial_eval import MAX_PARTIAL_SIZE
 from tf2jax._eval.registry import RULES, has_effect
+from tf2jax._eval.rule_calls import hashable
 from tf2jax._graph.ir import Function, Node, Tensor, Variable
 from tf2jax._graph.types import Kind, Type
 from tf2jax._values.carries import Container
 from tf2jax._values.checks import check_p
 from tf2jax._values.padded import PaddedTensor
 from tf2jax._values.resources import ChosenResource, Resource, State
-from tf2jax._values.tensors import is_host, is_tensor
+from tf2jax._values.tensors import is_host, is_tensor, is_traced
 
 
 def type_of(value: Any, param: str | None = None) -> Type:
@@ -47,11 +50,33 @@ class _Run:
     # For each node, the runs of its own functions.
     inner: dict[Node, list[_Run]] = dataclasses.field(default_factory=dict)
     has_ended: bool = False
+    # Nodes that are alike are traced once. For each likeness, the first such node and its results.
+    firsts: dict[Hashable, tuple[Node, list[Any]]] = dataclasses.field(default_factory=dict)
+    first_of: dict[Node, Node] = dataclasses.field(default_factory=dict)
+
+
+def _is_float(value: Any) -> bool:
+    """Unlike an integer, it stands for nothing that is followed at trace time."""
+    return is_traced(value) and value.dtype.kind == "f"
+
+
+def _likeness(node: Node, inputs: Sequence[Any]) -> Hashable | None:
+    """All that decides the types of a node's results, if that is simple to say."""
+    rule, given = RULES[node.op], []
+    if rule.parameters.wants_context or rule.is_users or not any(map(_is_float, inputs)):
+        return None
+    for x in inputs:
+        is_small = isinstance(x, np.ndarray) and x.size <= MAX_PARTIAL_SIZE
+        is_data = _is_float(x) or (isinstance(x, np.ndarray | jax.Array) and x.dtype.kind == "f")
+        if not (is_small or is_data):
+            return None
+        given.append(hashable(x) if is_small else jax.typeof(x))
+    return node.op, node.dtypes, hashable(list(node.attrs.values())), *given
 
 
 class _Recorder(Interpreter):
     def __init__(self, ctx: Context) -> None:
-        super().__init__(ctx.interpreter.jaxprs)
+        super().__init__()
         handles = {v.key: x for v, x in ctx.scope.items() if isinstance(v, Variable)}
         self._keys = {
             id(x): key for key, handle in handles.items() for x in (handle, handle.initial)
@@ -78,9 +103,16 @@ class _Recorder(Interpreter):
         return results
 
     def run_node(self, ctx: Context, inputs: Sequence[Any]) -> list[Any]:
-        results, types = super().run_node(ctx, inputs), self._running[-1].types
+        run, node = self._running[-1], ctx.node
+        key = _likeness(node, inputs)
+        if key in run.firsts:
+            run.first_of[node], results = run.firsts[key]
+        else:
+            results = super().run_node(ctx, inputs)
+            if key and all(_is_float(y) and not any(y is x for x in inputs) for y in results):
+                run.firsts[key] = node, results
         for port, value in enumerate(results):
-            types[Tensor(ctx.node.name, port)] = self._type_of(value)
+            run.types[Tensor(node.name, port)] = self._type_of(value)
         return results
 
 
@@ -107,7 +139,9 @@ def _typed(run: _Run, checked: frozenset[str]) -> Function:
     for node in function.nodes:
         rule, first = RULES[node.op], run.types.get(Tensor(node.name))
         may_use_state = rule.parameters.wants_context and not (first and first.param)
-        is_checked = checked and str(node.places(function.name)[0]) in checked
+        is_checked = (
+            checked and str(run.first_of.get(node, node).places(function.name)[0]) in checked
+        )
         if may_use_state or is_checked or node.callees or rule.is_users or has_effect(node):
             effects.append(node.name)
         if node in run.inner:
@@ -134,7 +168,8 @@ def specialize(ctx: Context, function: Function, args: Sequence[Any]) -> Functio
     )
     failures = (failure for eqn in checks for failure in located_failures(eqn))
     assert recorder.outermost is not None
-    return _typed(recorder.outermost, frozenset(x for _, places in failures for x in places))
+    typed = _typed(recorder.outermost, frozenset(x for _, places in failures for x in places))
+    return dataclasses.replace(typed, has_checks=bool(checks))
 
 
 def result_types(node: Node, inputs: Sequence[Type]) -> list[Type]:

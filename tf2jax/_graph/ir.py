@@ -143,6 +143,7 @@ class Function:
     # Once it is specialised: each tensor's type, and the nodes that may raise or use state.
     types: Mapping[Tensor, Type] = dataclasses.field(default_factory=dict)
     effects: frozenset[str] = frozenset()
+    has_checks: bool = True
 
     @functools.cached_property
     def callees(self) -> tuple[Function, ...]:

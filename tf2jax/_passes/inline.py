@@ -112,7 +112,9 @@ class _Inliner:
             results = tuple(map(frame.renamed, self._frames.pop().function.results))
             if frame.call is None:
                 nodes, effects = tuple(self._nodes.values()), frozenset(self._effects)
-                return Function(function.name, function.args, nodes, results, self._types, effects)
+                return dataclasses.replace(
+                    function, nodes=nodes, results=results, types=self._types, effects=effects
+                )
             self._effects.discard(frame.call.name)
             self._nodes[frame.call.name] = frame.call.replace(
                 op="IdentityN", inputs=results, attrs={}, groups=(len(results),)

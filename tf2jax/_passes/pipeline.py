@@ -18,6 +18,7 @@ from tf2jax._passes.force_bfloat16 import force_bfloat16
 from tf2jax._passes.inline import inline_everywhere
 from tf2jax._passes.rewriter import PASSES, Stage
 from tf2jax._values import bfloat16
+from tf2jax._values.tensors import is_staging
 
 _normalized: weakref.WeakKeyDictionary[Function, dict[Any, Function]] = weakref.WeakKeyDictionary()
 
@@ -46,6 +47,6 @@ def optimize(function: Function, last: Stage = Stage.LOWER) -> Function:
 def prepare(ctx: Context, function: Function, args: Sequence[Any]) -> Function:
     """The function to run on these arguments. Only one that JAX traces is specialised."""
     function = normalize(function)
-    if ctx.interpreter.jaxprs is None or not get_config("optimize"):
+    if not (get_config("optimize") and is_staging()):
         return function
     return optimize(specialize(ctx, function, args))

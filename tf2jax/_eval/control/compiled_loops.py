@@ -25,7 +25,7 @@ from tf2jax._eval.edge.raising import PASSED
 from tf2jax._eval.edge.status import Status, are_checks_wanted, ignore_check, status_of
 from tf2jax._eval.gradients import derivatives
 from tf2jax._eval.gradients.derivatives import Arrays
-from tf2jax._eval.jax_internals import as_function
+from tf2jax._eval.jax_internals import as_function, without_equations
 from tf2jax._eval.partial_eval import HostValue
 from tf2jax._eval.reuse import compiled_once
 from tf2jax._values import carries
@@ -64,15 +64,20 @@ class CompiledLoop:
         self._limit = self.count.steps if self.count else get_config("max_loop_iterations")
 
     def _with_status(self, first_status: jax.Array, has_passed: Any) -> Any:
-        """The step's jaxpr, with a status as its last leaf in place of its checks."""
+        """The step's jaxpr, with a status as its last leaf in place of any check that can fail."""
         closed = self._step.jaxpr
         known = self._counting.in_any_step(closed, self.count.steps if self.count else None)
+
+        checks = [eqn for eqn in closed.eqns if CHECKING in eqn.effects]
 
         def can_fail(eqn: Any) -> bool:
             """A list's index at a counter cannot, for example."""
             outcome = known[eqn.invars[0]]
             is_proven = outcome is not None and outcome.item() is True and eqn.params["failures"]
             return self._ctx.makes_checks and not is_proven
+
+        if all(eqn.params.get("failures") and not can_fail(eqn) for eqn in checks):
+            return without_equations(closed, checks)
 
         def step(*leaves: Any) -> list[Any]:
             status = Status(leaves[-1], has_passed_before=has_passed)
@@ -216,13 +221,13 @@ class CompiledLoop:
         axes = frozenset().union(*map(manual_axes.axes_of, self._step.jaxpr.out_avals))
         statuses = [manual_axes.vary(jnp.asarray(PASSED), axes)] if has_checks else []
         body = self._with_status(statuses[0], has_passed) if has_checks else self._step.jaxpr
-        args = [*map(jnp.asarray, body.consts), *first, *statuses]
+        args = [*map(jnp.asarray, body.consts), *first, *statuses[: len(body.invars) - len(first)]]
         if self.count and self.count.is_exact:
             leaves = self._scan(body, is_masked=False)(*args)
             leaves[: len(first)] = self._static_where_known(leaves[: len(first)], self._limit)
         else:
             leaves = list((self._unbounded if self._limit is None else self._bounded)(body)(*args))
-        if has_checks:
+        if len(leaves) > len(first):
             Status(leaves.pop(), self._failures).pass_on()
         return leaves, bounds
 
