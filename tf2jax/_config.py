@@ -67,7 +67,9 @@ _OPTIONS = {
     },
 }
 
+_TRACED_LIMITS = {"max_simulated_ops"}
 _process_values = {name: option.default for name, option in _OPTIONS.items()}
+_process_label = [""]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -95,7 +97,11 @@ def _validate(name: str, value: Any) -> None:
 
 
 def _label(values: Mapping[str, Any]) -> str:
-    return ", ".join(f"{name}={values[name]!r}" for name in sorted(values))
+    """Of the options that can change a trace. The other limits only refuse."""
+    names = (
+        name for name in sorted(values) if name not in _limits.DEFAULTS.keys() - _TRACED_LIMITS
+    )
+    return ", ".join(f"{name}={values[name]!r}" for name in names)
 
 
 def scope() -> Scope:
@@ -111,10 +117,17 @@ def get_config(name: str) -> Any:
 
 
 def set_for_process(name: str, value: Any) -> str:
-    """Returns a label of all of the process's options."""
+    """Returns a label of the process's options."""
     _validate(name, value)
     _process_values[name] = value
-    return _label({k: v for k, v in _process_values.items() if v != _OPTIONS[k].default})
+    changed = {k: v for k, v in _process_values.items() if v != _OPTIONS[k].default}
+    _process_label[0] = _label(changed)
+    return _process_label[0]
+
+
+def label() -> tuple[str, str]:
+    """Stands for the options that the caller has set, in the key of a cache."""
+    return _process_label[0], scope().label
 
 
 def enter_scope(options: Mapping[str, Any], is_callers: bool) -> contextvars.Token[Scope]:

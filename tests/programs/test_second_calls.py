@@ -3,14 +3,12 @@
 import pickle
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import tf2jax
 from tests.programs.support import COMPILATION, TRACE, recorded_events
 from tests.stored import CLASSIFIER, RECURRENT, SESSION, assert_close
-from tf2jax._eval.reuse import compiled_once
 
 # What is written: the model, what to load of it, the width of its input, and static arguments.
 WRITERS = {
@@ -77,19 +75,3 @@ def test_a_plain_call_compiles_its_while_loop_once():
     with recorded_events() as events:
         assert fn.apply(params, jax.device_put(np.float32(5 * 2.0**50))) == 0.625
     assert COMPILATION not in events
-
-
-@pytest.mark.parametrize(
-    "term",
-    [
-        lambda n: n,
-        lambda n: jax.jit(lambda: jnp.asarray(np.full(1000, n, np.float32))[999])(),
-        lambda n: jax.pure_callback(lambda: np.float32(n), jax.ShapeDtypeStruct((), np.float32)),
-    ],
-    ids=["literal", "inner constant", "callback"],
-)
-def test_loops_that_differ_only_in_what_they_close_over_are_told_apart(term):
-    def total(n):
-        return compiled_once(lambda x: jax.lax.fori_loop(0, 2, lambda _, y: y + term(n), x), 0.0)
-
-    assert [total(1.0), total(2.0)] == [2 * term(1.0), 2 * term(2.0)]

@@ -52,6 +52,8 @@ class AnnotatedFunction:
 
         For inference this is faster under `jit`, which would otherwise copy every param.
         """
+        if type(self.fn) is Program and type(self).__call__ is AnnotatedFunction.__call__:
+            return self.fn.apply(*args, **kwargs)
         result = self(*args, **kwargs)
         return result if isinstance(self.fn, WithoutParams) else result[0]
 

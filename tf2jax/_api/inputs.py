@@ -146,3 +146,14 @@ def match(value: Any, expected: Any, where: str, leeway: Leeway, check_shape: bo
 
 def most_leeway() -> Leeway:
     return Leeway.SAME_IN_JAX if get_config("strict_dtype_check") else Leeway.CONVERTIBLE
+
+
+def as_key(rng: Any) -> Any:
+    dtype = getattr(rng, "dtype", None)
+    if rng is None or (
+        dtype is not None and jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key) and rng.shape == ()
+    ):
+        return rng
+    if dtype == np.uint32 and rng.ndim == 1:
+        return jax.random.wrap_key_data(rng)
+    raise InputTypeError(f"rng must be one JAX key, such as jax.random.key(0), not {rng!r}.")

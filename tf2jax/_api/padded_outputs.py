@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Callable
 from operator import itemgetter
 from typing import Any
 
 import jax
 import numpy as np
 
-from tf2jax._values.tensors import known
-from tf2jax.errors import DynamicShapeError, InvalidArgumentError
+from tf2jax._values.padded import PaddedTensor
+from tf2jax._values.tensors import Restricted, is_tensor, is_traced, known
+from tf2jax.errors import DynamicShapeError, InvalidArgumentError, UnsupportedError
 
 
 @jax.tree_util.register_dataclass
@@ -29,6 +31,16 @@ class Padded:
     axis: int = dataclasses.field(metadata={"static": True})
 
 
+def as_output(value: Any, what: str, convert: Callable[[Any], Any]) -> Any:
+    if isinstance(value, PaddedTensor):
+        return Padded(convert(value.filled(0)), value.length, value.axis - len(value.shape))
+    if isinstance(value, Restricted):
+        raise value.refusal()
+    if not is_tensor(value):
+        raise UnsupportedError(f"{what} is {value!r}, and only tensors can be returned.")
+    return convert(value)
+
+
 def _trimmed(value: Any) -> Any:
     if not isinstance(value, Padded):
         return value
@@ -41,7 +53,16 @@ def _trimmed(value: Any) -> Any:
     if length < 0:
         raise InvalidArgumentError("A check failed in the exported function that made this output.")
     axis = len(value.data.shape) + value.axis
-    return jax.tree.map(lambda x: jax.lax.slice_in_dim(x, 0, int(length), axis=axis), value.data)
+    return jax.tree.map(lambda x: _first_rows(x, axis, int(length)), value.data)
+
+
+def _first_rows(array: Any, axis: int, count: int) -> Any:
+    if is_traced(array) or len(getattr(array, "devices", tuple)()) > 1:
+        return jax.lax.slice_in_dim(array, 0, count, axis=axis)
+    # JAX would compile a slice for each length.
+    rows = np.asarray(array)[(slice(None),) * axis + (slice(count),)]
+    is_committed = getattr(array, "committed", False)
+    return jax.device_put(rows.copy(), array.sharding if is_committed else None)
 
 
 def trim(outputs: Any) -> Any:

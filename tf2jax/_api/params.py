@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import jax
 import numpy as np
 
 from tf2jax._api import dtype_conversion
 from tf2jax._api.binding import suggestion
 from tf2jax._api.inputs import Leeway, as_tensor
 from tf2jax._api.structure import TensorSpec
+from tf2jax._eval.jax_internals import ArrayImpl
 from tf2jax._graph.ir import Variable
 from tf2jax._values.precision import (
     NARROWER,
@@ -76,6 +78,18 @@ def used_params(variables: Sequence[Variable], params: Mapping[str, Any]) -> dic
     return {variable.key: params[variable.key] for variable in variables}
 
 
+def for_jit(variables: Sequence[Variable], params: Mapping[str, Any]) -> list[Any]:
+    """The variables' values, converted first wherever `jit` would cut or refuse them."""
+
+    def value(variable: Variable) -> Any:
+        given = params[variable.key]
+        is_array = isinstance(given, np.ndarray | jax.Array | WidePair)
+        is_safe = is_array and (given.dtype == variable.dtype or not is_64_bit(given.dtype))
+        return given if is_safe else _read(variable, given, None)
+
+    return list(map(value, variables))
+
+
 def open_variables(
     variables: Sequence[Variable], params: Mapping[str, Any], originals: Mapping[str, np.ndarray]
 ) -> dict[Variable, Resource]:
@@ -92,6 +106,11 @@ def open_variables(
 
 
 def _like(variable: Variable, old: Any, new: Any, is_x64: bool) -> Any:
+    is_same = type(new) is ArrayImpl and type(old) is ArrayImpl and new.dtype == old.dtype
+    if is_same and not is_64_bit(new.dtype):
+        return new
+    if new.dtype != variable.dtype and NARROWER.get(variable.dtype) == new.dtype:
+        new = new.astype(variable.dtype)  # A compiled call has narrowed it.
     if holds_words(variable, old):
         return dtype_conversion.as_jax(
             to_words(new if isinstance(new, np.ndarray) else to_device(new))

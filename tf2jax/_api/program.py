@@ -7,7 +7,6 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import jax
 import numpy as np
 
 import tf2jax._api.options  # extends the key of JAX's caches before anything of ours is traced
@@ -15,15 +14,16 @@ import tf2jax._ops  # noqa: F401 - registers the rules
 from tf2jax import _config
 from tf2jax._api import inputs, running
 from tf2jax._api.binding import Binding, NamedBinding
-from tf2jax._api.inputs import Leeway
+from tf2jax._api.inputs import Leeway, as_key
 from tf2jax._api.params import used_params
 from tf2jax._api.running import Runner
+from tf2jax._api.shortcuts import Shortcuts, shortcut
 from tf2jax._api.stages import Stages
 from tf2jax._api.traces import Trace
 from tf2jax._eval.interpreter import Interpreter
 from tf2jax._eval.support import check_supported, unsupported_ops
 from tf2jax._graph.ir import Variable
-from tf2jax._values.tensors import is_staging, is_traced
+from tf2jax._values.tensors import is_transforming
 from tf2jax.errors import InputError, InputTypeError
 
 INFERENCE_ONLY = (
@@ -32,17 +32,6 @@ INFERENCE_ONLY = (
     ' A tf-keras SavedModel has a training mode under function="__call__".'
 )
 _JIT_THE_CORE = "`jit` takes no strings: apply it to fn.core, after fn.preprocess"
-
-
-def as_key(rng: Any) -> Any:
-    dtype = getattr(rng, "dtype", None)
-    if rng is None or (
-        dtype is not None and jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key) and rng.shape == ()
-    ):
-        return rng
-    if dtype == np.uint32 and rng.ndim == 1:
-        return jax.random.wrap_key_data(rng)
-    raise InputTypeError(f"rng must be one JAX key, such as jax.random.key(0), not {rng!r}.")
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -55,8 +44,18 @@ class Program:
     options: Mapping[str, Any]
     # The stored values of those float64 variables that lose digits in float32, by key.
     originals: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
-    _runners: dict[Trace, Runner] = dataclasses.field(default_factory=dict)
-    _stages: dict[Trace, Stages] = dataclasses.field(default_factory=dict)
+
+    @functools.cached_property
+    def _runners(self) -> dict[Trace, Runner]:
+        return {}
+
+    @functools.cached_property
+    def _stages(self) -> dict[Trace, Stages]:
+        return {}
+
+    @functools.cached_property
+    def _shortcuts(self) -> Shortcuts:
+        return Shortcuts()
 
     def check_supported(self) -> None:
         """A trace with unsupported ops need not stop the use of another."""
@@ -101,13 +100,10 @@ class Program:
         raise InputError("\n".join([f"No saved trace of {self.name!r} fits the call:", *lines]))
 
     def __call__(self, /, *args: Any, rng: Any = None, **kwargs: Any) -> tuple[Any, dict[str, Any]]:
-        params = args[0] if args else kwargs.pop("params", None)
-        if not isinstance(params, Mapping):
-            raise InputTypeError(
-                f"The first argument must be the params dict, not {type(params).__name__}:"
-                " outputs, params = fn(params, *inputs)."
-            )
-        return self.run(params, args[1:], kwargs, rng)
+        return self.run(_params(args, kwargs), args[1:], kwargs, rng)
+
+    def apply(self, /, *args: Any, rng: Any = None, **kwargs: Any) -> Any:
+        return self.run(_params(args, kwargs), args[1:], kwargs, rng, drops_writes=True)[0]
 
     def run(
         self,
@@ -116,20 +112,26 @@ class Program:
         kwargs: Mapping[str, Any],
         rng: Any,
         interpreter: Interpreter | None = None,
+        drops_writes: bool = False,
     ) -> tuple[Any, dict[str, Any]]:
         """An `interpreter` of the caller's meets each node as it was stored."""
+        is_plain = not (interpreter or is_transforming())
+        cell, leaves = self._shortcuts.find(args, kwargs, drops_writes) if is_plain else ([], [])
+        if cell and (found := cell[0](params, leaves, rng)):
+            return found
         with _config.overridden(self.options):
             trace, tensors = self.choose(args, kwargs)
             self._check_runnable(trace)
-            key, found = as_key(rng), None
-            used = used_params(trace.closure.variables, params)
-            if trace.has_strings and not interpreter and _is_plain_call(used, tensors, key):
-                found = self.stages(trace).run_compiled(used, tensors, key)
-            finish = functools.partial(running.as_outputs, trace.outputs)
-            outputs, written = found or self.runner(trace).run(
-                used, tensors, key, finish, interpreter
-            )
-            return outputs, {**params, **written}
+            key, used = as_key(rng), used_params(trace.closure.variables, params)
+            if trace.has_strings and is_plain and _config.get_config("optimize"):
+                outputs, written = self.stages(trace).run(used, tensors, key)
+            else:
+                runner = self.runner(trace).without_writes if drops_writes else self.runner(trace)
+                finish = running.outputs_like(trace.outputs)
+                outputs, written = runner.run(used, tensors, key, finish, interpreter)
+                if is_plain and not cell:
+                    cell += shortcut(runner, finish, leaves, tensors)
+        return outputs, {**params, **written}
 
     def _check_runnable(self, trace: Trace) -> None:
         if trace in self._unsupported:
@@ -138,7 +140,7 @@ class Program:
     def runner(self, trace: Trace) -> Runner:
         if trace not in self._runners:
             named = [x for item in trace.inputs.items() for x in running.inputs_in(*item)]
-            self._runners[trace] = Runner(trace.closure, named, self.originals)
+            self._runners[trace] = Runner(trace.closure, named, self.originals, self.options)
         return self._runners[trace]
 
     def stages(self, trace: Trace) -> Stages:
@@ -158,8 +160,14 @@ class Program:
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({"originals": {}, **state, "_runners": {}, "_stages": {}})
+        vars(self).update({"originals": {}, **state})
 
 
-def _is_plain_call(*arguments: Any) -> bool:
-    return not (is_staging() or any(map(is_traced, jax.tree.leaves(arguments))))
+def _params(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Mapping[str, Any]:
+    params = args[0] if args else kwargs.pop("params", None)
+    if type(params) is not dict and not isinstance(params, Mapping):
+        raise InputTypeError(
+            f"The first argument must be the params dict, not {type(params).__name__}:"
+            " outputs, params = fn(params, *inputs)."
+        )
+    return params

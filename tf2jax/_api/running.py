@@ -9,26 +9,32 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tf2jax import _config
 from tf2jax._api import dtype_conversion, structure
 from tf2jax._api import params as params_
+from tf2jax._api.compiled import CompiledCalls
 from tf2jax._api.composites import Ragged, Sparse
+from tf2jax._api.dtype_conversion import may_be_cut
+from tf2jax._api.inputs import as_key
 from tf2jax._api.meshes import run_on_any_mesh
-from tf2jax._api.padded_outputs import Padded
+from tf2jax._api.padded_outputs import as_output
 from tf2jax._api.structure import TensorSpec
+from tf2jax._config import get_config
 from tf2jax._eval.captures import bind_capture
 from tf2jax._eval.context import Context
 from tf2jax._eval.edge import boundary
-from tf2jax._eval.edge.status import are_checks_wanted
+from tf2jax._eval.edge.status import Status, are_checks_wanted
 from tf2jax._eval.interpreter import Interpreter
+from tf2jax._eval.jax_internals import ArrayImpl
+from tf2jax._eval.registry import has_effect, rule_of
+from tf2jax._formats.dtypes import STRING
 from tf2jax._graph.ir import Closure, Function
 from tf2jax._graph.stack import stack_guard
 from tf2jax._passes import demanded_bits
 from tf2jax._passes.demanded_bits import Need, Use
 from tf2jax._passes.pipeline import prepare
-from tf2jax._values.padded import PaddedTensor
-from tf2jax._values.precision import is_64_bit, is_x64_on
-from tf2jax._values.tensors import Restricted, is_staging, is_tensor
-from tf2jax.errors import UnsupportedError
+from tf2jax._values.precision import NARROWER, is_64_bit, is_x64_on
+from tf2jax._values.tensors import is_staging, is_transforming
 
 # From the values of a function's results, and whether the caller has x64 on, to a pytree.
 Finish = Callable[[list[Any], bool], Any]
@@ -40,17 +46,9 @@ _POSITIONS: dict[type, dict[int, Need]] = {
 }
 
 
-def as_output(value: Any, what: str, convert: Callable[[Any], Any]) -> Any:
-    if isinstance(value, PaddedTensor):
-        return Padded(convert(value.filled(0)), value.length, value.axis - len(value.shape))
-    if isinstance(value, Restricted):
-        raise value.refusal()
-    if not is_tensor(value):
-        raise UnsupportedError(f"{what} is {value!r}, and only tensors can be returned.")
-    return convert(value)
-
-
 def in_jax_dtype(value: Any, what: str, is_x64: bool) -> Any:
+    if type(value) is ArrayImpl and value.dtype not in NARROWER:
+        return value
     convert = (
         dtype_conversion.as_jax
         if is_x64
@@ -59,16 +57,19 @@ def in_jax_dtype(value: Any, what: str, is_x64: bool) -> Any:
     return as_output(value, what, convert)
 
 
-def as_outputs(specs: Any, values: Sequence[Any], is_x64: bool) -> Any:
-    """The nest of specs, with a value in place of each."""
-    rest = iter(values)
+def outputs_like(specs: Any) -> Finish:
+    """Gives the nest of specs, with a value in place of each."""
+    names = [f"The output {spec.name or spec!r}" for spec in structure.specs(specs)]
+    is_flat = type(specs) is dict and list(specs) == sorted(specs)
+    is_flat = is_flat and all(isinstance(spec, TensorSpec) for spec in specs.values())
 
-    def output(leaf: Any) -> Any:
-        if not isinstance(leaf, TensorSpec):
-            return leaf
-        return in_jax_dtype(next(rest), f"The output {leaf.name or leaf!r}", is_x64)
+    def finish(values: Sequence[Any], is_x64: bool) -> Any:
+        rest = (in_jax_dtype(x, what, is_x64) for x, what in zip(values, names, strict=True))
+        if is_flat:  # As a signature's are. It saves a small model a tenth of its time.
+            return dict(zip(specs, rest, strict=True))
+        return structure.map_leaves(lambda x: next(rest) if isinstance(x, TensorSpec) else x, specs)
 
-    return structure.map_leaves(output, specs)
+    return finish
 
 
 class Input(NamedTuple):
@@ -76,6 +77,8 @@ class Input(NamedTuple):
     dtype: np.dtype
     # Whatever the function does with it, it needs no more than this.
     limit: Need = Need.ALL_BITS
+    # It decides shapes, or holds strings, so a compiled function has its value built in.
+    is_static: bool = False
 
 
 def inputs_in(name: str, nest: Any, limit: Need = Need.ALL_BITS) -> list[Input]:
@@ -95,10 +98,22 @@ class Runner:
     inputs: Sequence[Input]
     # The stored values of those float64 variables that lose digits in float32, by key.
     originals: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    # Those that the function was loaded with.
+    options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     # How the results are used. By default they are outputs.
     result_uses: Sequence[Use] | None = None
     # A stage on the host is given the captures of the whole function, and uses no variable.
-    has_params: bool = True
+    is_on_host: bool = False
+    drops_writes: bool = False
+
+    @functools.cached_property
+    def without_writes(self) -> Runner:
+        """For `apply`. A function that writes nothing stays itself, so is compiled only once."""
+        nodes = (node for _, node in self.closure.function.walk() if not node.callees)
+        may_write = any(
+            has_effect(node) and rule_of(node).parameters.wants_context for node in nodes
+        )
+        return dataclasses.replace(self, drops_writes=True) if may_write else self
 
     @functools.cached_property
     def uses(self) -> list[Use]:
@@ -118,7 +133,7 @@ class Runner:
         self, ctx: Context, params: Mapping[str, Any], tensors: Sequence[Any]
     ) -> list[Any]:
         """Those of the closure's function. The variables' handles go into the context's scope."""
-        variables = self.closure.variables if self.has_params else ()
+        variables = () if self.is_on_host else self.closure.variables
         ctx.scope.update(params_.open_variables(variables, params, self.originals).items())
         args = [
             dtype_conversion.widened(x, i.dtype) for x, i in zip(tensors, self.inputs, strict=True)
@@ -134,7 +149,11 @@ class Runner:
     ) -> tuple[list[Any], dict[str, Any]]:
         """The results and the variables that were written, in TensorFlow's dtypes."""
         args = self.arguments(ctx, params, tensors)
-        handles = {v: ctx.scope[v] for v in self.closure.variables if self.has_params}
+        handles = {
+            v: ctx.scope[v]
+            for v in self.closure.variables
+            if not (self.is_on_host or self.drops_writes)
+        }
         found = (
             ctx.call(prepared, args)
             if prepared
@@ -145,10 +164,68 @@ class Runner:
 
     def _check_uncut(self, tensors: Sequence[Any]) -> None:
         for position, (value, given) in enumerate(zip(tensors, self.inputs, strict=True)):
-            if dtype_conversion.may_be_cut(value, given.dtype):
+            if may_be_cut(value, given.dtype):
                 need, node = self.uses[position]
                 use = Use(min(need, given.limit), node)
                 dtype_conversion.check_uncut(value, given.dtype, f"The input {given.name!r}", use)
+
+    def _without_edge(
+        self, ctx: Context, params: Mapping[str, Any], tensors: Sequence[Any]
+    ) -> tuple[Function | None, bool]:
+        """The graph after the passes, if it can be had first, and whether it then needs no edge.
+
+        With neither checks nor 64-bit types, JAX need not trace the function twice.
+        """
+        if self.needs_x64:
+            return None, False
+        with stack_guard():
+            prepared = prepare(ctx, self.closure.function, self.arguments(ctx, params, tensors))
+        return prepared, not prepared.has_checks
+
+    def _trace_plain_call(
+        self, params: dict[str, Any], tensors: list[Any], rng: Any, is_x64: bool, finish: Any
+    ) -> tuple[Any, Any]:
+        context = functools.partial(
+            Context, Interpreter(prepare), rng=as_key(rng), is_callers_x64=is_x64
+        )
+        # A plain call makes every check, whatever the options say of compiled code.
+        with (
+            _config.overridden({**self.options, "runtime_checks": True}),
+            boundary.full_precision(),
+        ):
+            prepared, needs_no_edge = self._without_edge(context(), params, tensors)
+
+            def compute() -> Any:
+                return finish(*self.evaluate(context(), params, tensors, prepared))
+
+            status = Status()
+            results = compute() if needs_no_edge else boundary.with_status(compute, status)
+        return results, status.number if status.failures else None
+
+    @functools.cached_property
+    def compiled(self) -> CompiledCalls:
+        return CompiledCalls(self._trace_plain_call, [v.key for v in self.closure.variables])
+
+    @functools.cached_property
+    def _takes_only_numbers(self) -> bool:
+        has_strings = any(x.dtype == STRING for x in self.closure.variables) or any(
+            given.dtype == STRING and not given.is_static for given in self.inputs
+        )
+        return not (has_strings or any(table.variables for table in self.closure.tables))
+
+    @functools.cached_property
+    def _has_loops(self) -> bool:
+        return any(
+            rule_of(node).embedded or "body" in node.attrs
+            for _, node in self.closure.function.walk()
+        )
+
+    @property
+    def can_compile(self) -> bool:
+        """Outside `jit`, a loop of unknown length can be differentiated only step by step."""
+        if self.is_on_host or not (get_config("optimize") and self._takes_only_numbers):
+            return False
+        return not (is_transforming() and self._has_loops)
 
     def run(
         self,
@@ -160,9 +237,11 @@ class Runner:
     ) -> tuple[Any, dict[str, Any]]:
         """What `finish` makes of the results, and the params that were written.
 
-        `params` is what `used_params` returns.
+        `params` is what `used_params` returns. An `interpreter` meets each node as it was stored.
         """
-        is_x64 = is_x64_on()
+        is_x64, is_staged = is_x64_on(), is_staging()
+        may_compile = not (interpreter or is_staged) and self.can_compile
+        static = [position for position, given in enumerate(self.inputs) if given.is_static]
 
         def context(rng: Any) -> Context:
             chosen = interpreter or Interpreter(prepare)
@@ -171,18 +250,23 @@ class Runner:
         def compute(prepared: Function | None, params: Any, tensors: Any, rng: Any) -> Any:
             if not is_x64:
                 self._check_uncut(tensors)
-            results, written = self.evaluate(context(rng), params, tensors, prepared)
+            found = None
+            if may_compile and not is_staging():
+                values = params_.for_jit(self.closure.variables, params)
+                found = self.compiled(
+                    values, tensors, static, rng, is_x64, self.result_uses is None
+                )
+            results, written = found or self.evaluate(context(rng), params, tensors, prepared)
             written = params_.as_written(self.closure.variables, params, written, is_x64)
             return finish(results, is_x64), written
 
         def with_placed(params: Any, tensors: Any) -> tuple[Any, dict[str, Any]]:
             prepared = None
-            if not (interpreter or self.needs_x64) and is_staging():
-                # With neither checks nor 64-bit types, JAX need not trace the function twice.
-                with boundary.full_precision(), stack_guard():
-                    args = self.arguments(ctx := context(rng), params, tensors)
-                    prepared = prepare(ctx, self.closure.function, args)
-                    if not prepared.has_checks:
+            if is_staged and not interpreter:
+                with boundary.full_precision():
+                    prepared, needs_no_edge = self._without_edge(context(rng), params, tensors)
+                    pairs = zip(tensors, self.inputs, strict=True)
+                    if needs_no_edge and not any(may_be_cut(x, its.dtype) for x, its in pairs):
                         return compute(prepared, params, tensors, rng)
             run = functools.partial(compute, prepared)
             return boundary.call(run, params, tensors, rng, needs_x64=self.needs_x64)

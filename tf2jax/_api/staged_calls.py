@@ -9,9 +9,10 @@ from typing import Any
 import jax
 
 from tf2jax import _config
+from tf2jax._api.inputs import as_key
 from tf2jax._api.padded_outputs import trim
 from tf2jax._api.params import used_params
-from tf2jax._api.program import Program, as_key
+from tf2jax._api.program import Program
 from tf2jax._api.traces import Trace
 from tf2jax._api.training import check_is_params
 

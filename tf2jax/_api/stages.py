@@ -3,76 +3,44 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import jax
-import numpy as np
-
-from tf2jax import _config
 from tf2jax._api import running, structure
 from tf2jax._api.inputs import Leeway, as_tensor
-from tf2jax._api.meshes import run_on_any_mesh
-from tf2jax._api.padded_outputs import trim
-from tf2jax._api.params import as_written
+from tf2jax._api.padded_outputs import as_output, trim
 from tf2jax._api.running import Input, Runner
+from tf2jax._api.static_arrays import Constant, for_jit
 from tf2jax._api.structure import TensorSpec
 from tf2jax._api.traces import Trace
-from tf2jax._eval.context import Context
-from tf2jax._eval.edge import boundary
-from tf2jax._eval.edge.status import Status
-from tf2jax._eval.interpreter import Interpreter
 from tf2jax._formats.dtypes import STRING
 from tf2jax._graph.ir import Closure, Function, Tensor
 from tf2jax._passes.demanded_bits import Need
 from tf2jax._passes.inline import short_name
-from tf2jax._passes.pipeline import prepare
 from tf2jax._passes.staging import partition
-from tf2jax._values.precision import NARROWER, fits, is_64_bit, is_x64_on
+from tf2jax._values.precision import NARROWER, fits, is_64_bit
 from tf2jax._values.tensors import Restricted, is_traced, known, to_device
 from tf2jax._values.x64_arrays import kept_whole
 from tf2jax.errors import DynamicShapeError, InputTypeError, MissingInputError
-
-
-@jax.tree_util.register_static
-@dataclasses.dataclass(frozen=True)
-class Constant:
-    """A feature that decides shapes, or holds strings, so that `jit` must not trace it."""
-
-    shape: tuple[int, ...]
-    dtype: np.dtype
-    items: tuple[Any, ...] = dataclasses.field(repr=False)
-
-    @staticmethod
-    def of(array: np.ndarray) -> Constant:
-        return Constant(array.shape, array.dtype, tuple(array.ravel().tolist()))
-
-    def array(self) -> np.ndarray:
-        return np.array(self.items, self.dtype).reshape(self.shape)
-
-
-def _for_jit(value: Any) -> Any:
-    """Strings that the core knows at trace time, such as a forest's classes, leave it as static."""
-    is_text = isinstance(value, np.ndarray) and value.dtype == STRING
-    return Constant.of(value) if is_text else value
 
 
 class Stages:
     """The stages of one trace. Tensors go between them in dicts."""
 
     def __init__(self, trace: Trace, whole: Runner) -> None:
-        self._trace = trace
+        self._outputs = running.outputs_like(trace.outputs)
         self.parts = parts = partition(trace.closure, [given.dtype for given in whole.inputs])
         self.feature_names = self._named(parts.features, self._keys(trace.inputs, parts.inputs))
         outputs = structure.children(trace.outputs) if isinstance(trace.outputs, Mapping) else None
         self.result_names = self._named(parts.results, self._keys(outputs, parts.outputs))
-        self._cannot_compile = False
 
         def stage(function: Function, names: Sequence[str], args: Sequence[Tensor]) -> Runner:
-            dtypes = (parts.dtypes.get(tensor, STRING) for tensor in args)
+            inputs = [
+                Input(name, parts.dtypes.get(tensor, STRING), is_static=tensor in parts.static)
+                for name, tensor in zip(names, args, strict=True)
+            ]
             closure = Closure(function, trace.closure.captures)
-            return Runner(closure, list(map(Input, names, dtypes)), has_params=False)
+            return Runner(closure, inputs, options=whole.options, is_on_host=True)
 
         self._before = stage(parts.before, [given.name for given in whole.inputs], parts.inputs)
         self._after, result_uses = None, None
@@ -84,7 +52,7 @@ class Stages:
             stage(parts.core, self.feature_names, parts.features),
             originals=whole.originals,
             result_uses=result_uses,
-            has_params=True,
+            is_on_host=False,
         )
 
     @staticmethod
@@ -99,7 +67,7 @@ class Stages:
         names = [keys.get(tensor) or short(tensor) for tensor in tensors]
         return [n if names.count(n) == 1 else str(t) for n, t in zip(names, tensors, strict=True)]
 
-    def _features(self, values: Sequence[Any], keeps_64_bits: bool) -> dict[str, Any]:
+    def _features(self, values: Sequence[Any], is_x64: bool) -> dict[str, Any]:
         features: dict[str, Any] = {}
         for name, tensor, value, use in zip(
             self.feature_names, self.parts.features, values, self._core.uses, strict=True
@@ -111,7 +79,7 @@ class Stages:
             value = value if is_traced(value) else elements
             if tensor in self.parts.static:
                 value = Constant.of(elements)
-            elif is_64_bit(value.dtype) and not keeps_64_bits:
+            elif is_64_bit(value.dtype) and not is_x64:
                 dtype = NARROWER[value.dtype]
                 is_narrow = use.need <= Need.LOW_BITS and fits(elements, dtype).all()
                 value = value.astype(dtype) if is_narrow else kept_whole(value)
@@ -145,9 +113,9 @@ class Stages:
             what = f"The result {name!r}"
             is_inner = tensor not in self.parts.outputs and use.need > Need.LOW_BITS
             if is_inner and not is_x64 and is_64_bit(getattr(value, "dtype", None)):
-                results[name] = running.as_output(value, what, lambda x: kept_whole(to_device(x)))
+                results[name] = as_output(value, what, lambda x: kept_whole(to_device(x)))
             else:
-                results[name] = _for_jit(running.in_jax_dtype(value, what, is_x64))
+                results[name] = for_jit(running.in_jax_dtype(value, what, is_x64))
         return results
 
     def core(
@@ -156,9 +124,6 @@ class Stages:
         """The results and the written params."""
         tensors = self._tensors(features, self.feature_names, self.parts.features, "preprocess")
         return self._core.run(params, tensors, rng, self._results if self._after else self._outputs)
-
-    def _outputs(self, values: Sequence[Any], is_x64: bool) -> Any:
-        return running.as_outputs(self._trace.outputs, values, is_x64)
 
     def postprocess(self, results: Any, tensors: Sequence[Any] | None) -> Any:
         results = trim(results)
@@ -174,52 +139,18 @@ class Stages:
         args += map(inputs.get, self.parts.inputs_after)
         return self._after.run({}, args, None, self._outputs)[0]
 
-    @functools.cached_property
-    def _compiled(self) -> Any:
-        """The core in TensorFlow's dtypes. It returns its status, which costs less than raising."""
-
-        def core(_: Any, is_x64: bool, params: Any, features: Any, rng: Any) -> Any:
-            def with_placed(params: Any, tensors: Any) -> tuple[Any, dict[str, Any]]:
-                def compute() -> Any:
-                    ctx = Context(Interpreter(prepare=prepare), rng=rng, is_callers_x64=is_x64)
-                    values, written = self._core.evaluate(ctx, params, tensors)
-                    results = [_for_jit(running.in_jax_dtype(x, "A result", True)) for x in values]
-                    return results, jax.tree.map(to_device, written)
-
-                with boundary.full_precision():
-                    results, written = boundary.with_status(compute, status := Status())
-                return (results, status.number), written
-
-            tensors = self._tensors(features, self.feature_names, self.parts.features, "preprocess")
-            return run_on_any_mesh(with_placed, params, tensors)
-
-        return jax.jit(core, static_argnums=(0, 1))
-
-    def run_compiled(
+    def run(
         self, params: Mapping[str, Any], tensors: Sequence[Any], rng: Any
-    ) -> tuple[Any, dict[str, Any]] | None:
-        """None if only running it op by op gives TensorFlow's result, or its error."""
-        variables = self._trace.closure.variables
-        if (
-            self._cannot_compile
-            or any(variable.dtype == STRING for variable in variables)
-            or any(table.variables for table in self._trace.closure.tables)
-        ):
-            return None
-        features, _ = self._before.run({}, tensors, None, lambda xs, _: self._features(xs, True))
-        settings, is_x64 = tuple(_config.current_options().items()), is_x64_on()
-        with jax.enable_x64(is_x64 or self._core.needs_x64):
-            try:
-                (results, status), written = self._compiled(settings, is_x64, params, features, rng)
-            except DynamicShapeError:
-                self._cannot_compile = True
-                return None
-            if status:
-                return None
-            results = [x.array() if isinstance(x, Constant) else x for x in trim(results)]
-            written = as_written(variables, params, written, is_x64)
-            if self._after is None:
-                return self._outputs(results, is_x64), written
-        return self.postprocess(
-            dict(zip(self.result_names, results, strict=True)), tensors
-        ), written
+    ) -> tuple[Any, dict[str, Any]]:
+        """All three, outside any transformation. Tensors go between them in TensorFlow's dtypes."""
+        features, _ = self._before.run({}, tensors, None, _on_host)
+        if self._after is None:
+            return self._core.run(params, features, rng, self._outputs)
+        results, written = self._core.run(params, features, rng, _on_host)
+        inputs = dict(zip(self.parts.inputs, tensors, strict=True))
+        results += map(inputs.get, self.parts.inputs_after)
+        return self._after.run({}, results, None, self._outputs)[0], written
+
+
+def _on_host(values: Sequence[Any], _: bool) -> list[Any]:
+    return [as_output(value, "A result", known) for value in values]

@@ -9,6 +9,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax._src.array import ArrayImpl as ArrayImpl
 from jax.extend import core, source_info_util
 from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import ad, batching, mlir
@@ -139,16 +140,6 @@ class TraceKey:
 
     def set_for_thread(self, value: Any) -> None:
         self._context(value).__enter__()
-
-
-def hoisted_constants(lowered: Any) -> list[Any]:
-    """The constants that a lowered program takes as its first arguments."""
-    return list(lowered._lowering.const_args)
-
-
-def executable(lowered: Any) -> Callable[..., Sequence[jax.Array]]:
-    """The compiled program, which takes the hoisted constants and then the arguments."""
-    return lowered._lowering.compile().call
 
 
 _linear_p = core.Primitive("tf2jax_linear")

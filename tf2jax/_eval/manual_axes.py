@@ -13,8 +13,6 @@ from typing import Any
 import jax
 from jax import lax
 
-from tf2jax._eval.reuse import compiled_once
-
 Axes = frozenset[Any]
 
 
@@ -55,7 +53,7 @@ def settled(carry: Any, after: Callable[[Any], Sequence[Axes]]) -> Any:
 
 
 def plain_scan(step: Callable[..., Any], carry: Any, xs: Any, **options: Any) -> Any:
-    carry, ys = compiled_once(functools.partial(lax.scan, step, **options), carry, xs)
+    carry, ys = lax.scan(step, carry, xs, **options)
     if jax.__version_info__ < (0, 12, 1):
         # These fail to transpose a scan if a cotangent of its `ys` is a symbolic zero, as it is
         # under a custom gradient. The barrier makes it an array.
@@ -80,7 +78,7 @@ def scan(step: Callable[..., Any], carry: Any, xs: Any = None, **options: Any) -
 
 def while_loop(goes_on: Callable[[Any], Any], step: Callable[[Any], Any], carry: Any) -> Any:
     if not is_tracked():
-        return compiled_once(functools.partial(lax.while_loop, goes_on, step), carry)
+        return lax.while_loop(goes_on, step, carry)
 
     def after(carry: Any) -> list[Axes]:
         (deciding,) = _result_axes(goes_on, carry)
@@ -93,7 +91,7 @@ def fori_loop(
     start: Any, stop: Any, step: Callable[[Any, Any], Any], carry: Any, **options: Any
 ) -> Any:
     if not is_tracked():
-        return compiled_once(functools.partial(lax.fori_loop, start, stop, step, **options), carry)
+        return lax.fori_loop(start, stop, step, carry, **options)
     deciding = axes_of(jax.typeof(start)) | axes_of(jax.typeof(stop))
     start = vary(start, deciding)
     carry = settled(carry, lambda c: [axes | deciding for axes in _result_axes(step, start, c)])

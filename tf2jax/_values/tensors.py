@@ -15,6 +15,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.extend.core import get_opaque_trace_state
 
 from tf2jax._formats.dtypes import STRING
 from tf2jax._values.precision import canonical, narrow
@@ -80,9 +81,18 @@ def is_traced(value: Any) -> bool:
     return isinstance(value, jax.core.Tracer)
 
 
+with jax.core.eval_context():
+    _TOP_LEVEL = get_opaque_trace_state()
+
+
+def is_transforming() -> bool:
+    """Whether this code runs under `jit`, `grad` or any other of JAX's transformations."""
+    return get_opaque_trace_state() != _TOP_LEVEL
+
+
 def is_staging() -> bool:
     """Whether JAX is recording operations now (as under `jit`), rather than running them."""
-    return is_traced(lax.stop_gradient(lax.iota(np.int32, 1)))
+    return is_transforming() and is_traced(lax.stop_gradient(lax.iota(np.int32, 1)))
 
 
 def host_tensor(numbers: Any, dtype: Any) -> np.ndarray | Symbolic:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import itertools
 from collections.abc import Sequence
 from typing import Any
@@ -27,7 +26,6 @@ from tf2jax._eval.gradients import derivatives
 from tf2jax._eval.gradients.derivatives import Arrays
 from tf2jax._eval.jax_internals import as_function, without_equations
 from tf2jax._eval.partial_eval import HostValue
-from tf2jax._eval.reuse import compiled_once
 from tf2jax._values import carries
 from tf2jax._values.checks import CHECKING, Failure, Failures, all_passed, verify
 from tf2jax._values.lists import ListCarry
@@ -152,8 +150,7 @@ class CompiledLoop:
             def body(leaves: Arrays) -> Arrays:
                 return list(map(jnp.asarray, step(*args[:count], *leaves)))
 
-            loop = functools.partial(lax.while_loop, goes_on, body)
-            return compiled_once(loop, list(args[count:]))
+            return lax.while_loop(goes_on, body, list(args[count:]))
 
         return run
 
