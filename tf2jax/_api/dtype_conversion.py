@@ -96,8 +96,10 @@ def as_jax(value: Any) -> Any:
     """A tensor as a JAX array, or as a NumPy array of bytes."""
     if not isinstance(value, np.ndarray):
         return to_device(value)
-    # `jnp.array` would compile a program for each shape, only to copy.
-    return value if value.dtype == STRING else jnp.asarray(value.copy())
+    if value.dtype == STRING:
+        return value
+    # `jnp.asarray` would compile a program for each shape, only to copy.
+    return jnp.asarray(value) if is_staging() else jax.device_put(value.copy())
 
 
 def narrowed(value: Any, what: str, *, is_state: bool = False) -> Any:

@@ -106,7 +106,9 @@ def open_variables(
 
 
 def _like(variable: Variable, old: Any, new: Any, is_x64: bool) -> Any:
-    is_same = type(new) is ArrayImpl and type(old) is ArrayImpl and new.dtype == old.dtype
+    is_same = (
+        type(new) is ArrayImpl and type(old) is ArrayImpl and jax.typeof(new) == jax.typeof(old)
+    )
     if is_same and not is_64_bit(new.dtype):
         return new
     if new.dtype != variable.dtype and NARROWER.get(variable.dtype) == new.dtype:

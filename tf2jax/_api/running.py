@@ -7,6 +7,7 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from tf2jax import _config
@@ -241,6 +242,7 @@ class Runner:
         """
         is_x64, is_staged = is_x64_on(), is_staging()
         may_compile = not (interpreter or is_staged) and self.can_compile
+        precision = jax.config.jax_default_matmul_precision  # type: ignore[attr-defined]
         static = [position for position, given in enumerate(self.inputs) if given.is_static]
 
         def context(rng: Any) -> Context:
@@ -253,9 +255,11 @@ class Runner:
             found = None
             if may_compile and not is_staging():
                 values = params_.for_jit(self.closure.variables, params)
-                found = self.compiled(
-                    values, tensors, static, rng, is_x64, self.result_uses is None
-                )
+                # JAX must find the function again when a shortcut calls it, outside of the edge.
+                with jax.default_matmul_precision(precision):
+                    found = self.compiled(
+                        values, tensors, static, rng, is_x64, self.result_uses is None
+                    )
             results, written = found or self.evaluate(context(rng), params, tensors, prepared)
             written = params_.as_written(self.closure.variables, params, written, is_x64)
             return finish(results, is_x64), written

@@ -13,7 +13,7 @@ from jax import lax
 from jax.extend import core
 from jax.interpreters import ad, batching, mlir
 
-from tf2jax._eval import jax_internals
+from tf2jax._eval import jax_internals, manual_axes
 from tf2jax._values.checks import Failures, raise_numbered
 from tf2jax._values.precision import is_x64_on, kind_of
 from tf2jax.errors import UnsupportedError
@@ -23,10 +23,10 @@ PASSED = np.zeros((), np.int32)
 
 def raising(results: Any, status: jax.Array, failures: Failures) -> Any:
     """The same pytree, but computing any of its arrays raises unless the status is zero."""
-    manual_axes = jax.sharding.get_abstract_mesh().manual_axes
-    if manual_axes and not jax_internals.devices_may_diverge():
+    axes = jax.sharding.get_abstract_mesh().manual_axes
+    if axes and not jax_internals.devices_may_diverge():
         # If one device stopped alone, the others would wait for it in their next collective.
-        status = lax.pmax(manual_axes.vary(status, frozenset(manual_axes)), manual_axes)
+        status = lax.pmax(manual_axes.vary(status, frozenset(axes)), axes)
     arrays = [leaf for leaf in jax.tree.leaves(results) if isinstance(leaf, jax.Array)]
     status = _raise_p.bind(status, *lax.stop_gradient(arrays), failures=failures)
     if not arrays:
