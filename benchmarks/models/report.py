@@ -1,10 +1,13 @@
 """The tables and the chart of what `run.py` measured."""
 
+import itertools
 import statistics
 
 import numpy as np
 
-ENGINES = OURS, TF, XLA, PEER, KERAS = ("tf2jax", "TF", "TF with XLA", "peer", "Keras on JAX")
+OURS, PLAIN, PEER, KERAS, OPENVINO = "tf2jax", "plain call", "peer", "Keras on JAX", "OpenVINO"
+TENSORFLOWS = TF, ONEDNN, XLA = ("TF", "TF with oneDNN", "TF with XLA")
+ENGINES = (OURS, PLAIN, *TENSORFLOWS, OPENVINO, PEER, KERAS)
 WARM = "tf2jax, cache warm"
 
 
@@ -48,7 +51,7 @@ def _rows(results):
 
 
 def _tensorflows_best(times):
-    return min((times[e] for e in (TF, XLA) if e in times), key=np.median, default=None)
+    return min((times[e] for e in TENSORFLOWS if e in times), key=np.median, default=None)
 
 
 def text(results):
@@ -71,10 +74,12 @@ def text(results):
     ]
     for task in ("inference", "gradient"):
         timed = [row["times"] for _, row in rows if row["task"] == task and OURS in row["times"]]
-        ratios = [_quartiles(t[OURS], best)[1] for t in timed if (best := _tensorflows_best(t))]
-        if ratios:
-            mean = statistics.geometric_mean(ratios)
-            parts.append(f"Geometric mean of tf2jax's time over TF's best, {task}: {mean:.2f}")
+        rivals = {"TF's best": _tensorflows_best, OPENVINO: lambda times: times.get(OPENVINO)}
+        for engine, (rival, times_of) in itertools.product((OURS, PLAIN), rivals.items()):
+            pairs = [(t[engine], times_of(t)) for t in timed if engine in t and times_of(t)]
+            if pairs:
+                mean = statistics.geometric_mean(_quartiles(*pair)[1] for pair in pairs)
+                parts.append(f"Geometric mean, {task}, {engine} over {rival}: {mean:.2f}")
     for model, row in rows:
         for engine, why in row["failed"].items():
             parts.append(f"{engine} fails on {model}, {row['task']}, batch {row['batch']}: {why}")
@@ -86,17 +91,17 @@ def draw(results, path):
     import matplotlib
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(9, 5), layout="constrained")
+    figure = Figure(figsize=(9, 7), layout="constrained")
     cases = list(dict.fromkeys((model, row["batch"]) for model, row in _rows(results)))
-    rivals = {"TensorFlow's best mode": "o", PEER: "s", KERAS: "^"}
+    rivals = {"TensorFlow's best mode": "o", OPENVINO: "D", PEER: "s", KERAS: "^"}
     panels = dict(zip(("inference", "gradient"), figure.subplots(1, 2, sharey=True), strict=True))
     for model, row in _rows(results):
         times = row["times"]
-        others = (_tensorflows_best(times), times.get(PEER), times.get(KERAS))
+        others = (_tensorflows_best(times), *map(times.get, (OPENVINO, PEER, KERAS)))
         for index, (theirs, (label, marker)) in enumerate(zip(others, rivals.items(), strict=True)):
             if theirs and OURS in times:
                 low, middle, high = _quartiles(times[OURS], theirs)
-                place = cases.index((model, row["batch"])) + (index - 1) / 4
+                place = cases.index((model, row["batch"])) + (index - 1.5) / 5
                 spread = [[middle - low], [high - middle]]
                 style = {"marker": marker, "color": f"C{index}", "markersize": 4, "label": label}
                 panels[row["task"]].errorbar(middle, place, xerr=spread, linestyle="", **style)
@@ -109,6 +114,6 @@ def draw(results, path):
     figure.supxlabel("tf2jax's time over the other's: left of the line, tf2jax is faster", size=10)
     handles, labels = panels["inference"].get_legend_handles_labels()
     legend = dict(zip(labels, handles, strict=True))
-    figure.legend(legend.values(), legend, loc="outside upper center", ncols=3, frameon=False)
+    figure.legend(legend.values(), legend, loc="outside upper center", ncols=4, frameon=False)
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": ""}):
         figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)

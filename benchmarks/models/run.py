@@ -1,10 +1,10 @@
-"""tf2jax beside TensorFlow, DeepMind's tf2jax and Keras on JAX, on the same models and inputs.
+"""tf2jax beside TensorFlow, OpenVINO, DeepMind's tf2jax and Keras on JAX, on the same inputs.
 
 Run: python benchmarks/models/run.py FOLDER [--peer-python PYTHON] [--chart FILE.svg]
 
 FOLDER keeps the exported models and the raw times. Exporting needs the test dependencies; after
 that, an engine that is not installed is left out. PYTHON is the interpreter of an environment of
-its own that has TensorFlow and the `tf2jax` from PyPI.
+its own that has TensorFlow, OpenVINO and the `tf2jax` from PyPI.
 """
 
 import argparse
@@ -19,7 +19,7 @@ from pathlib import Path
 
 import numpy as np
 import report
-from report import ENGINES, KERAS, OURS, PEER, TF, WARM, XLA
+from report import ENGINES, KERAS, OPENVINO, OURS, PEER, PLAIN, TENSORFLOWS, TF, WARM, XLA
 
 HERE = Path(__file__).parent
 MODELS = ["ResNet50", "MobileNetV2", "EfficientNetB0", "U-Net", "MiniLM", "DistilGPT2", "LSTM"]
@@ -121,12 +121,18 @@ def start(pythons, folder, batch, repeats):
 
 
 def interpreters(folder, peer_python):
-    is_present = dict.fromkeys((TF, XLA), importlib.util.find_spec("tensorflow")) | {
+    is_present = dict.fromkeys(TENSORFLOWS, importlib.util.find_spec("tensorflow")) | {
         OURS: True,
+        PLAIN: True,
+        OPENVINO: peer_python,
         PEER: peer_python,
         KERAS: importlib.util.find_spec("keras") and (folder / "model.keras").exists(),
     }
-    return {e: peer_python if e == PEER else sys.executable for e in ENGINES if is_present[e]}
+    return {
+        e: peer_python if e in (PEER, OPENVINO) else sys.executable
+        for e in ENGINES
+        if is_present[e]
+    }
 
 
 def benchmark(model, options):
@@ -139,8 +145,12 @@ def benchmark(model, options):
     rows = []
     for task in ("inference",) if model == "DistilGPT2" else TOLERANCES:
         # Under XLA, the gradient of a restored function is compiled again for each input.
-        taking_part = {e: w for e, w in workers.items() if (e, task) != (XLA, "gradient")}
-        rows += [measure(taking_part, task, batch, options.rounds) for batch in options.batches]
+        without = (XLA, PLAIN, OPENVINO) if task == "gradient" else ()
+        taking_part = {engine: x for engine, x in workers.items() if engine not in without}
+        # The last batch is large, and is only for inference on the smaller models.
+        has_large = task == "inference" and model != "DistilGPT2"
+        batches = [*options.batches, options.large_batch][: len(options.batches) + has_large]
+        rows += [measure(taking_part, task, batch, options.rounds) for batch in batches]
     for worker in workers.values():
         worker.close()
     return {"rows": rows, "starts": starts}
@@ -153,7 +163,8 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("--peer-python")
     parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
-    parser.add_argument("--batches", nargs="+", type=int, default=[1, 8])
+    parser.add_argument("--batches", nargs="+", type=int, default=[1, 9])
+    parser.add_argument("--large-batch", type=int, default=64)
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--starts", type=int, default=3, help="how often to time a cold start")
     parser.add_argument("--chart", type=Path)

@@ -33,6 +33,24 @@ def ours(folder):
     return on_jax(lambda a, b, x: fn.apply(a | b, x)["y"], *fn.split(params))
 
 
+def plain_call(folder):
+    import jax
+
+    import tf2jax
+
+    fn, params = tf2jax.load(folder / "saved_model")
+    return lambda task, x: [jax.block_until_ready(fn(params, x)[0]["y"])]
+
+
+def openvino(folder):
+    import openvino
+
+    # On some CPUs it would otherwise compute in bfloat16.
+    options = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": os.cpu_count()}
+    model = openvino.Core().compile_model(folder / "saved_model", "CPU", options)
+    return lambda task, x: [model(x)[0]]
+
+
 def peer(folder):
     import tensorflow as tf
 
@@ -68,7 +86,8 @@ def keras_on_jax(folder):
     return on_jax(lambda a, b, x: model.stateless_call(a, b, x)[0], *parts)
 
 
-def tensorflow(folder, jit_compile=False):
+def tensorflow(folder, jit_compile=False, has_onednn=False):
+    os.environ["TF_ENABLE_ONEDNN_OPTS"] = str(int(has_onednn))
     import tensorflow as tf
 
     model = tf.saved_model.load(str(folder / "saved_model"))
@@ -94,7 +113,10 @@ def tensorflow(folder, jit_compile=False):
 
 ENGINES = {
     "tf2jax": ours,
+    "plain call": plain_call,
+    "OpenVINO": openvino,
     "TF": tensorflow,
+    "TF with oneDNN": lambda folder: tensorflow(folder, has_onednn=True),
     "TF with XLA": lambda folder: tensorflow(folder, jit_compile=True),
     "peer": peer,
     "Keras on JAX": keras_on_jax,
