@@ -11,7 +11,17 @@ from tf2jax._formats import op_defs
 
 PACKAGE = Path(tf2jax.__file__).parent
 LAYERS = [
-    *("_version", "errors", "_optional", "_limits", "_config", "_formats", "_graph", "_values"),
+    *(
+        "_version",
+        "errors",
+        "_optional",
+        "_limits",
+        "_pickles",
+        "_config",
+        "_formats",
+        "_graph",
+        "_values",
+    ),
     *("_eval", "_stablehlo", "_trees", "trees", "_ops", "_passes", "_api", "_sources", "_save"),
     *("nnx", "experimental", "_check", "test_util", "_demo", "_cli", "__main__"),
 ]

@@ -6,7 +6,7 @@ import importlib
 import threading
 from typing import TYPE_CHECKING, Any
 
-from tf2jax import errors
+from tf2jax import _pickles, errors  # noqa: F401 - old pickles need the first
 from tf2jax._config import get_config
 from tf2jax._version import __version__
 from tf2jax.errors import MissingInputError, Tf2JaxError

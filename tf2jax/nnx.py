@@ -11,6 +11,7 @@ from tf2jax._api.function import AnnotatedFunction
 from tf2jax._api.patterns import Patterns
 from tf2jax._formats.dtypes import STRING
 from tf2jax._optional import require
+from tf2jax._pickles import stored
 
 if TYPE_CHECKING:
     from flax import nnx
@@ -72,6 +73,7 @@ class Module(nnx.Module):
         return outputs
 
 
+@stored
 class _Strings:
     """Params that JAX cannot hold, hidden from NNX."""
 

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tf2jax._api.arrays import is_frame
+from tf2jax._pickles import stored
 from tf2jax.errors import InputTypeError, MissingInputError
 
 Parameter = inspect.Parameter
@@ -29,6 +30,7 @@ def is_parameter_name(name: str) -> bool:
     return name.isidentifier() and not keyword.iskeyword(name)
 
 
+@stored
 @dataclasses.dataclass(frozen=True)
 class PythonBinding:
     """As a Python function with this signature takes them."""
@@ -54,6 +56,7 @@ class PythonBinding:
         return dict(bound.arguments)
 
 
+@stored
 @dataclasses.dataclass(frozen=True)
 class NamedBinding:
     """As a signature or a graph takes them: by position, by keyword, or as one dict."""

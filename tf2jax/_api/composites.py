@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tf2jax._api.arrays import is_column
+from tf2jax._pickles import stored
 from tf2jax.errors import InputTypeError
 
 
+@stored
 class Ragged(NamedTuple):
     """A ragged tensor, with the fields of `tf.RaggedTensor.from_nested_row_splits`."""
 
@@ -24,6 +26,7 @@ class Ragged(NamedTuple):
         return list(rows)
 
 
+@stored
 class Sparse(NamedTuple):
     """A sparse tensor, with the fields of `tf.SparseTensor`."""
 

@@ -11,6 +11,7 @@ from tf2jax._api import staged_calls, training
 from tf2jax._api.patterns import Patterns
 from tf2jax._api.program import Program
 from tf2jax._api.tensor_listing import list_tensors
+from tf2jax._pickles import stored
 from tf2jax.errors import InputTypeError
 
 
@@ -27,6 +28,7 @@ class _BoundOnce:
         return vars(instance).setdefault(f"_bound_{bound.__name__}", bound)
 
 
+@stored
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class AnnotatedFunction:
     """A pure JAX function, with a description of what it takes and returns.
@@ -123,6 +125,7 @@ class AnnotatedFunction:
         return repr(self._program) if self._program else f"AnnotatedFunction({self.fn!r})"
 
 
+@stored
 class LoadedFunction(AnnotatedFunction):
     """What `load` returns. `inspect` sees its true parameters, so `static_argnames` works."""
 
@@ -137,6 +140,7 @@ class LoadedFunction(AnnotatedFunction):
         return inspect.Signature(sorted(own, key=lambda entry: entry.kind))
 
 
+@stored
 @dataclasses.dataclass(frozen=True, eq=False)
 class WithoutParams:
     """A program that has no variables, as `fn(*args, **kwargs) -> outputs`."""

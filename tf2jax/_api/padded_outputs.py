@@ -10,11 +10,13 @@ from typing import Any
 import jax
 import numpy as np
 
+from tf2jax._pickles import stored
 from tf2jax._values.padded import PaddedTensor
 from tf2jax._values.tensors import Restricted, is_tensor, is_traced, known
 from tf2jax.errors import DynamicShapeError, InvalidArgumentError, UnsupportedError
 
 
+@stored
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Padded:

@@ -23,6 +23,7 @@ from tf2jax._api.traces import Trace
 from tf2jax._eval.interpreter import Interpreter
 from tf2jax._eval.support import check_supported, unsupported_ops
 from tf2jax._graph.ir import Variable
+from tf2jax._pickles import stored
 from tf2jax._values.tensors import is_transforming
 from tf2jax.errors import InputError, InputTypeError
 
@@ -34,6 +35,7 @@ INFERENCE_ONLY = (
 _JIT_THE_CORE = "`jit` takes no strings: apply it to fn.core, after fn.preprocess"
 
 
+@stored
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Program:
     """The pure function `(params, *args, rng=None, **kwargs) -> (outputs, params)`."""

@@ -15,10 +15,12 @@ from tf2jax._api.params import used_params
 from tf2jax._api.program import Program
 from tf2jax._api.traces import Trace
 from tf2jax._api.training import check_is_params
+from tf2jax._pickles import stored
 
 _TRACE = "(trace)"
 
 
+@stored
 @jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
 class _Chosen:

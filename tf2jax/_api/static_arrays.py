@@ -9,8 +9,10 @@ import jax
 import numpy as np
 
 from tf2jax._formats.dtypes import STRING
+from tf2jax._pickles import stored
 
 
+@stored
 @jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
 class Constant:

@@ -12,8 +12,10 @@ import numpy as np
 
 from tf2jax._formats.dtypes import dtype_name
 from tf2jax._graph.ir import Shape
+from tf2jax._pickles import reduced, stored
 
 
+@stored
 @dataclasses.dataclass(frozen=True, repr=False)
 class TensorSpec:
     """The shape and dtype of a tensor. None is an unknown dimension, or an unknown rank."""
@@ -33,11 +35,12 @@ def _named_tuple_class(name: str, fields: tuple[str, ...]) -> type:
     base = collections.namedtuple("Base", fields, rename=True)  # type: ignore[misc]
 
     def reduce(self: tuple[Any, ...]) -> tuple[Any, ...]:
-        return named_tuple, (name, fields, tuple(self))
+        return reduced(named_tuple, name, fields, tuple(self))
 
     return type(safe_name, (base,), {"__slots__": (), "__reduce__": reduce})
 
 
+@stored
 def named_tuple(name: str, fields: tuple[str, ...], values: tuple[Any, ...]) -> Any:
     """An instance of a stand-in, which can be pickled, for a saved namedtuple class."""
     return _named_tuple_class(name, fields)(*values)

@@ -14,9 +14,11 @@ from tf2jax._api.structure import TensorSpec
 from tf2jax._formats.dtypes import STRING
 from tf2jax._graph.ir import Closure, Function, Node
 from tf2jax._graph.rewriting import map_nodes
+from tf2jax._pickles import stored
 from tf2jax.errors import ModelFormatError
 
 
+@stored
 @dataclasses.dataclass(frozen=True, eq=False)
 class Trace:
     """A graph for arguments of one layout. Leaves of the nests are specs or literals."""

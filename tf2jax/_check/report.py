@@ -8,6 +8,8 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
+from tf2jax._pickles import stored
+
 Kind = Literal["output", "state", "input gradient", "param gradient"]
 Status = Literal["match", "mismatch", "not comparable"]
 
@@ -20,6 +22,7 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
+@stored
 @dataclasses.dataclass(frozen=True)
 class Difference:
     """How far one tensor is from TensorFlow's.
@@ -44,6 +47,7 @@ class Difference:
         return math.inf if self.status == "mismatch" else 0.0
 
 
+@stored
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TensorResult(Difference):
     """One output, updated variable or gradient."""
@@ -55,6 +59,7 @@ class TensorResult(Difference):
         return f"{self.kind} {self.name!r}: {self.status}: {self.detail}"
 
 
+@stored
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class NodeResult(Difference):
     """One node, run on TensorFlow's own inputs.
@@ -76,6 +81,7 @@ class NodeResult(Difference):
         yield from (f"  {step}" for step in self.chain)
 
 
+@stored
 @dataclasses.dataclass(frozen=True, repr=False)
 class Report:
     """The result of `compare`. It is true if it passed, and `str` gives it as text.

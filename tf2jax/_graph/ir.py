@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tf2jax._graph.types import Type
+from tf2jax._pickles import stored
 
 Shape = tuple[int | None, ...] | None
 
@@ -28,6 +29,7 @@ EXPOSE = f"{INTERNAL_PREFIX}Expose"
 DEAD = f"{INTERNAL_PREFIX}Dead"
 
 
+@stored
 class Tensor(NamedTuple):
     """One output of a node, or an argument of a function."""
 
@@ -45,6 +47,7 @@ class Tensor(NamedTuple):
         return f"{self.node}:{self.port}"
 
 
+@stored
 class Place(NamedTuple):
     """Where a node stands in the model as it was stored."""
 
@@ -56,6 +59,7 @@ class Place(NamedTuple):
         return f"node {self.node!r} ({self.op}) in {self.function!r}"
 
 
+@stored
 @dataclasses.dataclass(frozen=True, eq=False)
 class Node:
     """One op with its attributes decoded and their defaults filled in."""
@@ -132,6 +136,7 @@ class Node:
         return f"node {name!r} ({op})"
 
 
+@stored
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Function:
     """Nodes in an order in which they can run; every one of them is needed."""
@@ -227,6 +232,7 @@ class Function:
         return f"<function {self.name!r}>"
 
 
+@stored
 @dataclasses.dataclass(frozen=True)
 class OpReference:
     """A function attribute that names an op, or a function that the library lacks."""
@@ -234,6 +240,7 @@ class OpReference:
     name: str
 
 
+@stored
 @dataclasses.dataclass(frozen=True)
 class Variable:
     """A variable that a function captures; `key` is its name in `params`."""
@@ -245,6 +252,7 @@ class Variable:
     is_ref: bool = False
 
 
+@stored
 @dataclasses.dataclass(frozen=True)
 class Opaque:
     """A captured resource that is not a variable, a lookup table or a forest."""
@@ -252,6 +260,7 @@ class Opaque:
     description: str
 
 
+@stored
 @dataclasses.dataclass(eq=False)
 class Table:
     """A lookup table that outlives a call. It gets its contents once it is known to be needed.
@@ -279,6 +288,7 @@ class Table:
         return self.is_static and not (self.contents and len(self.contents[0]))
 
 
+@stored
 @dataclasses.dataclass(frozen=True, eq=False)
 class StoredForest:
     """A captured decision forest, as read from the model's assets."""
@@ -293,6 +303,7 @@ class StoredForest:
 Capture = Variable | Table | StoredForest | Opaque | np.ndarray
 
 
+@stored
 @dataclasses.dataclass(frozen=True)
 class Cotangent:
     """The gradient that arrives at one output of a node."""
@@ -300,6 +311,7 @@ class Cotangent:
     port: int
 
 
+@stored
 @dataclasses.dataclass(frozen=True)
 class Operand:
     """The value of one input of a node."""
@@ -307,6 +319,7 @@ class Operand:
     position: int
 
 
+@stored
 @dataclasses.dataclass(frozen=True)
 class OuterTensor:
     """A tensor of a function that calls, perhaps through others, the one at hand."""
@@ -315,6 +328,7 @@ class OuterTensor:
     name: str
 
 
+@stored
 @dataclasses.dataclass(frozen=True, eq=False)
 class StoredGradient:
     """A function that replaces a node's own gradient, and where its arguments come from."""
@@ -335,6 +349,7 @@ class StoredGradient:
         return self.__dict__ | {"next_order": None}
 
 
+@stored
 @dataclasses.dataclass(frozen=True, eq=False)
 class Closure:
     """A function whose last arguments are bound to what it captured."""
@@ -378,5 +393,6 @@ class Closure:
         return tuple(dict.fromkeys(item for item in found if isinstance(item, Variable)))
 
 
+@stored
 def _closure_of_last(functions: list[Function], captures: tuple[Capture, ...]) -> Closure:
     return Closure(functions[-1], captures)

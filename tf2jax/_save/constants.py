@@ -22,7 +22,8 @@ from tf2jax._formats.tensors import decode_static_shape, decode_tensor
 from tf2jax._graph.ir import Tensor, Variable
 from tf2jax._save.gathering import gathered
 from tf2jax._sources.saved_model.lifting import float_constants
-from tf2jax._sources.saved_model.model import Model, listing
+from tf2jax._sources.saved_model.meta_graph import listing
+from tf2jax._sources.saved_model.model import Model
 from tf2jax._sources.saved_model.session import Session
 from tf2jax.errors import InputError
 

@@ -16,7 +16,8 @@ from tf2jax._formats.model_files import ModelFiles
 from tf2jax._save import forests, weights
 from tf2jax._save.gathering import Values
 from tf2jax._save.plan import Plan
-from tf2jax._sources.saved_model.model import listing, named_assets
+from tf2jax._sources.saved_model.meta_graph import listing
+from tf2jax._sources.saved_model.model import named_assets
 from tf2jax.errors import InputError, ModelFormatError, UnsupportedError
 
 

@@ -15,7 +15,8 @@ from tf2jax._formats.protos import Message
 from tf2jax._graph.ir import StoredForest, Variable
 from tf2jax._save.constants import Constant, constants_of, places_to_write
 from tf2jax._save.gathering import gathered
-from tf2jax._sources.saved_model.model import choose_meta_graph, each_model, listing
+from tf2jax._sources.saved_model.meta_graph import choose_meta_graph, listing
+from tf2jax._sources.saved_model.model import each_model
 from tf2jax._sources.saved_model.session import Session
 from tf2jax._sources.saved_model.tables import fill_tables
 from tf2jax._sources.saved_model.weights import plain_entries, read_variables

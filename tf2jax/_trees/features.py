@@ -6,7 +6,10 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Literal
 
+from tf2jax._pickles import stored
 
+
+@stored
 @dataclasses.dataclass(frozen=True, eq=False)
 class Feature:
     name: str

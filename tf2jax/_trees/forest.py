@@ -9,12 +9,14 @@ from typing import Literal
 
 import numpy as np
 
+from tf2jax._pickles import stored
 from tf2jax.errors import ModelFormatError, UnsupportedError
 
 # As a threshold: no number goes right.
 NEVER = np.nan
 
 
+@stored
 @dataclasses.dataclass(frozen=True, eq=False)
 class Categories:
     """The listed values of a node's feature go one way, and all other numbers the other."""
@@ -23,6 +25,7 @@ class Categories:
     listed_go_right: bool
 
 
+@stored
 @dataclasses.dataclass(frozen=True, eq=False)
 class Projection:
     """A float32 weighted sum that a node compares in place of one feature."""
@@ -33,6 +36,7 @@ class Projection:
     fills: Sequence[float]
 
 
+@stored
 @dataclasses.dataclass(eq=False)
 class Tree:
     """Arrays with an entry for each node. Node 0 is the root, and a leaf's children are -1.
@@ -55,6 +59,7 @@ class Tree:
     group: int = 0
 
 
+@stored
 @dataclasses.dataclass(frozen=True, eq=False)
 class Reading:
     """How a library looks at its inputs."""
@@ -67,6 +72,7 @@ class Reading:
     missing_range: tuple[float, float] = (0.0, 0.0)
 
 
+@stored
 @dataclasses.dataclass(frozen=True, eq=False)
 class Head:
     """From the sum of the leaves to a prediction."""
@@ -87,6 +93,7 @@ def above(threshold: np.ndarray) -> np.ndarray:
         return np.where(threshold == np.inf, NEVER, np.nextafter(threshold, np.inf))
 
 
+@stored
 class Forest:
     """All trees in flat arrays, level by level, so that a right child follows its sibling.
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from tf2jax._config import get_config
 from tf2jax._eval.edge import boundary
+from tf2jax._pickles import stored
 from tf2jax._trees import narrowing
 from tf2jax._trees.encoding import encode
 from tf2jax._trees.features import Feature
@@ -29,6 +30,7 @@ def check_output(output: str) -> None:
         raise InputError(f"output= takes one of {list(OUTPUTS)}, not {output!r}.")
 
 
+@stored
 class ForestFunction:
     """A forest as `fn(params, x) -> (predictions, params)`."""
 

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from tf2jax._pickles import stored
 from tf2jax._trees.blocks import in_blocks, keeping_row_sharding
 from tf2jax._trees.conditions import Conditions, take
 from tf2jax._trees.forest import Forest, Head
@@ -51,6 +52,7 @@ def _linked(head: Head, margin: Array) -> Array:
     return jnp.concatenate([1 - result, result], 1) if is_binary else result
 
 
+@stored
 class Predictor:
     def __init__(self, forest: Forest, strategy: str = "auto") -> None:
         choice.check_fits(strategy, forest)

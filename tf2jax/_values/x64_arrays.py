@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._pickles import stored
 from tf2jax._values.precision import NARROWER, from_words, to_words
 
 
@@ -31,8 +32,12 @@ def _with_derivative_of(value: jax.Array, other: jax.Array) -> jax.Array:
 _with_derivative_of.defjvp(lambda xs, tangents: (_with_derivative_of(*xs), tangents[1]))
 
 
+@stored
 class WideArray(np.ndarray):
     """A 64-bit NumPy array that JAX takes as a `WidePair`, and so does not cut."""
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        return kept_whole, (np.asarray(self),)
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         if array.dtype in NARROWER:
@@ -40,6 +45,7 @@ class WideArray(np.ndarray):
         return array[()] if return_scalar else array.view(np.ndarray)
 
 
+@stored
 @dataclasses.dataclass(frozen=True, eq=False)
 class WidePair:
     """A 64-bit array as two of JAX's: what JAX would make of it, and all of its bits."""
@@ -93,5 +99,6 @@ jax.tree_util.register_pytree_node(WideArray, _flatten, _unflatten)
 jax.tree_util.register_pytree_node(WidePair, _flatten, _unflatten)
 
 
+@stored
 def kept_whole(array: Any) -> WideArray | WidePair:
     return array.view(WideArray) if isinstance(array, np.ndarray) else WidePair.of(array)

@@ -10,6 +10,7 @@ import numpy as np
 
 from tf2jax._eval.context import Context
 from tf2jax._eval.registry import Array, op
+from tf2jax._pickles import stored
 from tf2jax._trees.features import Feature
 from tf2jax._trees.predictor import Predictor
 from tf2jax._trees.sources.ydf import YdfModel
@@ -22,6 +23,7 @@ _LIMITS = "Only in a SavedModel given to `load`; see [Decision forests](forests.
 _MISSING = -1
 
 
+@stored
 class ForestContents(NamedTuple):
     model: YdfModel
     predictor: Predictor

@@ -10,9 +10,11 @@ from typing import Any
 from tf2jax._api.function import AnnotatedFunction
 from tf2jax._api.stored_values import check_params, in_tf_dtype
 from tf2jax._graph.ir import Variable
+from tf2jax._pickles import stored
 from tf2jax.errors import InputError
 
 
+@stored
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class ConvertedFunction(AnnotatedFunction):
     _live: Mapping[Variable, weakref.ref[Any]] = dataclasses.field(default_factory=dict)

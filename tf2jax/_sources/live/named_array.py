@@ -6,7 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from tf2jax._pickles import stored
 
+
+@stored
 class NamedArray(np.ndarray):
     """A NumPy array that remembers its variable's `name` and whether it is `trainable`."""
 

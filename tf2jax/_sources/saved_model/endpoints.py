@@ -12,7 +12,8 @@ from tf2jax._formats.protos import Message
 from tf2jax._formats.tensors import decode_shape
 from tf2jax._graph.ir import Shape, Tensor
 from tf2jax._sources.graph_def.decode import Body, source_of
-from tf2jax._sources.saved_model.model import Model, listing
+from tf2jax._sources.saved_model.meta_graph import listing
+from tf2jax._sources.saved_model.model import Model
 from tf2jax.errors import InputError, UnsupportedError
 
 PLACEHOLDERS = ("Placeholder", "PlaceholderV2")

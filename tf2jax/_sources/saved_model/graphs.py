@@ -15,7 +15,8 @@ from tf2jax._formats.protos import Message
 from tf2jax._formats.tensors import decode_shape
 from tf2jax._graph.ir import Shape, Tensor
 from tf2jax._sources.saved_model import endpoints
-from tf2jax._sources.saved_model.model import Model, listing
+from tf2jax._sources.saved_model.meta_graph import listing
+from tf2jax._sources.saved_model.model import Model
 from tf2jax._sources.saved_model.session import Session
 from tf2jax._sources.saved_model.structures import composite_spec
 from tf2jax.errors import InputError, InputTypeError, ModelFormatError

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -22,22 +22,21 @@ from tf2jax._graph.ir import (
     OuterTensor,
     StoredForest,
     StoredGradient,
+    Table,
     Tensor,
     Variable,
 )
 from tf2jax._sources.saved_model import forests, object_paths
+from tf2jax._sources.saved_model.meta_graph import MetaGraph
 from tf2jax._sources.saved_model.structures import gradient_layout
 from tf2jax.errors import InputError, ModelFormatError, UnsupportedError
-
-if TYPE_CHECKING:
-    from tf2jax._sources.saved_model.model import Model
 
 FUNCTION_KINDS = ("function", "bare_concrete_function")
 
 
 class Objects:
-    def __init__(self, model: Model) -> None:
-        self._model = model
+    def __init__(self, model: MetaGraph, table_of: Callable[[int], Table | None]) -> None:
+        self._model, self._table_of = model, table_of
         self._nodes = model.meta.object_graph_def.nodes
         self.concrete_functions = model.meta.object_graph_def.concrete_functions
         self._paths = object_paths.attribute_paths(self._nodes)
@@ -92,7 +91,7 @@ class Objects:
             is_export = path in ("__call__", "call") and "serve" in paths
             raise InputError(
                 f"The model has no saved function {path!r}.{suggestion(path, paths)}"
-                f" {self._model.describe_contents()}{f' {INFERENCE_ONLY}' * is_export}"
+                f" {self._model.describe(self.function_paths())}{f' {INFERENCE_ONLY}' * is_export}"
             )
         return self.node(index)
 
@@ -154,7 +153,7 @@ class Objects:
             case "asset":
                 return self._model.asset_path(node.asset.asset_file_def_index)
             case "resource":
-                table = self._model.tables.of_object(index)
+                table = self._table_of(index)
                 return table or self._forest(index, path) or Opaque(path)
         raise UnsupportedError(f"A function captures {path!r}, a saved {self._kind(index)}.")
 

@@ -5,17 +5,14 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Hashable, Iterable, Iterator
-from typing import TYPE_CHECKING
 
 from tf2jax._formats.protos import Message
 from tf2jax._graph.ir import Node, Table
 from tf2jax._sources.graph_def import table_ops
 from tf2jax._sources.graph_def.decode import Body, source_of
 from tf2jax._sources.graph_def.table_ops import MAKING_OPS
-
-if TYPE_CHECKING:
-    from tf2jax._sources.saved_model.model import Model
-    from tf2jax._sources.saved_model.objects import Objects
+from tf2jax._sources.saved_model.meta_graph import MetaGraph
+from tf2jax._sources.saved_model.objects import Objects
 
 RESTORE_OPS = ("Restore", "RestoreSlice", "RestoreV2")
 # A node, after the name of its function, which is "" for the graph itself.
@@ -26,8 +23,8 @@ _FORWARDING_SUFFIXES = ("Identity", "IdentityN", "Enter", "Exit", "Switch", "Mer
 class TableMakers:
     """A table outlives the call that makes it. Nodes with one shared name make the same one."""
 
-    def __init__(self, model: Model) -> None:
-        self._model = model
+    def __init__(self, model: MetaGraph, objects: Objects | None) -> None:
+        self._model, self._objects = model, objects
         # For each table, one of the nodes that make it.
         self.makers: dict[Table, Message] = {}
         self._of_object: dict[int, Table] = {}
@@ -35,7 +32,7 @@ class TableMakers:
     def _key(self, function: str, maker: Message) -> Hashable:
         # tf.saved_model.load keeps these apart, because early versions gave all of them one name.
         is_apart = maker.op == "HashTableV2" and not table_ops.shares_node_name(maker)
-        shared = None if is_apart and self._model.objects else table_ops.shared_as(maker)
+        shared = None if is_apart and self._objects else table_ops.shared_as(maker)
         return shared or (function, maker.name)
 
     def _with_inner(self, function: str, protos: Iterable[Message]) -> Iterator[Placed]:
@@ -49,7 +46,7 @@ class TableMakers:
 
     @functools.cached_property
     def _by_key(self) -> dict[Hashable, Table]:
-        model, objects = self._model, self._model.objects
+        model, objects = self._model, self._objects
         found: dict[Hashable, Table] = {}
         taken: set[str] = set()
 
@@ -103,7 +100,7 @@ class TableMakers:
     @functools.cached_property
     def _settled(self) -> dict[Hashable, Table]:
         """The tables, of which those that the model changes have their params."""
-        found, objects = self._by_key, self._model.objects
+        found, objects = self._by_key, self._objects
         if not all(table.is_static for table in found.values()):
             for table in (
                 self._changed_by_functions(objects) if objects else self._changed_by_graph()

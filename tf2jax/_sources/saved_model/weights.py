@@ -14,7 +14,7 @@ from tf2jax._formats.dtypes import dtype_name
 from tf2jax._graph.ir import Variable
 from tf2jax._sources.saved_model import set_up
 from tf2jax._sources.saved_model.entries import Entry, sources
-from tf2jax._sources.saved_model.model import listing
+from tf2jax._sources.saved_model.meta_graph import listing
 from tf2jax._sources.saved_model.session import Session
 from tf2jax.errors import ModelFormatError
 

@@ -12,6 +12,7 @@ import numpy as np
 from tf2jax._formats.budgets import Budget
 from tf2jax._formats.links import LinkGuard
 from tf2jax._formats.protos import Message
+from tf2jax._pickles import stored
 from tf2jax._trees.features import Feature
 from tf2jax._trees.forest import NEVER, Categories, Forest, Head, Projection, Reading, Tree
 from tf2jax._trees.sources.ydf_files import CLASSIFICATION, NUMERICAL_UPLIFT, YdfFiles
@@ -29,6 +30,7 @@ _LINKS |= dict.fromkeys((2, 4, 5, 8, 9), "identity")
 _Test = tuple[int, float, Categories | Projection | None]
 
 
+@stored
 @dataclasses.dataclass(frozen=True, eq=False)
 class YdfModel:
     forest: Forest
