@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from tf2jax._api import staged_calls, training
+from tf2jax._api.layer_listing import list_layers
 from tf2jax._api.patterns import Patterns
 from tf2jax._api.program import Program
 from tf2jax._api.tensor_listing import list_tensors
@@ -78,6 +79,16 @@ class AnnotatedFunction:
         """
         training.check_is_params(params)
         return list_tensors(self._program, params, args, kwargs) if self._program else {}
+
+    def layers(self, params: Mapping[str, Any], /, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        """Return the layers in the graph by name, in running order. The result prints as a table.
+
+        Each has a `kind`, the keys of its `params`, an `output_shape`, a `config`, and the `layers`
+        that it is made of. `outputs=`, `inputs=` and `freeze=` take the names. Example inputs are
+        optional. They choose among traces and fix unknown dimensions.
+        """
+        training.check_is_params(params)
+        return list_layers(self._program, params, args, kwargs) if self._program else {}
 
     def preprocess(self, /, *args: Any, **kwargs: Any) -> dict[str, Any]:
         """Run the host's first part, such as tokenising, on the inputs. It needs no params."""

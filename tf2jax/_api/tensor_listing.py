@@ -19,7 +19,8 @@ from tf2jax._eval.captures import bind_capture
 from tf2jax._eval.context import Context
 from tf2jax._eval.interpreter import Interpreter
 from tf2jax._formats.dtypes import STRING
-from tf2jax._graph.ir import Function, Shape, Tensor
+from tf2jax._graph.ir import Closure, Function, Shape, Tensor
+from tf2jax._passes.inline import inline_calls
 from tf2jax._values.tensors import is_tensor
 from tf2jax.errors import Tf2JaxError
 
@@ -28,18 +29,19 @@ _TRIAL_SIZES = ((2, 128), (3, 256))
 
 
 def _shapes(
-    trace: Trace, names: TensorNames, params: Mapping[str, Any], inputs: Sequence[Any]
+    closure: Closure, function: Function, params: Mapping[str, Any], inputs: Sequence[Any]
 ) -> dict[Tensor, Shape]:
-    """The shapes of the tensors that can be traced from the inputs that are not None."""
+    """Each tensor of the inlined function that can be traced from the inputs that are not None."""
     shapes: dict[Tensor, Shape] = {}
-    closure, function = trace.closure, names.function
+    strings = {i: x for i, x in enumerate(inputs) if x is not None and x.dtype == STRING}
     params = used_params(closure.variables, params)
     numeric = {v.key: params[v.key] for v in closure.variables if v.dtype != STRING}
 
     def run(traced_params: dict[str, Any], traced: Sequence[Any]) -> None:
         handles = open_variables(closure.variables, {**params, **traced_params}, {})
         ctx = Context(Interpreter({}), rng=jax.random.key(0), scope=dict(handles.items()))
-        given = [*traced, *(bind_capture(ctx, capture) for capture in closure.captures)]
+        given = [strings.get(position, x) for position, x in enumerate(traced)]
+        given += [bind_capture(ctx, capture) for capture in closure.captures]
         values = {arg: x for arg, x in zip(function.args, given, strict=True) if x is not None}
         for node in function.nodes:
             args = tuple(dict.fromkeys(node.inputs))
@@ -50,11 +52,23 @@ def _shapes(
                     step = Function(function.name, args, (node,), outputs)
                     results = ctx.call(step, [values[arg] for arg in args])
                     values.update(zip(outputs, results, strict=True))
-        shapes.update({tensor: tuple(x.shape) for tensor, x in values.items() if is_tensor(x)})
+        shapes.update({t: tuple(x.shape) if is_tensor(x) else None for t, x in values.items()})
 
     with jax.enable_x64(True):
-        jax.eval_shape(run, numeric, inputs)
+        jax.eval_shape(run, numeric, [None if i in strings else x for i, x in enumerate(inputs)])
     return shapes
+
+
+def traceable(trace: Trace, params: Mapping[str, Any], inputs: Sequence[Any]) -> Trace:
+    """The part of a trace that comes after no node which fails. It returns what the rest reads."""
+    function = inline_calls(trace.closure.function)
+    specs = [x if x.dtype == STRING else jax.ShapeDtypeStruct(x.shape, x.dtype) for x in inputs]
+    traced = _shapes(trace.closure, function, params, specs)
+    nodes = tuple(node for node in function.nodes if node.output in traced)
+    read = (x for node in function.nodes if node.output not in traced for x in node.inputs)
+    results = tuple(x for x in dict.fromkeys([*read, *function.results]) if x in traced)
+    part = Closure(Function(function.name, function.args, nodes, results), trace.closure.captures)
+    return Trace(part, trace.inputs, [TensorSpec(None, STRING) for _ in results])
 
 
 def _trial(spec: TensorSpec, batch: int, other: int) -> jax.ShapeDtypeStruct | None:
@@ -83,7 +97,7 @@ def list_tensors(
             specs = structure.specs(list(trace.inputs.values()))
         names = TensorNames(trace.closure)
         trials = dict.fromkeys(tuple(_trial(s, *sizes) for s in specs) for sizes in _TRIAL_SIZES)
-        found = [_shapes(trace, names, params, inputs) for inputs in trials]
+        found = [_shapes(trace.closure, names.function, params, inputs) for inputs in trials]
     return {
         name: TensorSpec(_common([shapes.get(tensor) for shapes in found]), names.dtypes[tensor])
         for name, tensor in names.listed().items()

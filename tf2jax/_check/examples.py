@@ -16,7 +16,7 @@ import numpy as np
 from tf2jax import _config
 from tf2jax._api.binding import NamedBinding
 from tf2jax._api.structure import TensorSpec
-from tf2jax._check import example_strings
+from tf2jax._check import devices
 from tf2jax._check.calls import Arrays, Call, input_specs
 from tf2jax._check.flow import NONE, Flow, Labels
 from tf2jax._check.jax_side import split_numeric
@@ -25,6 +25,7 @@ from tf2jax._eval.context import Context
 from tf2jax._eval.interpreter import Watcher
 from tf2jax._formats.dtypes import STRING, dtype_name
 from tf2jax._graph.ir import Node, Shape
+from tf2jax._passes import example_strings
 from tf2jax._values.precision import narrow
 from tf2jax._values.resources import Resource
 from tf2jax._values.tensors import known
@@ -167,6 +168,12 @@ def _mask(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     return mask
 
 
+def _encode_image(pixels: np.ndarray, is_jpeg: bool) -> bytes:
+    from tf2jax._check.tensorflow import setup
+
+    return setup.encode_image(pixels, is_jpeg)
+
+
 @dataclasses.dataclass(frozen=True)
 class _Maker:
     rng: np.random.Generator
@@ -176,7 +183,8 @@ class _Maker:
     def make(self, name: str, spec: TensorSpec, readers: dict[Node, Any]) -> tuple[np.ndarray, str]:
         shape: Any = spec.shape
         if spec.dtype == STRING:
-            return example_strings.make(self.rng, shape, readers, self.words)
+            encode = _encode_image if devices.has_tensorflow() else None
+            return example_strings.make(self.rng, shape, readers, self.words, encode)
         if spec.dtype == bool and shape == () and "mask" not in name.lower():
             return np.asarray(False), "False"
         if spec.dtype == bool or "mask" in name.lower():

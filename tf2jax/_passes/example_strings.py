@@ -10,15 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from tf2jax._check import devices
 from tf2jax._formats import protos
 from tf2jax._graph.ir import Closure, Node
+from tf2jax._optional import require
+from tf2jax._passes.cuts import downstream
+from tf2jax._passes.inline import inline_calls
 
 _WORDS = b"the of and to in is it that was for on with as at by this from one good not".split()
 _IMAGE_OPS = ("DecodeJpeg", "DecodePng", "DecodeImage", "DecodeAndCropJpeg")
 _EXAMPLE_OPS = ("ParseExample", "ParseExampleV2", "ParseSingleExample")
 
 Random = np.random.Generator
+# From pixels, and whether a JPEG is wanted, to the bytes of a file.
+Encoder = Callable[[np.ndarray, bool], bytes]
 
 
 def parses(node: Node) -> bool:
@@ -35,12 +39,10 @@ def _text(rng: Random, words: Sequence[bytes], count: int) -> bytes:
     return b" ".join(words[i] for i in rng.integers(0, len(words), count))
 
 
-def _image(rng: Random, is_jpeg: bool) -> bytes:
-    from tf2jax._check.tensorflow import setup
-
+def _image(rng: Random, is_jpeg: bool, encode: Encoder) -> bytes:
     # Flat grey blocks, which all JPEG decoders agree on.
     blocks = rng.integers(0, 256, (6, 6, 1), np.uint8)
-    return setup.encode_image(blocks.repeat(8, 0).repeat(8, 1).repeat(3, 2), is_jpeg)
+    return encode(blocks.repeat(8, 0).repeat(8, 1).repeat(3, 2), is_jpeg)
 
 
 def _audio(rng: Random) -> bytes:
@@ -80,13 +82,13 @@ def _example(rng: Random, node: Node, operands: Sequence[Any], words: Sequence[b
 
 
 def _recipe(
-    rng: Random, readers: dict[Node, Any], words: list[bytes]
+    rng: Random, readers: dict[Node, Any], words: list[bytes], encode: Encoder | None
 ) -> tuple[Callable[[], bytes], str]:
     node, operands = next(iter(readers.items()), (None, None))
     if node is None:
         return lambda: _text(rng, words, rng.choice([1, 1, 6])), "words"
-    if node.op in _IMAGE_OPS and devices.has_tensorflow():
-        return lambda: _image(rng, "Jpeg" in node.op), "encoded images"
+    if node.op in _IMAGE_OPS and encode:
+        return lambda: _image(rng, "Jpeg" in node.op, encode), "encoded images"
     if node.op == "DecodeWav":
         return lambda: _audio(rng), "WAV files of noise"
     if node.op in _EXAMPLE_OPS:
@@ -95,8 +97,29 @@ def _recipe(
 
 
 def make(
-    rng: Random, shape: tuple[int, ...], readers: dict[Node, Any], words: list[bytes]
+    rng: Random,
+    shape: tuple[int, ...],
+    readers: dict[Node, Any],
+    words: list[bytes],
+    encode: Encoder | None,
 ) -> tuple[np.ndarray, str]:
     """`readers` has the nodes that parse the strings, each with its operands if they are known."""
-    one, how = _recipe(rng, readers, words or _WORDS)
+    one, how = _recipe(rng, readers, words or _WORDS, encode)
     return np.array([one() for _ in range(math.prod(shape))], object).reshape(shape), how
+
+
+def _with_pillow(pixels: np.ndarray, is_jpeg: bool) -> bytes:
+    image, buffer = require("PIL.Image", "Decoding images").fromarray(pixels), io.BytesIO()
+    image.save(buffer, "JPEG" if is_jpeg else "PNG")
+    return buffer.getvalue()
+
+
+def parsable(closure: Closure, position: int, shape: tuple[int, ...]) -> np.ndarray:
+    """Strings for an input, that suit the first parser after it."""
+    function = inline_calls(closure.function)
+    after = downstream(function.nodes, {function.args[position]})
+    values = {node.output: node.attrs["value"] for node in function.nodes if node.op == "Const"}
+    nodes = (node for node in function.nodes if node.name in after)
+    inner = (x for n in nodes for x in [n, *(each for f in n.callees for _, each in f.walk())])
+    readers = {node: [values.get(x, ()) for x in node.inputs] for node in inner if parses(node)}
+    return make(np.random.default_rng(0), shape, readers, vocabulary(closure), _with_pillow)[0]
