@@ -47,6 +47,26 @@ def test_help_imports_neither_jax_nor_numpy():
     assert "argparse" in imported and not imported & {"jax", "numpy", "tensorflow"}
 
 
+def test_inspect_lists_layers(tf2jax):
+    entry = json.loads(tf2jax("inspect", CLASSIFIER, "--json", "--layers").out)["entries"][0]
+    assert entry["layers"]["dense"] == {
+        "kind": "dense",
+        "params": ["dense/kernel", "encoder.bias"],
+        "output_shape": [None, 4],
+        "config": {"in_features": [3], "out_features": [4], "activation": None},
+        "layers": {},
+    }
+    assert (entry["params_in_no_layer"], entry["why_layers_are_partial"]) == ([], None)
+    assert "\n    dense  dense " in tf2jax("inspect", CLASSIFIER, "--layers").out
+
+
+def test_inspect_says_which_layers_it_cannot_see(tf2jax, odd_graph):
+    assert (
+        "was not looked at: The model uses 1 unsupported op"
+        in tf2jax("inspect", odd_graph, "--layers").out
+    )
+
+
 def test_inspect(tf2jax):
     survey = json.loads(tf2jax("inspect", CLASSIFIER, "--json", "--tensors").out)
     assert survey["signatures"] == ["serving_default", "tokens"]

@@ -67,10 +67,10 @@ class AnnotatedFunction:
         Args:
             params: Any dict with this function's keys. `trainable | others` restores it.
             freeze: Params to leave out of the first dict: whole names, scopes such as
-                "backbone", globs such as "conv[12]_*", or compiled regular expressions.
-                A pattern that matches nothing raises.
+                "backbone", names of layers, globs such as "conv[12]_*", or compiled regular
+                expressions. A pattern that matches nothing raises.
         """
-        return training.split(self._program.variables if self._program else (), params, freeze)
+        return training.split(self._program, params, freeze)
 
     def tensors(self, params: Mapping[str, Any], /, *args: Any, **kwargs: Any) -> dict[str, Any]:
         """Return the shape and dtype of each inner tensor, under the name that `outputs=` takes.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -18,7 +19,7 @@ from tf2jax._api.tensor_listing import traceable
 from tf2jax._api.traces import Trace
 from tf2jax._api.typed_graphs import typed_graph
 from tf2jax._formats.dtypes import STRING
-from tf2jax._graph.ir import Function
+from tf2jax._graph.ir import Function, Variable
 from tf2jax._passes import example_strings
 from tf2jax._passes.layers.records import Layer
 from tf2jax._passes.layers.search import find_layers
@@ -83,26 +84,37 @@ def _is_float(value: Any) -> bool:
     return jax.dtypes.issubdtype(getattr(value, "dtype", np.dtype(float)), np.floating)
 
 
+def spec_of(variable: Variable) -> jax.ShapeDtypeStruct | None:
+    """What can stand for a param in a search, if the model declares enough."""
+    is_known = (
+        variable.dtype != STRING and variable.shape is not None and None not in variable.shape
+    )
+    return jax.ShapeDtypeStruct(variable.shape, variable.dtype) if is_known else None
+
+
 def _made_up(trace: Trace) -> Iterator[list[Any]]:
-    """Inputs in each distinct size. One of unknown rank may be a scalar or a matrix."""
+    """Inputs in each distinct size."""
     specs, seen = structure.specs(list(trace.inputs.values())), set[Any]()
-    for rank in (0, 2):
-        for batch, other in _SIZES:
-            dims = ((None,) * rank if spec.shape is None else spec.shape for spec in specs)
-            shapes = tuple(
-                tuple((other if i else batch) if n is None else n for i, n in enumerate(x))
-                for x in dims
-            )
-            pairs = list(zip(specs, shapes, strict=True))
-            strings = sum(math.prod(shape) for spec, shape in pairs if spec.dtype == STRING)
-            if shapes not in seen and not (seen and strings > _MOST_STRINGS):
-                seen.add(shapes)
-                yield [
-                    example_strings.parsable(trace.closure, position, shape)
-                    if spec.dtype == STRING
-                    else jax.ShapeDtypeStruct(shape, spec.dtype)
-                    for position, (spec, shape) in enumerate(pairs)
-                ]
+    # An input of unknown rank may well go straight into the first weight.
+    widths = [n for variable in trace.closure.variables[:2] for n in variable.shape or ()]
+    guesses = [(), (None,) * 2, (None,), (None,) * 3]
+    guesses += [(*[None] * rank, n) for rank in (1, 3, 2) for n in dict.fromkeys([*widths, 3, 1])]
+    for unknown, (batch, other) in itertools.product(guesses, _SIZES):
+        declared = (unknown if spec.shape is None else spec.shape for spec in specs)
+        shapes = [
+            tuple((other if i else batch) if n is None else n for i, n in enumerate(x))
+            for x in declared
+        ]
+        pairs = list(zip(specs, shapes, strict=True))
+        strings = sum(math.prod(shape) for spec, shape in pairs if spec.dtype == STRING)
+        if tuple(shapes) not in seen and not (seen and strings > _MOST_STRINGS):
+            seen.add(tuple(shapes))
+            yield [
+                example_strings.parsable(trace.closure, position, shape)
+                if spec.dtype == STRING
+                else jax.ShapeDtypeStruct(shape, spec.dtype)
+                for position, (spec, shape) in enumerate(pairs)
+            ]
 
 
 def _common(first: Layer, second: Layer | None) -> Layer:
@@ -128,7 +140,7 @@ class Search:
     trace: Trace
     params: Mapping[str, Any]
 
-    def _typed(self, inputs: Sequence[Any], trace: Trace | None = None) -> Function:
+    def typed(self, inputs: Sequence[Any], trace: Trace | None = None) -> Function:
         program = dataclasses.replace(self.program, _runners={}) if trace else self.program
         typed = typed_graph(program, trace or self.trace, self.params, inputs)
         with _config.overridden(self.program.options):
@@ -139,42 +151,38 @@ class Search:
         with _config.overridden(self.program.options), jax.enable_x64(True):
             return find_layers(typed, self.params, count)
 
+    def _partial(self, inputs: Sequence[Any]) -> Function:
+        with _config.overridden(self.program.options):
+            return self.typed(inputs, traceable(self.trace, self.params, inputs))
+
     def run(self, examples: Sequence[Any] | None = None, *, is_lenient: bool = False) -> Layers:
         """Lenient, it makes do with the part before a node that no made-up input suits."""
-        graphs, failures = list[Function](), list[tuple[Tf2JaxError, Sequence[Any]]]()
+        graphs, reason = list[Function](), None
+        failures: list[tuple[Tf2JaxError, Sequence[Any]]] = []
         for inputs in _made_up(self.trace) if examples is None else [examples]:
             try:
-                graphs.append(self._typed(inputs))
-            except Tf2JaxError as error:
+                graphs.append(self.typed(inputs))
+            except InvalidArgumentError as error:
+                if examples is not None:
+                    raise
                 failures.append((error, inputs))
-            # No other size will help an op that cannot be traced.
-            if len(graphs) == 2 or (
-                failures and not isinstance(failures[-1][0], InvalidArgumentError)
-            ):
+            except Tf2JaxError as error:
+                # No other size will help an op that cannot be traced.
+                graphs.append(self._partial(inputs))
+                reason = str(error)
+            if len(graphs) == 2:
                 break
-        reason = None
+        if not (graphs or is_lenient):
+            raise InputError(
+                "No made-up input suits the model. Pass examples, as in fn.layers(params, x). The"
+                f" first that was tried gave: {failures[0][0]}"
+            )
         if not graphs:
-            error, inputs = failures[-1]
-            if isinstance(error, InvalidArgumentError):
-                error, inputs = failures[0]
-                if not is_lenient:
-                    raise (
-                        error
-                        if examples is not None
-                        else InputError(
-                            "None of the made-up inputs suits the model. Pass example inputs, as in"
-                            f" fn.layers(params, x). The first ones gave: {error}"
-                        )
-                    )
-            with _config.overridden(self.program.options):
-                graphs, reason = (
-                    [self._typed(inputs, traceable(self.trace, self.params, inputs))],
-                    str(error),
-                )
+            graphs, reason = [self._partial(failures[0][1])], str(failures[0][0])
         first, *others = map(self._find, graphs)
         second = {(x.within, x.anchor): x for layers in others for x in layers}
         found = [_common(x, second.get((x.within, x.anchor))) for x in first]
-        return Layers(found, used_params(self.trace.closure.variables, self.params), reason)
+        return Layers(found, self.params, reason)
 
 
 def list_layers(

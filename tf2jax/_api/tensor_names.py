@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import re
 
 import numpy as np
 
@@ -14,6 +15,10 @@ from tf2jax._passes.inline import inline_calls, short_name
 from tf2jax.errors import InputError
 
 _MAX_LISTED = 8
+
+
+class MissingTensorError(InputError):
+    """Nothing has that name."""
 
 
 class TensorNames:
@@ -47,10 +52,10 @@ class TensorNames:
         """A tensor by its whole name or the end of it, or the one that leaves a name scope."""
         wanted = Tensor.parse(name)
         nodes = [wanted.node] if wanted.node in self._short else self._nodes_named(wanted.node)
-        tensors = [Tensor(node, wanted.port) for node in nodes] or self._leaving(name)
+        tensors = [Tensor(node, wanted.port) for node in nodes] or self.leaving(name)
         tensors = [tensor for tensor in tensors if tensor in self.dtypes]
         if not tensors:
-            raise InputError(self._why_missing(name))
+            raise MissingTensorError(self._why_missing(name))
         if len(tensors) > 1:
             shown = [self.name_of(tensor) for tensor in tensors[:_MAX_LISTED]]
             raise InputError(f"{name!r} could mean {len(tensors)} tensors. Choose one: {shown}.")
@@ -63,8 +68,19 @@ class TensorNames:
             if short.endswith(f"/{name}") or node.endswith(f"/{name}")
         ]
 
-    def _leaving(self, scope: str) -> list[Tensor]:
-        inside = {node for node, short in self._short.items() if f"/{scope}/" in f"/{short}"}
+    def is_node(self, name: str) -> bool:
+        return name in self._short or bool(self._nodes_named(name))
+
+    def has_part(self, name: str) -> bool:
+        """Whether a scope is called so, or so with a number added."""
+        part = re.compile(rf"(^|/){re.escape(name)}(_\d+)?/")
+        return any(map(part.search, self._short.values()))
+
+    def in_scope(self, scope: str) -> set[str]:
+        return {node for node, short in self._short.items() if f"/{scope}/" in f"/{short}"}
+
+    def leaving(self, scope: str) -> list[Tensor]:
+        inside = self.in_scope(scope)
         read = [t for node in self.function.nodes if node.name not in inside for t in node.inputs]
         leaving = dict.fromkeys([*read, *self.function.results])
         return [t for t in leaving if t.node in inside and t.node in self._computed]

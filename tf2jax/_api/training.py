@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
+from tf2jax._api.layer_handles import Handles
+from tf2jax._api.layer_listing import list_layers, spec_of
 from tf2jax._api.patterns import Patterns, matching
-from tf2jax._graph.ir import Variable
+from tf2jax._api.program import Program
+from tf2jax._passes.layers.records import Layer
 from tf2jax._values.precision import kind_of
 from tf2jax.errors import InputTypeError
 
@@ -17,11 +20,22 @@ def check_is_params(params: Any) -> None:
 
 
 def split(
-    variables: Iterable[Variable], params: Mapping[str, Any], freeze: Patterns
+    program: Program | None, params: Mapping[str, Any], freeze: Patterns
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     check_is_params(params)
+    variables = program.variables if program else []
+
+    def layers() -> Mapping[str, Layer]:
+        # `params` may be a part, and only the shapes count.
+        specs = {v.key: spec_of(v) for v in variables}
+        known = {key: spec for key, spec in specs.items() if spec} | dict(params)
+        is_whole = program and specs.keys() <= known.keys()
+        return list_layers(program, known, (), {}, is_lenient=True) if program and is_whole else {}
+
     keys = {v.key for v in variables if v.trainable and kind_of(v.dtype) in "fc"}
-    keys -= matching([key for key in params if isinstance(key, str)], freeze, "param")
+    keys -= matching(
+        [key for key in params if isinstance(key, str)], freeze, "param", Handles(layers).params
+    )
     return (
         {key: value for key, value in params.items() if key in keys},
         {key: value for key, value in params.items() if key not in keys},

@@ -160,6 +160,7 @@ def parser() -> argparse.ArgumentParser:
 
     inspect = _command(commands, "inspect", "inspect", "show what a model holds and if it converts")
     inspect.add_argument("--tensors", action="store_true", help="list the inner tensors")
+    inspect.add_argument("--layers", action="store_true", help="list the layers")
     inspect.add_argument("--graph", action="store_true", help="print the graph that JAX traces")
     inspect.add_argument("--json", action="store_true", help="print everything as JSON")
 

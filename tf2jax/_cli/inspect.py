@@ -16,6 +16,7 @@ import jax
 import numpy as np
 
 from tf2jax import _config
+from tf2jax._api.layer_listing import list_layers
 from tf2jax._api.structure import TensorSpec
 from tf2jax._api.tensor_listing import list_tensors
 from tf2jax._api.typed_graphs import typed_graph
@@ -32,6 +33,7 @@ from tf2jax._formats.model_files import read_model
 from tf2jax._graph.ir import INTERNAL_PREFIX
 from tf2jax._graph.printer import print_graph
 from tf2jax._passes.inline import short_name
+from tf2jax._passes.layers.records import Layer
 from tf2jax._passes.pipeline import optimize
 from tf2jax._sources.saved_model.model import Model
 from tf2jax.errors import InputError, InvalidArgumentError, Tf2JaxError, UnsupportedError
@@ -89,6 +91,25 @@ def _graph(subject: subjects.Subject, call: Call) -> str:
     return f"It has no typed graph, since `jit` cannot trace it. {reason}"
 
 
+def _layer(layer: Layer) -> dict[str, Any]:
+    return {
+        **{key: getattr(layer, key) for key in ("kind", "params", "output_shape", "config")},
+        "layers": {part.name: _layer(part) for part in layer.layers.values()},
+    }
+
+
+def _layers(subject: subjects.Subject, as_json: bool) -> dict[str, Any]:
+    found = list_layers(subject.program, subject.params, (), {}, is_lenient=True)
+    if not as_json:
+        return {"layers": repr(found)}
+    listed = {name: _layer(layer) for name, layer in found.items()}
+    return {
+        "layers": listed,
+        "params_in_no_layer": found.other_params,
+        "why_layers_are_partial": found.why_partial,
+    }
+
+
 def _stages(call: Call) -> dict[str, Any]:
     """The number of nodes in each stage, and the tensors that it hands on."""
     stages = call.program.stages(call.trace)
@@ -127,6 +148,8 @@ def _entry(path: Path, options: dict[str, Any], arguments: argparse.Namespace) -
         "unsupported_ops": sorted(unsupported_ops(function)),
         "random": any(map(is_random, nodes)),
     }
+    if arguments.layers:
+        entry |= _layers(subject, arguments.json)
     try:
         check_supported(function)
     except UnsupportedError as error:
@@ -205,9 +228,9 @@ def _entry_lines(entry: dict[str, Any]) -> Iterator[str]:
     yield from (f"    {', '.join(counts[i : i + 5])}" for i in range(0, len(counts), 5))
     if "tensors" in entry:
         yield from _listing("tensors:", entry["tensors"])
-    if "graph" in entry:
-        yield "  graph:"
-        yield from (f"    {line}".rstrip() for line in entry["graph"].split("\n"))
+    for title in (title for title in ("layers", "graph") if title in entry):
+        yield f"  {title}:"
+        yield from (f"    {line}".rstrip() for line in entry[title].split("\n"))
 
 
 def _lines(survey: dict[str, Any]) -> Iterator[str]:

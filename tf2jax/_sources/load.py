@@ -15,6 +15,7 @@ from tf2jax._api.binding import Binding, NamedBinding, suggestion
 from tf2jax._api.function import AnnotatedFunction, LoadedFunction
 from tf2jax._api.patterns import Patterns
 from tf2jax._api.program import Program
+from tf2jax._api.tensor_names import MissingTensorError
 from tf2jax._api.traces import Trace
 from tf2jax._formats.local_copy import local_copy
 from tf2jax._formats.model_files import ModelFiles, read_model
@@ -59,7 +60,8 @@ def load(
         function: In place of a signature, the attribute path of a saved `tf.function`.
         inputs: Names of the tensors to feed, in place of the signature's or the placeholders.
         outputs: Names of the tensors to return, in place of the signature's or the graph's ends.
-            They may lie inside nested functions; `fn.tensors` lists them.
+            They may lie inside nested functions; `fn.tensors` lists them. In both, the name of one
+            of `fn.layers` stands for its output.
         lift_constants: Make params of a frozen graph's weights, or of the floating-point
             constants whose names match these patterns.
         sharding: Where to put each param: a `Sharding`, or a function from a param's name and
@@ -98,7 +100,8 @@ def open_program(
     kept = _config.options_to_keep(options)
     with local_copy(path, kept) as copy, _naming(files := read_model(copy.path)):
         session = Session(Model(files, tags, kept["convert_custom_gradient"]))
-        name, (binding, traces) = _choose(session, signature, function, inputs, outputs)
+        with _config.overridden(kept):
+            name, (binding, traces) = _choose(session, signature, function, inputs, outputs)
         constants: dict[Variable, np.ndarray] = {}
         if lift_constants:
             traces, constants = lift(session, traces, lift_constants)
@@ -169,7 +172,9 @@ def _choose(
                 f"Only a TF2 SavedModel has saved functions. {model.describe_contents()}"
             )
         whole = functions.function_traces(model.objects, function)
-        return function, cut_traces(*whole, _listed(inputs), _listed(outputs)) if is_cut else whole
+        return function, cut_traces(
+            session, *whole, _listed(inputs), _listed(outputs)
+        ) if is_cut else whole
     return signature or model.files.path.stem, _signature_or_graph(
         session, signature, inputs, outputs
     )
@@ -198,12 +203,12 @@ def _signature_or_graph(
             defaults = {key: decode_tensor(value) for key, value in definition.defaults.items()}
             return functions.signature_trace(model.objects, saved.bare_concrete_function, defaults)
         feeds, fetches = map(graphs.signature_endpoints, (definition.inputs, definition.outputs))
-    if model.library.protos and not (
-        _are_in_graph(model, inputs, feeds) and _are_in_graph(model, outputs, fetches)
-    ):
-        with contextlib.suppress(UnclearEndsError):
+    if not (_are_in_graph(model, inputs, feeds) and _are_in_graph(model, outputs, fetches)):
+        # Without functions, the graph's own error below says more about a wrong name.
+        unclear = () if model.library.protos else (MissingTensorError, UnsupportedError)
+        with contextlib.suppress(UnclearEndsError, *unclear):
             whole = _signature_or_graph(session, signature, None, None)
-            return cut_traces(*whole, _listed(inputs), _listed(outputs))
+            return cut_traces(session, *whole, _listed(inputs), _listed(outputs))
     if inputs is not None:
         feeds = graphs.named_endpoints(inputs, feeds or {})
     if outputs is not None:

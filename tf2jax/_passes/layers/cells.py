@@ -91,7 +91,7 @@ def _gate(graph: Graph, y: Tensor) -> _Sum | None:
     if not gate.add(graph, found[0], start, start + shape[-1]):
         return None
     # One kernel for the input and the state, side by side.
-    joined = graph.producer(*gate.products, "ConcatV2") if len(gate.products) == 1 else None
+    joined = graph.producer(min(gate.products), "ConcatV2") if len(gate.products) == 1 else None
     if (
         joined
         and len(joined.inputs) == 3
@@ -107,7 +107,7 @@ def _gate(graph: Graph, y: Tensor) -> _Sum | None:
 def _cell(
     gates: Mapping[str, _Sum], x: Tensor, before: Any, after: Any, config: Mapping[str, Any]
 ) -> Iterator[Cell]:
-    weights, geometries = {}, []
+    weights, geometries = dict[str, Weight](), []
     for name, gate in gates.items():
         if gate.products.keys() != {x, before["h"]} or x == before["h"] or len(gate.biases) > 2:
             return
@@ -125,7 +125,7 @@ def _cell(
 def _pairs(graph: Graph, gate: _Sum, h: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
     """Which of a gate's two operands may be the input, and which the state."""
     pairs = itertools.permutations(gate.products, 2)
-    return (pair for pair in pairs if graph.shape(pair[1]) == graph.shape(h))  # type: ignore[misc]
+    return (pair for pair in pairs if graph.shape(pair[1]) == graph.shape(h))
 
 
 def _peephole(graph: Graph, gate: _Sum, c: Tensor) -> Weight | None:
@@ -198,7 +198,7 @@ def _gru(graph: Graph, h: Tensor) -> Iterator[Cell]:
                         or len(shapes) > 1
                     ):
                         continue
-                    config = {
+                    config: dict[str, Any] = {
                         "cell": "gru",
                         "activation": n.activation,
                         "gate_activation": reset.activation,

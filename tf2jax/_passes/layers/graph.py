@@ -16,8 +16,8 @@ from tf2jax._eval.registry import has_effect, rule_of
 from tf2jax._graph.ir import CUSTOM_GRADIENT, EXPOSE, Function, Node, Tensor
 from tf2jax._graph.types import Kind, Type
 from tf2jax._passes.layers import spellings
-from tf2jax._passes.layers.names import dropout_traces
 from tf2jax._passes.layers.records import Dims, Layer, Weight
+from tf2jax._passes.layers.scopes import dropout_traces
 
 _FORWARDING = ("Identity", "IdentityN", "RefIdentity", "Snapshot", "EnsureShape", CUSTOM_GRADIENT)
 _READING_SHAPES = (
@@ -64,14 +64,14 @@ class Graph:
         self._keep_needed()
 
     def _keep_needed(self) -> None:
-        """An inlined call leaves nodes whose results nothing reads."""
+        """Calls leave results that nothing reads, and Keras runs a cell once just for its shape."""
         needed = {tensor.node for tensor in self.results}
         for node in reversed(list(self.nodes.values())):
             if node.name not in needed and not has_effect(self.stored[node.name]):
                 del self.nodes[node.name]
                 continue
-            needed.update(tensor.node for tensor in node.inputs)
             for tensor in dict.fromkeys(() if node.op in _READING_SHAPES else node.inputs):
+                needed.add(tensor.node)
                 self._readers[tensor].append(node)
 
     def _spelled(self, node: Node) -> Node:
@@ -100,12 +100,19 @@ class Graph:
         if node.op in _FORWARDING:
             return list(range(len(self.function.outputs_of(node))))
         if node.op == "Cast":
-            return [0] * (self.is_float(node.output) and self.is_float(node.inputs[0]))
+            # A weight that is rounded and widened again is not the stored one.
+            sizes = map(self.itemsize, (node.output, node.inputs[0]))
+            is_rounded = self.itemsize(self.stored[node.name].inputs[0]) < min(sizes)
+            is_float = self.is_float(node.output) and self.is_float(node.inputs[0])
+            return [0] * (is_float and (self.is_data(node.inputs[0]) or not is_rounded))
         if node.op == "Mul":  # As by the mask of a dropout that is switched off.
-            kept = [i for i in (0, 1) if self.fill(node.inputs[1 - i]) == 1][:1]
+            kept = [i for i in (0, 1) if self._is_kept(node.inputs[i], node.inputs[1 - i])][:1]
         else:
             kept = [0] * (node.op in ("Reshape", "Tile", "BroadcastTo"))
         return [i for i in kept if self.shape(node.inputs[i]) == self.shape(node.output)]
+
+    def _is_kept(self, x: Tensor, factor: Tensor) -> bool:
+        return self.is_all(factor, 1) if self.is_data(x) else self.fill(factor) == 1
 
     def source(self, tensor: Tensor) -> Tensor:
         """Where a tensor of the function is made, looking through identities and float casts."""
@@ -128,6 +135,9 @@ class Graph:
         dtype = self.type(tensor).dtype
         return dtype is not None and bool(jnp.issubdtype(dtype, jnp.floating))
 
+    def itemsize(self, tensor: Tensor) -> int:
+        return getattr(self.type(tensor).dtype, "itemsize", 0)
+
     def is_data(self, tensor: Tensor) -> bool:
         """Whether it depends on the values of the model's inputs, or is random."""
         return tensor in self._inputs or tensor.node in self._data
@@ -148,7 +158,7 @@ class Graph:
         if not self.shape(tensor):
             value = self.value(tensor)
             is_number = value is not None and (value.dtype.kind in "iu" or self.is_float(tensor))
-            return float(value) if is_number else None  # type: ignore[arg-type]
+            return float(value) if is_number else None
         if node := self.producer(tensor, "Fill", "Reshape", "BroadcastTo", "Tile"):
             return self.fill(node.inputs[node.op == "Fill"])
         node = self.producer(tensor, "ZerosLike", "OnesLike")

@@ -141,9 +141,9 @@ def as_layer(graph: Graph, anchor: Node, match: Match) -> Layer | None:
     stored = [graph.stored[name] for name in sorted(region.nodes, key=graph.position.__getitem__)]
     # A cast inside may widen, or narrow again to the dtype of the ends, but must not round more.
     floats = [x for x in (*inputs.values(), *outputs.values()) if graph.is_float(x)]
-    narrowest = min((_size(graph, tensor) for tensor in floats), default=0)
+    narrowest = min((graph.itemsize(tensor) for tensor in floats), default=0)
     casts = (node.output for node in stored if node.output in graph.forwards)
-    if any(graph.is_float(x) and _size(graph, x) < narrowest for x in casts):
+    if any(graph.is_float(x) and graph.itemsize(x) < narrowest for x in casts):
         return None
     config, y = dict(match.config), next(iter(outputs.values()))
     if any(node.op == CUSTOM_GRADIENT for node in stored):
@@ -152,7 +152,3 @@ def as_layer(graph: Graph, anchor: Node, match: Match) -> Layer | None:
     shape = tuple(None if i == type_.padded_axis else n for i, n in enumerate(graph.shape(y)))
     found = match.kind, inputs, outputs, weights, config, shape, type_.dtype
     return Layer(*found, graph.function, names, anchor.name, graph.within, match.layers)
-
-
-def _size(graph: Graph, tensor: Tensor) -> int:
-    return getattr(graph.type(tensor).dtype, "itemsize", 0)

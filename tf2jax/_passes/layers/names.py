@@ -1,103 +1,19 @@
-"""Labelling layers with the names that their author gave them. Nothing here decides what matches.
+"""Labelling layers with the names that their author gave them.
 
 A variable's key has the name of its layer. A node's scope has it too, but Keras 3 may add a number
-to each scope, so scopes only name the layers without variables.
+to each scope, so scopes only name the layers without variables. A layer with neither is named
+after its kind.
 """
 
 from __future__ import annotations
 
 import collections
 import dataclasses
-import os
-import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
-from tf2jax._graph.ir import Function
 from tf2jax._passes.inline import short_name
 from tf2jax._passes.layers.records import Layer
-
-Path = tuple[str, ...]
-
-_DROPOUT = re.compile(r"dropout|(?<![a-z])drop(?![a-z])", re.IGNORECASE)
-_NUMBER = re.compile(r"_\d+$")
-# The scopes that TensorFlow's own functions open, and those of a recurrent layer's cell.
-_HELPER = re.compile(
-    r"(Tensordot|batchnorm|moments|Gelu|einsum|Conv1D|conv1d|convolution|while)(_\d+)?"
-)
-# Freezing names a variable's constant after the node that read it.
-_FROZEN = re.compile(r"(/ReadVariableOp(_\d+)?)?(/resource)?$")
-_CELL = re.compile(r"(\w*cell|gates|candidate|projection)(_\d+)?", re.IGNORECASE)
-
-
-def scope_of(name: str) -> Path:
-    return tuple(short_name(name).split("/")[:-1])
-
-
-def _common(paths: Iterable[Path]) -> Path:
-    return tuple(os.path.commonprefix(list(paths)))
-
-
-def dropout_traces(function: Function) -> set[str]:
-    """The Identity nodes that are all that is left of a layer with a name like "dropout"."""
-    members = collections.defaultdict(list)
-    for node in function.nodes:
-        if _DROPOUT.search(node.name):
-            scope = scope_of(node.name)
-            for end in range(1, len(scope) + 1):
-                members[scope[:end]] += [node] * bool(_DROPOUT.search(scope[end - 1]))
-    found = set()
-    for scope, nodes in members.items():
-        if all(node.op in ("Identity", "IdentityN", "NoOp") for node in nodes):
-            names = {node.name for node in nodes}
-            firsts = (
-                node for node in nodes if node.op == "Identity" and node.inputs[0].node not in names
-            )
-            found.update(node.name for node in firsts if scope_of(node.name) == scope)
-    return found
-
-
-def _stripped(path: Path, helpers: re.Pattern[str]) -> Path:
-    while len(path) > 1 and helpers.fullmatch(path[-1]):
-        path = path[:-1]
-    return path
-
-
-def is_under(path: Path, outer: Path) -> bool:
-    return path[: len(outer)] == outer
-
-
-def _place(layer: Layer) -> Path:
-    """The scope that its nodes stand in."""
-    place = scope_of(layer.anchor)
-    for caller, _ in reversed(layer.within):
-        outer = scope_of(caller)
-        place = place if place[:1] == outer[:1] else outer + place
-    if layer.kind == "dropout" and layer.config["training"]:
-        place = place[:-1] or place  # The last is that of `tf.nn.dropout`.
-    return _stripped(_stripped(place, _CELL) if layer.kind == "rnn" else place, _HELPER)
-
-
-def _weights(layer: Layer) -> list[str]:
-    return [weight.name for part in layer.walk() for weight in part.weights.values()]
-
-
-def home(layer: Layer) -> Path:
-    """The scope that its weights stand in."""
-    homes = [
-        scope_of(_FROZEN.sub("", name)) or tuple(name.rsplit(".", 1)[:-1])
-        for name in _weights(layer)
-    ]
-    found = _stripped(_common(homes) or next(iter(homes), ()), _HELPER)
-    return _stripped(found, _CELL) if layer.kind == "rnn" else found
-
-
-def own_scope(layer: Layer, path: Path) -> Path:
-    """The scope of its nodes that is named as the end of the path is, but for an added number."""
-    scope, name = scope_of(layer.anchor), path[-1] if path else None
-    ends = [i + 1 for i, part in enumerate(scope) if name in (part, _NUMBER.sub("", part))]
-    # The last is the layer's, unless TensorFlow's function opened one of the same name in it.
-    is_twice = len(ends) > 1 and name and (_HELPER.fullmatch(name) or name.startswith("separable"))
-    return scope[: ends[-2 if is_twice else -1]] if ends else ()
+from tf2jax._passes.layers.scopes import NUMBER, Path, home, own_scope, place_of, weight_names
 
 
 def _by_prefix(paths: Mapping[Layer, Path]) -> dict[Path, list[Layer]]:
@@ -108,94 +24,105 @@ def _by_prefix(paths: Mapping[Layer, Path]) -> dict[Path, list[Layer]]:
     return found
 
 
+def _ends(path: Path) -> list[Path]:
+    return [path[-count:] for count in range(1, len(path) + 1)]
+
+
+def _shortest(paths: Mapping[Layer, Path], least: int) -> dict[Layer, Path]:
+    """For each path, the shortest end that no other has."""
+    counts = collections.Counter(end for path in paths.values() for end in _ends(path))
+    return {
+        layer: next((end for end in _ends(path)[least - 1 :] if counts[end] == 1), path)
+        for layer, path in paths.items()
+    }
+
+
+def _node_ends(name: str) -> list[Path]:
+    return _ends(tuple(short_name(name).split("/")))[:2]
+
+
 class _Names:
     def __init__(self, layers: Sequence[Layer]) -> None:
         self._order = {layer: index for index, layer in enumerate(layers)}
-        self._homes = {layer: home(layer) for layer in layers if _weights(layer)}
-        self._places = {layer: _place(layer) for layer in layers}
+        self._homes = {layer: home(layer) for layer in layers if weight_names(layer)}
+        self._places = {layer: place_of(layer) for layer in layers}
         self._in_home, self._in_place = _by_prefix(self._homes), _by_prefix(self._places)
         # Two calls of one layer have the same.
-        self._identities = {layer: (layer.kind, frozenset(_weights(layer))) for layer in layers}
-        ends = [(path[-1], own_scope(x, path)[-1:]) for x, path in self._homes.items() if path]
-        numbered = {(name,) != scope for name, scope in ends if scope}
-        self._is_numbered = numbered == {True}
-        self._counts = collections.Counter[Path]()
+        self._identities = {layer: (layer.kind, frozenset(weight_names(layer))) for layer in layers}
+        ends = [(path[-1:], own_scope(layer, path)[-1:]) for layer, path in self._homes.items()]
+        self._is_numbered = {name != scope for name, scope in ends if scope} == {True}
+        graphs = {layer.graph for layer in layers if not layer.within}
+        self._nodes = {end for x in graphs for node in x.nodes for end in _node_ends(node.name)}
+        self._taken, self._repeats = set[Path](), collections.Counter[Path]()
         self._paths: dict[Layer, Path] = {}
-        # Of those that have a name of the model's own, and not one that we made up.
         self._scopes: dict[Layer, Path] = {}
+        # The model's own names come first, so that none that we make up gets in their way.
         for layer in layers:
-            self._add(layer)
-        self._ends = collections.Counter(
-            end for path in self._paths.values() for end in _ends(path)
-        )
-        self._given_ends = collections.Counter(
-            end for x in self._scopes for end in _ends(self._paths[x])
-        )
+            self._take_given(layer)
+        given = _shortest(self._paths, 1)
+        self._taken.update(given.values())
+        for layer in layers:
+            self._make_up(layer)
+        self._names = _shortest(self._paths, 2) | given
 
     def _owns_home(self, layer: Layer) -> bool:
         """Tied weights name the first layer that reads them."""
-        path, (_, weights) = self._homes.get(layer), self._identities[layer]
+        path, (_, weights) = self._homes.get(layer, ()), self._identities[layer]
         return bool(path) and all(
             self._identities[other] == self._identities[layer]
             or not (layer.layers or self._homes[other] == path)
             or (weights & self._identities[other][1] and self._order[other] > self._order[layer])
-            for other in self._in_home[path or ()]
+            for other in self._in_home[path]
         )
 
     def _owns_place(self, layer: Layer) -> bool:
-        place, identity = self._places[layer], self._identities[layer]
-        others = self._in_place[place]
-        return bool(place) and all(
-            (self._places[x], self._identities[x]) == (place, identity) for x in others
-        )
+        own = self._places[layer], self._identities[layer]
+        others = self._in_place[self._places[layer]]
+        return bool(own[0]) and all((self._places[x], self._identities[x]) == own for x in others)
 
-    def _add(self, layer: Layer) -> None:
-        place = self._places[layer]
-        path = tuple(_NUMBER.sub("", part) for part in place) if self._is_numbered else place
+    def _unnumbered(self, place: Path) -> Path:
+        return tuple(NUMBER.sub("", part) for part in place) if self._is_numbered else place
+
+    def _take(self, layer: Layer, path: Path, mark: str) -> None:
+        """A second call of a layer is `name@2`, and a second nameless one `kind_2`."""
+        # `outputs=` takes the end of a node's name too, so we make up none that is another's.
+        is_node = path[-2:] in self._nodes and path[-2:] not in _node_ends(layer.output.node)
+        taken = path
+        while taken in self._taken or (taken == path and mark == "_" and is_node):
+            self._repeats[path] += 1
+            taken = (*path[:-1], f"{path[-1]}{mark}{self._repeats[path] + 1}")
+        self._taken.add(taken)
+        self._paths[layer] = taken
+
+    def _take_given(self, layer: Layer) -> None:
         if self._owns_home(layer):
-            path = self._homes[layer]
-            self._scopes[layer] = own_scope(layer, path)
+            self._scopes[layer] = own_scope(layer, self._homes[layer])
+            self._take(layer, self._homes[layer], "@")
         elif self._owns_place(layer) and not layer.layers:
-            self._scopes[layer] = place
-        else:
-            outer = (self._homes.get(layer) if layer.layers else ()) or path
-            self._claim(
-                layer,
-                (*outer, layer.config["activation"] if layer.kind == "activation" else layer.kind),
-                "_",
+            self._scopes[layer] = self._places[layer]
+            self._take(layer, self._unnumbered(self._places[layer]), "@")
+
+    def _make_up(self, layer: Layer) -> None:
+        if layer not in self._paths:
+            outer = (layer.layers and self._homes.get(layer)) or self._unnumbered(
+                self._places[layer]
             )
-        if layer in self._scopes:
-            self._claim(layer, path, "@")
+            kind = layer.config["activation"] if layer.kind == "activation" else layer.kind
+            self._take(layer, (*outer, kind), "_")
         for role, part in layer.layers.items():
-            its = home(part) if part.weights else ()
-            self._claim(
+            its = home(part) if part.weights else self._unnumbered(place_of(part))
+            self._take(
                 part, its if its and its != home(layer) else (*self._paths[layer], role), "@"
             )
 
-    def _claim(self, layer: Layer, path: Path, mark: str) -> None:
-        """A second call of a layer is `name@2`, and a second nameless one `kind_2`."""
-        claimed = path
-        while self._counts[claimed]:
-            self._counts[path] += 1
-            claimed = (*path[:-1], f"{path[-1]}{mark}{self._counts[path]}")
-        self._counts[claimed] += 1
-        self._paths[layer] = claimed
-
     def named(self, layer: Layer) -> Layer:
-        path = self._paths[layer]
-        counts, least = (self._given_ends, 1) if layer in self._scopes else (self._ends, 2)
-        name = next((end for end in _ends(path) if counts[end] == 1 and len(end) >= least), path)
         return dataclasses.replace(
             layer,
-            name="/".join(name),
-            path="/".join(path),
+            name="/".join(self._names[layer]),
+            path="/".join(self._paths[layer]),
             scope="" if layer.within else "/".join(self._scopes.get(layer, ())),
             layers={role: self.named(part) for role, part in layer.layers.items()},
         )
-
-
-def _ends(path: Path) -> list[Path]:
-    return [path[-count:] for count in range(1, len(path) + 1)]
 
 
 def named(layers: Sequence[Layer]) -> list[Layer]:

@@ -20,7 +20,6 @@ _STEPS = {
     "transpose": lambda x, order: x.transpose(order),
     "slice": lambda x, bounds: x[tuple(slice(*pair) for pair in bounds)],
     "flip": lambda x, axes: x[tuple(slice(None, None, -1 if i in axes else 1) for i in range(x.ndim))],
-    "cast": lambda x, dtype: x.astype(dtype),
 }  # fmt: skip
 
 
@@ -48,7 +47,7 @@ class Weight:
     def shape(self) -> Dims:
         x = np.empty(self.stored_shape, np.dtype([]))  # Its elements take no memory.
         for step, argument in self.steps:
-            x = x if step == "cast" else _STEPS[step](x, argument)
+            x = _STEPS[step](x, argument)
         return x.shape
 
     def then(self, step: str, argument: Any) -> Weight:
@@ -81,6 +80,7 @@ class Layer:
     weights: Mapping[str, Weight]
     config: Mapping[str, Any]
     output_shape: Dims
+    # That of the output. Weights of another dtype are cast on their way in.
     dtype: np.dtype | None
     # The typed function that has those tensors, and the nodes between them in running order. No
     # other node reads what these compute from the inputs, except for its shape.

@@ -73,7 +73,9 @@ def _bounds(node: Node, shape: Shapes, ints: Values) -> list[Bounds] | None:
         ]
     if node.op == "StridedSlice":
         begin, end, strides = (np.array(values, np.int64) for values in numbers)
-        spans = select(dims, begin, end, strides, Masks(*map(node.attrs.get, _MASKS))).spans
+        spans = select(
+            dims, begin, end, strides, Masks(*(node.attrs[name] for name in _MASKS))
+        ).spans
         is_plain = all(span.step == 1 and not span.is_reversed for span in spans)
         return [tuple((span.start, span.start + span.size) for span in spans)] if is_plain else None
     axis = (node.attrs["axis"] if node.op == "Unpack" else numbers[-1][0]) % len(dims)

@@ -37,8 +37,10 @@ class Window:
         if padding == "EXPLICIT":
             padding = spatial(list(zip(flat[::2], flat[1::2], strict=True)))
         strides, rates = strides or attrs["strides"], attrs.get("dilations") or [1] * rank
-        parts = map(spatial, (size, strides, rates))
-        return Window(x, node.output, *parts, padding, axes[0] == 2)  # type: ignore[call-arg]
+        is_first = axes[0] == 2
+        return Window(
+            x, node.output, spatial(size), spatial(strides), spatial(rates), padding, is_first
+        )
 
     def config(self) -> dict[str, Any]:
         is_valid = not isinstance(self.padding, str) and all(x == (0, 0) for x in self.padding)
@@ -55,8 +57,11 @@ class Window:
             axis = i + 1 + self.channels_first
             shapes = ((graph.shape(inner), graph.shape(outer)) for inner, outer in pairs)
             if size == 1 and all(a == (*b[:axis], 1, *b[axis:]) for a, b in shapes):
-                fields = [self.size, self.strides, self.dilation, self.padding]
-                kept = [x if isinstance(x, str) else x[:i] + x[i + 1 :] for x in fields]
+                names = ("size", "strides", "dilation", "padding")
+                fields = {name: getattr(self, name) for name in names}
+                kept: dict[str, Any] = {
+                    k: x[:i] + x[i + 1 :] for k, x in fields.items() if isinstance(x, tuple)
+                }
                 if isinstance(self.padding, str) or self.padding[i] == (0, 0):
-                    return Window(before.inputs[0], after.output, *kept, self.channels_first)  # type: ignore[call-arg]
+                    return dataclasses.replace(self, x=before.inputs[0], y=after.output, **kept)
         return None

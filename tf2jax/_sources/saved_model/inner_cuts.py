@@ -1,23 +1,47 @@
-"""`inputs=` and `outputs=` that name tensors inside a model's nested functions."""
+"""`inputs=` and `outputs=` that name layers, or tensors inside a model's nested functions."""
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
-from collections.abc import Sequence
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
 
+from tf2jax import _config
 from tf2jax._api import structure
 from tf2jax._api.binding import Binding, NamedBinding
+from tf2jax._api.layer_handles import Handles
+from tf2jax._api.layer_listing import Search, spec_of
+from tf2jax._api.program import Program
 from tf2jax._api.structure import TensorSpec
 from tf2jax._api.tensor_names import TensorNames
 from tf2jax._api.traces import Trace
-from tf2jax._graph.ir import Closure, Tensor
+from tf2jax._graph.ir import Closure, Tensor, Variable
 from tf2jax._passes.cuts import between
-from tf2jax.errors import InputError
+from tf2jax._passes.layers.records import Layer
+from tf2jax._sources.saved_model.session import Session
+from tf2jax._sources.saved_model.tables import fill_tables, table_params
+from tf2jax._sources.saved_model.weights import read_variables
+from tf2jax.errors import InputError, Tf2JaxError
 
 Ends = dict[str, tuple[Tensor, TensorSpec]]
 
 
+def _layers(session: Session, binding: Binding, trace: Trace) -> Mapping[str, Layer]:
+    """The weights are not read for this. A table that cannot be filled hides what follows it."""
+    closure, program = trace.closure, Program("", binding, [trace], _config.options_to_keep({}))
+    params: dict[Variable, Any] = {v: spec for v in closure.variables if (spec := spec_of(v))}
+    with contextlib.suppress(Tf2JaxError):
+        fill_tables(session, closure.tables)
+    params |= table_params(closure.tables)
+    if rest := [v for v in closure.variables if v not in params]:
+        params |= read_variables(session, rest)
+    return Search(program, trace, {v.key: x for v, x in params.items()}).run(is_lenient=True)
+
+
 def cut_traces(
+    session: Session,
     binding: Binding,
     traces: Sequence[Trace],
     inputs: Sequence[str] | None,
@@ -29,7 +53,8 @@ def cut_traces(
     found, refusals = [], []
     for trace in traces:
         try:
-            found.append(_cut(trace, inputs, outputs))
+            handles = Handles(functools.partial(_layers, session, binding, trace))
+            found.append(_cut(trace, handles, inputs, outputs))
         except InputError as error:
             refusals.append(error)
     if not found:
@@ -40,28 +65,30 @@ def cut_traces(
     return binding, found
 
 
-def _find(names: TensorNames, own: Ends, wanted: Sequence[str]) -> Ends:
+def _find(names: TensorNames, handles: Handles, own: Ends, wanted: Sequence[str]) -> Ends:
     def find(name: str) -> tuple[Tensor, TensorSpec]:
-        tensor = names.find(name)
+        tensor = handles.tensor(names, name)
         return tensor, TensorSpec(None, names.dtypes[tensor], names.name_of(tensor))
 
     return {name: own.get(name) or find(name) for name in wanted}
 
 
-def _cut(trace: Trace, inputs: Sequence[str] | None, outputs: Sequence[str] | None) -> Trace:
+def _cut(
+    trace: Trace, handles: Handles, inputs: Sequence[str] | None, outputs: Sequence[str] | None
+) -> Trace:
     names = TensorNames(trace.closure)
     flat = names.function
     results, output_specs = flat.results, trace.outputs
     if outputs is not None:
         own = structure.keyed(structure.children(trace.outputs), flat.results)
-        fetches = _find(names, own, outputs)
+        fetches = _find(names, handles, own, outputs)
         results = tuple(fetches[name][0] for name in sorted(fetches))
         output_specs = {name: spec for name, (_, spec) in fetches.items()}
 
     own = structure.keyed(trace.inputs, names.inputs)
     feeds, args, input_specs = {}, names.inputs, trace.inputs
     if inputs is not None:
-        fed = _find(names, own, inputs)
+        fed = _find(names, handles, own, inputs)
         feeds = {tensor: Tensor(f"{tensor}:fed") for tensor, _ in fed.values()}
         if len(feeds) < len(fed):
             raise InputError(f"The inputs {list(fed)} name one tensor twice.")

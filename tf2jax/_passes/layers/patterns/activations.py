@@ -60,9 +60,9 @@ _LINEAR = {"Add": np.add, "Sub": np.subtract, "Mul": np.multiply, "Neg": np.nega
 _OPS: dict[str, Callable[..., Any]] = {
     **_LINEAR,
     **{op: FUNCTIONS[name] for op, name in _SINGLE.items()},
-    **{"Div": np.divide, "Pow": np.power, "Square": np.square, "Exp": np.exp, "Abs": np.abs},
-    **{"Maximum": np.maximum, "Minimum": np.minimum, "ClipByValue": np.clip},
-    **{"Erfc": _erfc, "Erf": np.vectorize(math.erf)},
+    "Div": np.divide, "Pow": np.power, "Square": np.square, "Exp": np.exp, "Abs": np.abs,
+    "Maximum": np.maximum, "Minimum": np.minimum, "ClipByValue": np.clip,
+    "Erfc": _erfc, "Erf": np.vectorize(math.erf),
 }
 
 
@@ -81,50 +81,54 @@ def _regions(graph: Graph, last: Node) -> Iterator[tuple[Tensor, list[Node], set
         latest = max(frontier, key=lambda tensor: graph.position.get(tensor.node, -1))
         if (node := graph.producer(latest, *_OPS)) is None:
             return
-        nodes.insert(0, node)
+        nodes = [node, *nodes]
         operands = {x for x in node.inputs if graph.fill(x) is None}
-        weights |= {x for x in operands if graph.weight(x)}
+        weights = weights | {x for x in operands if graph.weight(x)}
         frontier = (frontier | operands) - weights - {latest}
         if len(frontier) == 1 and any(node.op not in _LINEAR for node in nodes):
             yield next(iter(frontier)), nodes, weights
 
 
-def _evaluated(graph: Graph, nodes: list[Node], given: Mapping[Tensor, Any]) -> Any:
+def _evaluated(graph: Graph, nodes: list[Node], given: Mapping[Tensor, Any]) -> list[Any]:
+    """The values of each node."""
     values = dict(given)
     with np.errstate(all="ignore"):
         for node in nodes:
             operands = (values[x] if x in values else graph.fill(x) for x in node.inputs)
             values[node.output] = _OPS[node.op](*operands)
-    return values[nodes[-1].output]
+    return [values[node.output] for node in nodes]
 
 
-def _closest(got: Any, known: Mapping[str, Any], tolerance: float) -> str | None:
-    errors = {name: np.max(abs(got - y) / np.maximum(abs(y), 1)) for name, y in known.items()}
-    best = min(errors, key=errors.__getitem__)
-    return best if errors[best] <= tolerance else None
+def _error(got: Any, y: Any) -> float:
+    """Zeros must be exact, since a logarithm or a root may follow."""
+    is_zero = (y == 0) & ((_X == 0) | (abs(_X) > 1e3))
+    return math.inf if got[is_zero].any() else np.max(abs(got - y) / np.maximum(abs(y), 1))
 
 
 @pattern(*_OPS, stage=Stage.ELEMENTWISE)
 def activation(graph: Graph, node: Node) -> Matches:
     y, shape = node.output, graph.shape(node.output)
-    for x, nodes, weights in _regions(graph, node) if graph.is_float(y) else ():
+    for x, nodes, weights in reversed([*_regions(graph, node)]) if graph.is_float(y) else ():
         if len(weights) > 1 or graph.shape(x) != shape or not graph.is_data(x):
             continue
-        got = _evaluated(graph, nodes, {x: _X, **dict.fromkeys(weights, _SLOPE)})
-        slope = _SLOPE if weights else -float(got[_X == -1][0])
-        leaky = {"prelu" if weights else "leaky_relu": np.where(_X > 0, _X, slope * _X)}
-        name = _closest(got, leaky if weights else _VALUES | leaky, precision(graph, y))
-        if name == "prelu":
-            axes = varying_axes(graph, *weights, len(shape))
-            if weight := along(graph, *weights, shape, axes):  # type: ignore[call-arg]
-                yield Match(
-                    "activation", x, y, {"slope": weight}, {"activation": name, "axes": axes}
-                )
-        elif name == "leaky_relu":
-            if 0 < slope < 1:
-                yield Match("activation", x, y, {}, {"activation": name, "negative_slope": slope})
-        elif name:
-            yield Match("activation", x, y, config={"activation": name})
+        *inner, got = _evaluated(graph, nodes, {x: _X, **dict.fromkeys(weights, _SLOPE)})
+        slope = -float(got[_X == -1][0])
+        known = {"prelu": np.where(_X > 0, _X, _SLOPE * _X)} if weights else dict(_VALUES)
+        if 0 < slope < 0.999 and not weights:
+            known["leaky_relu"] = np.where(_X > 0, _X, slope * _X)
+        name, tolerance = min(known, key=lambda name: _error(got, known[name])), precision(graph, y)
+        # A small change to an activation, such as a clip, is there for a reason.
+        is_changed = any(np.allclose(each, got, tolerance, tolerance) for each in inner)
+        if is_changed or not _error(got, known[name]) <= tolerance:
+            continue
+        config: dict[str, Any] = {"activation": name}
+        if name == "leaky_relu":
+            config["negative_slope"] = slope
+        for tensor in weights:
+            config["axes"] = varying_axes(graph, tensor, len(shape))
+        slopes = {"slope": along(graph, tensor, shape, config["axes"]) for tensor in weights}
+        if all(slopes.values()):
+            yield Match("activation", x, y, slopes, config)
 
 
 @pattern("LeakyRelu", "Softmax", stage=Stage.ELEMENTWISE)

@@ -37,6 +37,10 @@ _LONGEST_WAY = 12
 _SPELLINGS = {"btf": ("b", "t", "hd"), "bthd": tuple("bthd"), "bhtd": tuple("bhtd")}
 
 
+def _size(axis: str, sizes: Sizes) -> Any:
+    return math.prod(sizes[letter] for letter in axis)
+
+
 def _layout(axes: Sequence[str], sizes: Sizes) -> Layout:
     return tuple("".join(letter for letter in axis if sizes[letter] != 1) for axis in axes)
 
@@ -48,7 +52,7 @@ def _moved(graph: Graph, layout: Layout | None, node: Node, sizes: Sizes) -> Lay
         return tuple(layout[axis] for axis in node.attrs["order"])
     rest, axes = "".join(layout), []
     for size in graph.shape(node.output):
-        counts = (n for n in range(len(rest) + 1) if math.prod(map(sizes.get, rest[:n])) == size)
+        counts = (n for n in range(len(rest) + 1) if _size(rest[:n], sizes) == size)
         if (count := next(counts, None)) is None:
             return None
         axes.append(rest[:count])
@@ -101,7 +105,7 @@ def _operands(graph: Graph, x: Tensor, letters: str, known: Sizes) -> Iterator[_
             layout: Layout | None = _layout(axes, sizes)
             for node in way[skipped:]:
                 layout = _moved(graph, layout, node, sizes)
-            if layout and shape == tuple(math.prod(map(sizes.get, axis)) for axis in axes):
+            if layout and shape == tuple(_size(axis, sizes) for axis in axes):
                 yield _Operand(x, spelling, scale, layout, sizes)
 
 
@@ -141,6 +145,8 @@ class _Scores:
         self.steps: list[tuple[Any, ...]] = []
         self.inputs: dict[str, Tensor] = {}
         self.layers: dict[str, Layer] = {}
+        # That of the scores, where a tensor is applied to them.
+        self.rank: int | None = None
 
     def _operand(self, tensor: Tensor, role: str) -> Any:
         """A number, or the role of an input."""
@@ -179,9 +185,6 @@ class _Scores:
             return False
         self.rank = len(layout) if has_tensor else self.rank
         return graph.shape(x) == graph.shape(node.output) and node.inputs.count(x) < 2
-
-    # Of the scores, where a tensor is applied to them.
-    rank: int | None = None
 
     def follow(self, layout: Layout | None, way: Way) -> Layout | None:
         for node, x in way:

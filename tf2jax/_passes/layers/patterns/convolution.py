@@ -1,4 +1,4 @@
-"""Convolutions of any rank: plain, grouped, depthwise, dilated and transposed."""
+"""Convolutions of any rank: plain, grouped, depthwise, separable, dilated and transposed."""
 
 from __future__ import annotations
 
@@ -11,9 +11,10 @@ from tf2jax._graph.ir import Node
 from tf2jax._ops.nn.convolution import grouped_shape
 from tf2jax._passes.layers.arithmetic import applied
 from tf2jax._passes.layers.graph import Graph
-from tf2jax._passes.layers.matching import Match, Matches, pattern
+from tf2jax._passes.layers.matching import Match, Matches, Stage, pattern
 from tf2jax._passes.layers.patterns.dense import fused_steps
 from tf2jax._passes.layers.records import Dims, Weight
+from tf2jax._passes.layers.scopes import home
 from tf2jax._passes.layers.windows import Window
 
 
@@ -76,6 +77,46 @@ def convolution(graph: Graph, node: Node) -> Matches:
         kernel = kernel.reshaped(*grouped_shape(kernel.shape)) if "Depthwise" in node.op else kernel
         window = Window.of(graph, node, x, kernel.shape[:-2])
         yield from _matches(graph, window, kernel, steps[0], **steps[1])
+
+
+@pattern("Conv2D", "stablehlo.convolution", stage=Stage.COMPOSITE)
+def separable_convolution(graph: Graph, node: Node) -> Matches:
+    """A depthwise convolution and a pointwise one, if their weights are stored as one layer's."""
+    second = graph.layers.get(node.name)
+    second = second if second and second.kind == "conv" else None
+    first = second and graph.layer(graph.source(second.inputs["x"]), "conv")
+    if not (first and second and home(first) and home(first) == home(second)):
+        return
+    a, b = first.config, second.config
+    is_depthwise = (
+        a["groups"] == a["in_features"]
+        and list(first.weights) == ["kernel"]
+        and not a["transposed"]
+    )
+    is_pointwise = {*b["kernel_size"], *b["strides"], b["groups"]} == {1} and b["padding"] in (
+        "SAME",
+        "VALID",
+    )
+    if (
+        is_depthwise
+        and is_pointwise
+        and a["channels_first"] == b["channels_first"]
+        and not b["transposed"]
+    ):
+        ends = graph.source(first.inputs["x"]), graph.source(second.output)
+        window = Window(
+            *ends, a["kernel_size"], a["strides"], a["dilation"], a["padding"], a["channels_first"]
+        )
+        pointwise = second.weights["kernel"]
+        for match in _matches(
+            graph, window, first.weights["kernel"], second.weights.get("bias"), separable=True
+        ):
+            ones = [1] * len(match.config["kernel_size"])
+            weights = {
+                **match.weights,
+                "pointwise_kernel": pointwise.reshaped(*ones, *pointwise.shape[-2:]),
+            }
+            yield dataclasses.replace(match, weights=weights)
 
 
 def _transposed_padding(window: Window, inner: Dims, outer: Dims) -> tuple[Any, ...]:

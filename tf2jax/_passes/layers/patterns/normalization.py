@@ -158,7 +158,11 @@ def _in_training(
 
 @pattern("Rsqrt", "Sqrt")
 def normalization(graph: Graph, node: Node) -> Matches:
-    sums = graph.operands(node.inputs[0], "Add")
+    total = node.inputs[0]
+    # Keras's `sqrt` first clips to what the sum is anyway.
+    for op, limit in (("Maximum", 0), ("Minimum", math.inf)):
+        total = next((a for a, b in graph.operands(total, op) if graph.fill(b) == limit), total)
+    sums = graph.operands(total, "Add")
     for variance, epsilon in ((a, graph.fill(b)) for a, b in sums):
         for formula in _formulas(graph, node) if epsilon is not None else ():
             assert epsilon is not None

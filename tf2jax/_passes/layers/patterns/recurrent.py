@@ -8,6 +8,7 @@ from typing import Any
 
 from tf2jax._eval.registry import rule_of
 from tf2jax._graph.ir import Node, Tensor
+from tf2jax._passes.layers.arithmetic import unreshaped
 from tf2jax._passes.layers.cells import Cell, cells, fused
 from tf2jax._passes.layers.graph import Graph
 from tf2jax._passes.layers.matching import Match, Matches, Stage, pattern
@@ -48,23 +49,35 @@ def _initial(graph: Graph, states: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return {role: tensor for role, tensor in states.items() if not graph.is_all(tensor, 0)}
 
 
-def _sequences(
-    graph: Graph, cell: Cell, y: Tensor | None, mask: Tensor | None = None, **config: Any
+def _sequence(
+    graph: Graph, cell: Cell, inputs: dict[str, Tensor], results: dict[str, Tensor], **config: Any
 ) -> Matches:
-    """`cell` has the whole input with time first, as `y` and `mask` have, and the outer states."""
+    """`cell` has the states before the first step and after the last."""
+    finals = {role: tensor for role, tensor in cell.after.items() if graph.is_read(tensor)}
+    if outputs := results | finals:
+        config = {**cell.config, "steps": None, "masking": None, **config}
+        yield Match("rnn", inputs | _initial(graph, cell.before), outputs, cell.weights, config)
+
+
+def _scans(
+    graph: Graph,
+    cell: Cell,
+    y: Tensor | None,
+    mask: Tensor | None = None,
+    backwards: bool = False,
+    **config: Any,
+) -> Matches:
+    """`cell` has the whole input with time first, as `y` and `mask` have."""
     masks = _origins(graph, mask) if mask else {}
-    for way, x in reversed(_origins(graph, cell.x).items()):
-        inputs, (is_reversed, is_time_major) = {"x": x, **_initial(graph, cell.before)}, way
-        if way in masks:
-            added = graph.producer(masks[way], "Reshape")
-            is_bare = added and graph.shape(added.inputs[0]) == graph.shape(x)[:2]
-            inputs["mask"] = added.inputs[0] if added and is_bare else masks[way]
-        outputs = _results(graph, y, is_time_major) if y else {}
-        outputs |= {role: tensor for role, tensor in cell.after.items() if graph.is_read(tensor)}
-        if outputs and (way in masks or not mask):
-            order = {"steps": None, "time_major": is_time_major, "reverse": is_reversed}
-            settings = {**cell.config, **order, "masking": None, **config}
-            yield Match("rnn", inputs, outputs, cell.weights, settings)
+    for (is_reversed, is_time_major), x in reversed(_origins(graph, cell.x).items()):
+        inputs = {"x": x}
+        if its := masks.get((is_reversed, is_time_major)):
+            bare = unreshaped(graph, its)
+            inputs["mask"] = bare if graph.shape(bare) == graph.shape(x)[:2] else its
+        if its or not mask:
+            results = _results(graph, y, is_time_major) if y else {}
+            order = {"time_major": is_time_major, "reverse": is_reversed != backwards}
+            yield from _sequence(graph, cell, inputs, results, **order, **config)
 
 
 def _chain(graph: Graph, last: Cell) -> list[Cell]:
@@ -90,45 +103,30 @@ def _is_carried(graph: Graph, cell: Cell) -> bool:
 
 def _unrolled(graph: Graph, chain: list[Cell]) -> Matches:
     """If the inputs are the parts of one tensor along time, in either direction."""
-    first, xs, ys = chain[0], [cell.x for cell in chain], tuple(cell.after["h"] for cell in chain)
-    node = graph.producer(first.x, "Slice")
-    if node is None or len(chain) < 2:
+    xs, ys = [cell.x for cell in chain], tuple(cell.after["h"] for cell in chain)
+    node = graph.stored.get(xs[0].node)
+    if node is None or node.op != "Unpack" or len(chain) < 2:
         return
-    shape, parts = graph.shape(node.inputs[0]), graph.function.outputs_of(node)
-    packs = (pack for pack in graph.readers(ys[0], "Pack") if pack.inputs == ys)
-    pack, cell = (
-        next(packs, None),
-        dataclasses.replace(first, x=node.inputs[0], after=chain[-1].after),
+    x, axis, parts = (
+        graph.source(node.inputs[0]),
+        node.attrs["axis"],
+        graph.function.outputs_of(node),
     )
-    if pack and graph.reader(ys[-1]):
-        cell.after = {role: tensor for role, tensor in cell.after.items() if role != "h"}
-    for axis in (0, 1) if xs in (parts, parts[::-1]) else ():
-        is_unpacked = (
-            graph.stored[node.name].op == "Unpack"
-            and graph.stored[node.name].attrs["axis"] % len(shape) == axis
+    cell = dataclasses.replace(chain[0], x=x, after=dict(chain[-1].after))
+    packs = (
+        pack
+        for pack in graph.readers(ys[0], "Pack")
+        if (pack.inputs, pack.attrs["axis"]) == (ys, axis)
+    )
+    y = next((pack.output for pack in packs), None)
+    if y and graph.reader(ys[-1]):
+        del cell.after["h"]
+    if xs in (parts, parts[::-1]) and axis == 0:
+        yield from _scans(graph, cell, y, backwards=xs != parts)
+    elif xs in (parts, parts[::-1]) and axis == 1:
+        yield from _sequence(
+            graph, cell, {"x": x}, {"y": y} if y else {}, time_major=False, reverse=xs != parts
         )
-        if not is_unpacked or (pack and pack.attrs["axis"] != axis):
-            continue
-        for match in _sequences(graph, cell, pack.output if pack and not axis else None):
-            config, outputs = dict(match.config), match.outputs
-            if xs != parts:
-                config["reverse"] = not config["reverse"]
-            if not axis:
-                yield dataclasses.replace(match, config=config)
-        if axis:
-            outputs = {"y": pack and pack.output} | {
-                k: x for k, x in cell.after.items() if graph.is_read(x)
-            }
-            config = {
-                **cell.config,
-                "steps": None,
-                "time_major": False,
-                "reverse": xs != parts,
-                "masking": None,
-            }
-            yield Match(
-                "rnn", {"x": cell.x, **_initial(graph, cell.before)}, outputs, cell.weights, config
-            )
 
 
 @pattern(
@@ -248,9 +246,8 @@ def recurrent_loop(graph: Graph, node: Node) -> Matches:
             return
     cell = Cell(x, before, after, dict(step.weights), dict(step.config))
     mask = masks.pop()
-    for match in (
-        () if masks else _sequences(graph, cell, y, mask, masking=masking if mask else None)
-    ):
+    for match in () if masks else _scans(graph, cell, y, mask, masking=masking if mask else None):
+        # A list that holds only the last output is no sequence.
         if not (y and "y" in match.outputs and graph.shape(y)[0] != steps):
             yield match
 
