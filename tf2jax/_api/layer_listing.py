@@ -97,7 +97,7 @@ def _made_up(trace: Trace) -> Iterator[list[Any]]:
     specs, seen = structure.specs(list(trace.inputs.values())), set[Any]()
     # An input of unknown rank may well go straight into the first weight.
     widths = [n for variable in trace.closure.variables[:2] for n in variable.shape or ()]
-    guesses = [(), (None,) * 2, (None,), (None,) * 3]
+    guesses: list[tuple[Any, ...]] = [(), (None,) * 2, (None,), (None,) * 3]
     guesses += [(*[None] * rank, n) for rank in (1, 3, 2) for n in dict.fromkeys([*widths, 3, 1])]
     for unknown, (batch, other) in itertools.product(guesses, _SIZES):
         declared = (unknown if spec.shape is None else spec.shape for spec in specs)

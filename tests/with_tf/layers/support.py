@@ -53,6 +53,8 @@ def _check_numbers(layer, params, values, tolerance):
         got = np.asarray(values[tensor], np.float32)
         want = np.asarray(wanted[role], np.float32)
         want = want.reshape(got.shape) if role.startswith("batch_") else want
+        if not np.isfinite(got).all():
+            raise FloatingPointError(f"{role} of {layer} is not finite.")
         bound = tolerance * max(abs(got).max(), 1)
         np.testing.assert_allclose(want, got, 0, bound, err_msg=f"{role} of {layer}", strict=True)
 
@@ -118,7 +120,7 @@ def converted(function, *args):
     for key, value in params.items():
         if value.dtype == np.float32:
             random = floats(*value.shape) / 2
-            params[key] = abs(random) + 0.1 if "var" in key.rpartition("/")[2] else random
+            params[key] = abs(random) + 0.1 if "variance" in key else random
     return fn, params
 
 

@@ -20,15 +20,35 @@ MASK = np.array([[1, 1, 0, 1, 0, 0, 0], [0, 1, 1, 1, 1, 1, 1]], bool)
 LAYERS = [
     ("dense", "Dense", {"units": 3, "activation": "gelu"}, SEQUENCES),
     ("dense", "Dense", {"units": 1, "activation": "swish", "use_bias": False}, ROWS),
-    ("dense", "EinsumDense", {"equation": "abc,cde->abde", "output_shape": (7, 2, 3), "bias_axes": "de"}, SEQUENCES),
-    ("conv", "Conv1D", {"filters": 2, "kernel_size": 2, "dilation_rate": 2, "padding": "same"}, SEQUENCES),
+    (
+        "dense",
+        "EinsumDense",
+        {"equation": "abc,cde->abde", "output_shape": (7, 2, 3), "bias_axes": "de"},
+        SEQUENCES,
+    ),
+    (
+        "conv",
+        "Conv1D",
+        {"filters": 2, "kernel_size": 2, "dilation_rate": 2, "padding": "same"},
+        SEQUENCES,
+    ),
     ("conv", "Conv2D", {"filters": 2, "kernel_size": 3, "groups": 2, "activation": "relu"}, IMAGES),
-    ("conv", "DepthwiseConv1D", {"kernel_size": 3, "dilation_rate": 2, "depth_multiplier": 2}, SEQUENCES),
+    (
+        "conv",
+        "DepthwiseConv1D",
+        {"kernel_size": 3, "dilation_rate": 2, "depth_multiplier": 2},
+        SEQUENCES,
+    ),
     ("conv", "DepthwiseConv1D", {"kernel_size": 3, "strides": 2}, SEQUENCES),
     ("conv", "SeparableConv1D", {"filters": 2, "kernel_size": 3, "activation": "tanh"}, SEQUENCES),
     ("conv", "SeparableConv2D", {"filters": 2, "kernel_size": 3, "strides": 2}, IMAGES),
     ("conv", "Conv1DTranspose", {"filters": 2, "kernel_size": 2, "strides": 3}, SEQUENCES),
-    ("conv", "Conv2DTranspose", {"filters": 2, "kernel_size": 3, "strides": 2, "padding": "same"}, IMAGES),
+    (
+        "conv",
+        "Conv2DTranspose",
+        {"filters": 2, "kernel_size": 3, "strides": 2, "padding": "same"},
+        IMAGES,
+    ),
     ("batch_norm", "BatchNormalization", {}, ROWS),
     ("batch_norm", "BatchNormalization", {"axis": 1}, SEQUENCES),
     ("batch_norm", "BatchNormalization", {"scale": False}, IMAGES),
@@ -44,13 +64,28 @@ LAYERS = [
     ("activation", "PReLU", {"shared_axes": [1]}, SEQUENCES),
     ("activation", "Activation", {"activation": "hard_sigmoid"}, ROWS),
     ("rnn", "LSTM", {"units": 4, "return_sequences": True, "return_state": True}, SEQUENCES),
-    ("rnn", "LSTM", {"units": 3, "recurrent_activation": "hard_sigmoid", "recurrent_dropout": 0.1}, SEQUENCES),
-    ("rnn", "LSTM", {"units": 3, "unroll": True, "go_backwards": True, "return_sequences": True}, SEQUENCES),
+    (
+        "rnn",
+        "LSTM",
+        {"units": 3, "recurrent_activation": "hard_sigmoid", "recurrent_dropout": 0.1},
+        SEQUENCES,
+    ),
+    (
+        "rnn",
+        "LSTM",
+        {"units": 3, "unroll": True, "go_backwards": True, "return_sequences": True},
+        SEQUENCES,
+    ),
     ("rnn", "GRU", {"units": 4, "go_backwards": True}, SEQUENCES),
-    ("rnn", "GRU", {"units": 3, "reset_after": False, "use_bias": False, "unroll": True}, SEQUENCES),
+    (
+        "rnn",
+        "GRU",
+        {"units": 3, "reset_after": False, "use_bias": False, "unroll": True},
+        SEQUENCES,
+    ),
     ("rnn", "SimpleRNN", {"units": 4, "return_sequences": True}, SEQUENCES),
     ("rnn", "ConvLSTM1D", {"filters": 2, "kernel_size": 3, "strides": 2}, IMAGES),
-]  # fmt: skip
+]
 
 
 def whole(function, *args, **options):

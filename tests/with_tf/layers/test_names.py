@@ -191,7 +191,9 @@ def test_a_model_with_strings_needs_no_examples():
 
 def test_sizes_that_cannot_be_guessed_are_asked_for():
     kernel = variable(1234, 2)
-    fn, params = tf2jax.convert(tf.function(lambda x: x @ kernel), tf.TensorSpec(None))
+    fn, params = tf2jax.convert(
+        tf.function(lambda x: tf.reshape(x, [1, 2468])[:, ::2] @ kernel), tf.TensorSpec(None)
+    )
     with pytest.raises(errors.InputError, match=r"Pass examples, as in fn.layers\(params, x\)"):
         fn.layers(params)
-    assert len(fn.layers(params, floats(1, 1234))) == 1
+    assert len(fn.layers(params, floats(2468))) == 1

@@ -118,7 +118,7 @@ def test_a_state_that_is_changed_between_steps():
 def test_block_lstm(op):
     def function(x, h, c):
         weights = {
-            "w": KERNEL,
+            "w": KERNEL if op == "BlockLSTM" else tf.concat([KERNEL[3:], KERNEL[:3]], 0),
             "b": BIAS,
             **dict(zip(("wci", "wcf", "wco"), PEEPHOLES, strict=True)),
         }

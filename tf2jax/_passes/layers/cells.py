@@ -225,13 +225,21 @@ def _simple(graph: Graph, h: Tensor) -> Iterator[Cell]:
 
 def _unpacked(graph: Graph, order: str, kernel: Tensor, bias: Tensor, units: int) -> dict[str, Any]:
     """Of a fused op. The kernel has the input's rows and then the state's."""
-    whole, biases, weights = graph.weight(kernel), graph.weight(bias), dict[str, Any]()
-    for i, name in enumerate(order):
-        part, rows = whole and whole.sliced(1, i * units, (i + 1) * units), graph.shape(kernel)[0]
-        weights[f"kernel_{name}"] = part and part.sliced(0, 0, rows - units)
-        weights[f"recurrent_kernel_{name}"] = part and part.sliced(0, rows - units, rows)
-        weights[f"bias_{name}"] = biases and biases.sliced(0, i * units, (i + 1) * units)
-    return weights
+    rows, whole, biases = graph.shape(kernel)[0], graph.weight(kernel), graph.weight(bias)
+    halves = [
+        whole and whole.sliced(0, *pair) for pair in ((0, rows - units), (rows - units, rows))
+    ]
+    # Sonnet stores them apart.
+    joined = graph.producer(kernel, "ConcatV2")
+    if joined and len(joined.inputs) == 3 and graph.shape(joined.inputs[1])[0] == units != rows:
+        halves = [graph.weight(tensor) for tensor in joined.inputs[:2]]
+    return {
+        f"{role}_{name}": weight and weight.sliced(-1, i * units, (i + 1) * units)
+        for i, name in enumerate(order)
+        for role, weight in zip(
+            ("kernel", "recurrent_kernel", "bias"), [*halves, biases], strict=True
+        )
+    }
 
 
 def fused(graph: Graph, node: Node, operands: Sequence[Tensor]) -> Iterator[Cell]:

@@ -157,8 +157,9 @@ class Graph:
             return self._outer[tensor][0].fill(self._outer[tensor][1])
         if not self.shape(tensor):
             value = self.value(tensor)
-            is_number = value is not None and (value.dtype.kind in "iu" or self.is_float(tensor))
-            return float(value) if is_number else None
+            if value is None or not (value.dtype.kind in "iu" or self.is_float(tensor)):
+                return None
+            return float(value)
         if node := self.producer(tensor, "Fill", "Reshape", "BroadcastTo", "Tile"):
             return self.fill(node.inputs[node.op == "Fill"])
         node = self.producer(tensor, "ZerosLike", "OnesLike")
@@ -188,7 +189,7 @@ class Graph:
     def operands(self, tensor: Tensor, *ops: str) -> Iterator[tuple[Tensor, Tensor]]:
         """Those of a commutative op that makes the tensor, in both orders."""
         if (node := self.producer(tensor, *ops)) and len(node.inputs) == 2:
-            yield from itertools.permutations(node.inputs, 2)  # type: ignore[misc]
+            yield from itertools.permutations(node.inputs, 2)
 
     def other(self, node: Node, tensor: Tensor) -> Tensor:
         """The other of a node's two operands."""

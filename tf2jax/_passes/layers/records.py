@@ -19,8 +19,8 @@ _STEPS = {
     "reshape": lambda x, shape: x.reshape(shape),
     "transpose": lambda x, order: x.transpose(order),
     "slice": lambda x, bounds: x[tuple(slice(*pair) for pair in bounds)],
-    "flip": lambda x, axes: x[tuple(slice(None, None, -1 if i in axes else 1) for i in range(x.ndim))],
-}  # fmt: skip
+    "flip": np.flip,
+}
 
 
 @dataclasses.dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import collections
-import os
+import itertools
 import re
 from collections.abc import Iterable
 
@@ -29,7 +29,8 @@ def scope_of(name: str) -> Path:
 
 
 def _common(paths: Iterable[Path]) -> Path:
-    return tuple(os.path.commonprefix(list(paths)))
+    levels = itertools.takewhile(lambda parts: len({*parts}) == 1, zip(*paths, strict=False))
+    return tuple(parts[0] for parts in levels)
 
 
 def dropout_traces(function: Function) -> set[str]:

@@ -60,9 +60,16 @@ _LINEAR = {"Add": np.add, "Sub": np.subtract, "Mul": np.multiply, "Neg": np.nega
 _OPS: dict[str, Callable[..., Any]] = {
     **_LINEAR,
     **{op: FUNCTIONS[name] for op, name in _SINGLE.items()},
-    "Div": np.divide, "Pow": np.power, "Square": np.square, "Exp": np.exp, "Abs": np.abs,
-    "Maximum": np.maximum, "Minimum": np.minimum, "ClipByValue": np.clip,
-    "Erfc": _erfc, "Erf": np.vectorize(math.erf),
+    "Div": np.divide,
+    "Pow": np.power,
+    "Square": np.square,
+    "Exp": np.exp,
+    "Abs": np.abs,
+    "Maximum": np.maximum,
+    "Minimum": np.minimum,
+    "ClipByValue": np.clip,
+    "Erfc": _erfc,
+    "Erf": np.vectorize(math.erf),
 }
 
 
@@ -124,11 +131,12 @@ def activation(graph: Graph, node: Node) -> Matches:
         config: dict[str, Any] = {"activation": name}
         if name == "leaky_relu":
             config["negative_slope"] = slope
-        for tensor in weights:
-            config["axes"] = varying_axes(graph, tensor, len(shape))
-        slopes = {"slope": along(graph, tensor, shape, config["axes"]) for tensor in weights}
-        if all(slopes.values()):
-            yield Match("activation", x, y, slopes, config)
+        if not weights:
+            yield Match("activation", x, y, config=config)
+        elif slopes := along(
+            graph, min(weights), shape, axes := varying_axes(graph, min(weights), len(shape))
+        ):
+            yield Match("activation", x, y, {"slope": slopes}, config | {"axes": axes})
 
 
 @pattern("LeakyRelu", "Softmax", stage=Stage.ELEMENTWISE)

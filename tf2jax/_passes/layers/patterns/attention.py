@@ -138,7 +138,7 @@ def _way_on(graph: Graph, x: Tensor, *ops: str) -> tuple[Way, Tensor]:
 
 
 class _Scores:
-    """What happens to the logits, and then to the probabilities, on a way from product to product."""
+    """What happens to the logits, and then to the probabilities, between the two products."""
 
     def __init__(self, graph: Graph, sizes: Sizes, scale: float) -> None:
         self.graph, self.sizes, self.scale = graph, sizes, scale

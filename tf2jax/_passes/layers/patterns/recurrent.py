@@ -1,4 +1,4 @@
-"""Recurrent layers: a cell in a loop, a cell that is unrolled or stands alone, and the fused ops."""
+"""Recurrent layers: a cell in a loop, unrolled or alone, and the fused ops."""
 
 from __future__ import annotations
 
