@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import tf2jax
-from tests.stored import CLASSIFIER
+from tests.stored import CLASSIFIER, assert_close, recorded
 from tf2jax import errors
-from tf2jax._api.layer_listing import Search
+from tf2jax._api.layer_search import Search
 from tf2jax._demo.show import MODEL
 
 TABLE = """\
@@ -36,6 +36,13 @@ def test_params_in_no_layer_are_named():
     layers = fn.layers(params)
     del layers["dense"]
     assert "In no layer: 16 of 16 weights, in ['dense/kernel', 'encoder.bias']." in str(layers)
+
+
+def test_a_layer_is_cut_in_each_trace():
+    fn, params = tf2jax.load(CLASSIFIER, function="__call__", outputs="tanh")
+    want = recorded(CLASSIFIER)
+    for training in (False, True):
+        assert_close(fn.apply(params, want["x"], training=training)["tanh"], want["hidden"])
 
 
 def test_wrong_arguments():

@@ -6,7 +6,7 @@ Layers are only looked for if the name can be one, so other uses cost nothing.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable
 
 from tf2jax._api.binding import suggestion
 from tf2jax._api.patterns import matches
@@ -14,18 +14,21 @@ from tf2jax._api.tensor_names import MissingTensorError, TensorNames
 from tf2jax._graph.ir import Tensor
 from tf2jax._passes.inline import short_name
 from tf2jax._passes.layers.records import Layer
-from tf2jax.errors import InputError
+from tf2jax.errors import InputError, Tf2JaxError
 
 _MOST_LISTED = 8
 
 
 class Handles:
-    def __init__(self, search: Callable[[], Mapping[str, Layer]]) -> None:
+    def __init__(self, search: Callable[[], Iterable[Layer]]) -> None:
         self._search = search
 
     @functools.cached_property
     def _layers(self) -> dict[str, Layer]:
-        return {part.name: part for layer in self._search().values() for part in layer.walk()}
+        try:
+            return {part.name: part for layer in self._search() for part in layer.walk()}
+        except Tf2JaxError:
+            return {}  # The name may still be a scope.
 
     def _find(self, name: str) -> Layer | None:
         """By its name, or by more of its path, which is its name in a larger model."""
@@ -78,7 +81,7 @@ class Handles:
         )
 
     def params(self, keys: Collection[str], pattern: str) -> list[str] | None:
-        """Those of the layer with this name, unless the pattern means them anyway."""
+        """Those of the layer with this name, unless it is named after the scope that is matched."""
         matched = {key for key in keys if matches(key, pattern)}
         # A layer is named after its params' scope, or after its nodes' if they have none.
         others = (key for key in keys if key not in matched)
@@ -91,7 +94,7 @@ class Handles:
         if not (matched or layer.params):
             advice = " Load it with lift_constants=True." if layer.weights else ""
             raise InputError(f"The layer {pattern!r} has no params.{advice}")
-        if matched and not matched >= {*layer.params}:
+        if matched and layer.params and matched.isdisjoint(layer.params):
             raise InputError(
                 f"{pattern!r} is the name of a layer, and also a scope of other params. Write"
                 f" {list(layer.params)} for the layer, or {pattern + '/'!r} for the scope."

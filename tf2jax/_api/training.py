@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tf2jax._api.layer_handles import Handles
-from tf2jax._api.layer_listing import list_layers, spec_of
+from tf2jax._api.layer_listing import list_layers
+from tf2jax._api.layer_search import spec_of
 from tf2jax._api.patterns import Patterns, matching
 from tf2jax._api.program import Program
 from tf2jax._passes.layers.records import Layer
@@ -25,12 +26,11 @@ def split(
     check_is_params(params)
     variables = program.variables if program else []
 
-    def layers() -> Mapping[str, Layer]:
+    def layers() -> Iterable[Layer]:
         # `params` may be a part, and only the shapes count.
         specs = {v.key: spec_of(v) for v in variables}
-        known = {key: spec for key, spec in specs.items() if spec} | dict(params)
-        is_whole = program and specs.keys() <= known.keys()
-        return list_layers(program, known, (), {}, is_lenient=True) if program and is_whole else {}
+        known = {key: spec for key, spec in specs.items() if spec is not None} | dict(params)
+        return list_layers(program, known, (), {}, is_lenient=True).values() if program else ()
 
     keys = {v.key for v in variables if v.trainable and kind_of(v.dtype) in "fc"}
     keys -= matching(

@@ -7,8 +7,8 @@ import numpy as np
 import tensorflow as tf
 
 import tf2jax
-from tests.with_tf.layers import reference
-from tf2jax._api.layer_listing import Search
+from tests.with_tf.layers.reference import compute
+from tf2jax._api.layer_search import Search
 from tf2jax._eval.context import Context
 from tf2jax._eval.interpreter import Interpreter
 from tf2jax._graph.ir import Closure, Function, Tensor
@@ -44,9 +44,9 @@ def _widened(x):
     return jax.numpy.asarray(x, np.float32 if x.dtype == np.float16 else None)
 
 
-def _check_numbers(layer, params, values, tolerance):
+def _check_numbers(layer, params, values, tolerance, reference):
     inputs = {role: _widened(values[x]) for role, x in layer.inputs.items()}
-    wanted = reference.compute(layer, params, inputs)
+    wanted = compute(layer, params, inputs, reference)
     sizes = zip(layer.output_shape, values[layer.output].shape, strict=True)
     assert all(listed in (None, size) for listed, size in sizes)
     for role, tensor in layer.outputs.items():
@@ -59,7 +59,7 @@ def _check_numbers(layer, params, values, tolerance):
         np.testing.assert_allclose(want, got, 0, bound, err_msg=f"{role} of {layer}", strict=True)
 
 
-def verified(fn, params, *args, tolerance=2e-5, **kwargs):
+def verified(fn, params, *args, tolerance=2e-5, reference=None, **kwargs):
     """The layers. Those outside loops and branches must give the numbers that their nodes do."""
     layers, program = fn.layers(params, *args, **kwargs), fn._program
     trace, tensors = program.choose(args, kwargs)
@@ -78,12 +78,12 @@ def verified(fn, params, *args, tolerance=2e-5, **kwargs):
     inputs = set(graph.args[: len(tensors)])
     for layer in outer:
         _check_nodes(layer, inputs | downstream(graph.nodes, inputs))
-        _check_numbers(layer, params, values, tolerance)
+        _check_numbers(layer, params, values, tolerance, reference)
     for node in modules:
         inner = [layer for layer in parts if layer.within == ((node.name, "module"),)]
         its = _values(ctx, inner[0].graph, [values[x] for x in node.inputs], ends(inner))
         for layer in inner:
-            _check_numbers(layer, params, its, tolerance)
+            _check_numbers(layer, params, its, tolerance, reference)
     return layers
 
 

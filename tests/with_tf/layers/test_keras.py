@@ -10,7 +10,7 @@ from jax.experimental import jax2tf
 
 import tf2jax
 from tests.with_tf.layers.support import converted, floats, found, renamed, variable, verified
-from tf2jax._api.layer_listing import Search
+from tf2jax._api.layer_search import Search
 from tf2jax._passes.layers.search import find_layers
 
 both = pytest.mark.parametrize("library", [tf_keras, keras], ids=["keras2", "keras3"])
@@ -185,7 +185,7 @@ def test_the_module_of_a_jax_export():
         x = jax.lax.reduce_window(x, -np.inf, jax.lax.max, (1, 2, 1), (1, 2, 1), "VALID")
         mean = x.mean(-1, keepdims=True)
         x = (x - mean) * jax.lax.rsqrt(((x - mean) ** 2).mean(-1, keepdims=True) + 0.1) * scale
-        return x.mean(1) @ head
+        return jax.lax.fori_loop(0, 2, lambda _, y: jax.jit(jax.numpy.sin)(y), x.mean(1) @ head)
 
     weights, function = [variable(*shape) for shape in shapes], jax2tf.convert(model)
     layers = found(lambda ids: function(ids, *weights), np.int32([[0, 4, 2, 1, 1, 3]] * 2))

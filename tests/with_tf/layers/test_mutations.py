@@ -6,13 +6,12 @@ import dataclasses
 import keras
 import numpy as np
 import pytest
-import tensorflow as tf
 import tf_keras
 
 from tests.with_tf.layers import test_attention as attention
 from tests.with_tf.layers import test_recurrent as recurrent
 from tests.with_tf.layers.support import converted, floats, verified
-from tf2jax._api.layer_listing import Search
+from tf2jax._api.layer_search import Search
 from tf2jax._graph.ir import Closure, Function
 from tf2jax._graph.rewriting import with_callees
 from tf2jax.errors import Tf2JaxError
@@ -58,6 +57,11 @@ MODELS = {
 def changes(function, node, random):
     """Another op, other operands, or other numbers."""
     types = function.types
+    if node.output in types and (types[node.output].shape, types[node.output].dtype) == (
+        (),
+        np.int32,
+    ):
+        return  # A loop might never end.
     for group in (group for group in OTHER_OPS if node.op in group):
         yield node.replace(op=str(random.choice(group)))
         yield node.replace(inputs=node.inputs[::-1] if len(group) == 5 else node.inputs)
@@ -103,9 +107,7 @@ def test_a_graph_with_one_fault(name, count):
     for index in random.permutation(len(faults))[:count]:
         closure = Closure(with_node(graph, *faults[index]), trace.closure.captures)
         traces = [dataclasses.replace(trace, closure=closure)]
-        program = dataclasses.replace(
-            fn.fn, traces=traces, options={**fn.fn.options, "max_loop_iterations": 9}, _runners={}
-        )
+        program = dataclasses.replace(fn.fn, traces=traces, _runners={})
         with contextlib.suppress(Tf2JaxError, FloatingPointError):
             verified(dataclasses.replace(fn, fn=program), params, *args, tolerance=1e-3)
             checked += 1

@@ -189,11 +189,17 @@ def test_a_model_with_strings_needs_no_examples():
     assert fn.layers(params, np.array([["a b"]]))["words"].output_shape == (1, 4, 3)
 
 
+def test_an_open_batch_stays_open_if_only_one_other_size_fits():
+    kernel = variable(32, 2)
+    fn, params = tf2jax.convert(tf.function(lambda x: x @ kernel), tf.TensorSpec([None, None]))
+    assert [layer.output_shape for layer in fn.layers(params).values()] == [(None, 2)]
+
+
 def test_sizes_that_cannot_be_guessed_are_asked_for():
     kernel = variable(1234, 2)
     fn, params = tf2jax.convert(
-        tf.function(lambda x: tf.reshape(x, [1, 2468])[:, ::2] @ kernel), tf.TensorSpec(None)
+        tf.function(lambda x: tf.reshape(x, [1, 6170])[:, ::5] @ kernel), tf.TensorSpec(None)
     )
     with pytest.raises(errors.InputError, match=r"Pass examples, as in fn.layers\(params, x\)"):
         fn.layers(params)
-    assert len(fn.layers(params, floats(2468))) == 1
+    assert len(fn.layers(params, floats(6170))) == 1

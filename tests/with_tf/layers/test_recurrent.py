@@ -93,8 +93,16 @@ def test_unrolled_backwards_from_zeros():
 def test_single_steps():
     assert only(lambda x, h, c: lstm(x[:, 0], h, c), X, H, C).config["steps"] == 1
     layer = only(lambda x, h, c: gru(x[:, 3], *gru(x[:, 1], h, c))[0], X, H, C)
-    assert list(layer.inputs) == ["x0", "x1", "h"]
+    assert list(layer.inputs) == ["x0", "x1", "h"] and list(layer.outputs) == ["h", "h0"]
     assert "rnn" not in kinds(lambda x, h, c: simple(x[:, 0], h, c), X, H, C)
+
+
+def test_steps_whose_results_are_fed_back_stay_apart():
+    def decoder(x, h, c):
+        h, c = lstm(x[:, 0], h, c)
+        return lstm(tf.sin(h), h, c)
+
+    assert [layer.config["steps"] for layer in found(decoder, X, H, C)] == [1, 1]
 
 
 @pytest.mark.parametrize("bounds", [{"start": 1}, {"stop": 3}, {"stride": 2}])

@@ -55,6 +55,8 @@ def is_close(graph: Graph, like: Tensor, a: float, b: float) -> bool:
 
 
 def precision(graph: Graph, like: Tensor) -> float:
+    if not graph.is_float(like):
+        return 0
     # Constants are often written with the digits of float32, whatever the dtype.
     return 4 * max(float(jnp.finfo(graph.type(like).dtype).eps), 1e-6)
 

@@ -107,7 +107,9 @@ class _Module(Graph):
 def _as_call(node: Node) -> Node:
     if node.op != "func.call":
         return node
-    return node.replace(op="PartitionedCall", attrs={"f": node.attrs["callee"]})
+    return node.replace(
+        op="PartitionedCall", attrs={"f": node.attrs["callee"]}, groups=(len(node.inputs),)
+    )
 
 
 def graph_of(graph: Graph, node: Node) -> Graph | None:

@@ -5,14 +5,14 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from tf2jax import _config
 from tf2jax._api import structure
 from tf2jax._api.binding import Binding, NamedBinding
 from tf2jax._api.layer_handles import Handles
-from tf2jax._api.layer_listing import Search, spec_of
+from tf2jax._api.layer_search import Search, spec_of
 from tf2jax._api.program import Program
 from tf2jax._api.structure import TensorSpec
 from tf2jax._api.tensor_names import TensorNames
@@ -28,10 +28,12 @@ from tf2jax.errors import InputError, Tf2JaxError
 Ends = dict[str, tuple[Tensor, TensorSpec]]
 
 
-def _layers(session: Session, binding: Binding, trace: Trace) -> Mapping[str, Layer]:
+def _layers(session: Session, binding: Binding, trace: Trace) -> list[Layer]:
     """The weights are not read for this. A table that cannot be filled hides what follows it."""
     closure, program = trace.closure, Program("", binding, [trace], _config.options_to_keep({}))
-    params: dict[Variable, Any] = {v: spec for v in closure.variables if (spec := spec_of(v))}
+    params: dict[Variable, Any] = {
+        v: spec for v in closure.variables if (spec := spec_of(v)) is not None
+    }
     with contextlib.suppress(Tf2JaxError):
         fill_tables(session, closure.tables)
     params |= table_params(closure.tables)

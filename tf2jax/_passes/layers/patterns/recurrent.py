@@ -81,16 +81,27 @@ def _scans(
 
 
 def _chain(graph: Graph, last: Cell) -> list[Cell]:
-    """With the steps before it that have the same weights, in running order."""
-    chain = [last]
+    """With the steps before it that have the same weights, in running order.
+
+    It ends where a step's result goes into a later input, as in a decoder.
+    """
+    chain, ancestors = [last], {last.x.node}
     while True:
         wanted = chain[-1].before, last.weights, last.config
         earlier = cells(graph, chain[-1].before["h"])
-        if not (
-            cell := next((x for x in earlier if (x.after, x.weights, x.config) == wanted), None)
-        ):
+        cell = next((x for x in earlier if (x.after, x.weights, x.config) == wanted), None)
+        if cell is None:
             return chain[::-1]
+        results = {tensor.node for tensor in cell.after.values()}
+        start = min(map(graph.position.__getitem__, results))
+        while later := {name for name in ancestors if graph.position.get(name, -1) >= start}:
+            if later & results:
+                return chain[::-1]
+            ancestors = ancestors - later | {
+                x.node for name in later for x in graph.nodes[name].inputs if x.node in graph.nodes
+            }
         chain.append(cell)
+        ancestors.add(cell.x.node)
 
 
 def _is_carried(graph: Graph, cell: Cell) -> bool:
@@ -144,7 +155,8 @@ def recurrent_steps(graph: Graph, node: Node) -> Matches:
             continue
         yield from _unrolled(graph, chain)
         inputs = {f"x{t}": cell.x for t, cell in enumerate(chain)} | _initial(graph, first.before)
-        outputs = last.after | {f"y{t}": cell.after["h"] for t, cell in enumerate(chain[:-1])}
+        steps = enumerate(cell.after for cell in chain[:-1])
+        outputs = last.after | {f"{k}{t}": x for t, state in steps for k, x in state.items()}
         yield Match("rnn", inputs, outputs, last.weights, {**last.config, "steps": len(chain)})
 
 
