@@ -10,7 +10,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 from tf2jax._graph.ir import Node, Tensor
 from tf2jax._passes.layers.arithmetic import columns, unscaled
@@ -186,6 +186,11 @@ class _Scores:
         self.rank = len(layout) if has_tensor else self.rank
         return graph.shape(x) == graph.shape(node.output) and node.inputs.count(x) < 2
 
+    def config(self, sizes: Sizes) -> dict[str, Any]:
+        depths = {"heads": sizes["h"], "key_depth": sizes["d"], "value_depth": sizes["v"]}
+        axes = "bts" if self.rank == 3 else "bhts"
+        return depths | {"scale": self.scale, "steps": tuple(self.steps), "scores": axes}
+
     def follow(self, layout: Layout | None, way: Way) -> Layout | None:
         for node, x in way:
             if layout is None or not (node.op in _MOVING or self._take(node, x, layout)):
@@ -194,45 +199,41 @@ class _Scores:
         return layout
 
 
+def _is_per_place(graph: Graph, layer: Layer | None) -> TypeGuard[Layer]:
+    """Whether it is a plain dense layer on all axes after the batch and the places."""
+    if layer is None or layer.kind != "dense" or layer.config["activation"]:
+        return False
+    return layer.config["in_features"] == graph.shape(layer.inputs["x"])[2:]
+
+
 def _projected(graph: Graph, core: Match, operands: dict[str, _Operand], y: Tensor) -> Matches:
     """With the weights as Flax's `MultiHeadAttention` has them."""
-    config, inputs = dict(core.config), dict(core.inputs)  # type: ignore[arg-type]
-    heads, layouts = config["heads"], config.pop("layouts")
-    reader = graph.reader(y)
-    last = graph.layers.get(reader.name) if reader else None
-    if "bhtd" in layouts.values() or not (last and last.kind == "dense"):
+    config, reader = dict(core.config), graph.reader(y)
+    last, heads = graph.layers.get(reader.name) if reader else None, config["heads"]
+    if "bhtd" in config.pop("layouts").values() or not _is_per_place(graph, last):
         return
+    inputs: dict[str, Any] = {}
     weights: dict[str, Weight | None] = {}
-    layers = {}
-    for role, operand in operands.items():
-        whole, start = (operand.spelling == "btf" and columns(graph, operand.tensor)) or (
-            operand.tensor,
-            0,
-        )
-        dense = graph.layer(whole, "dense")
-        if not (dense and len(graph.shape(x := graph.source(dense.inputs["x"]))) == 3):
+    roles: dict[Layer, list[str]] = {}
+    for role, (tensor, spelling, *_) in operands.items():
+        whole, start = (spelling == "btf" and columns(graph, tensor)) or (tensor, 0)
+        dense, count = graph.layer(whole, "dense"), math.prod(graph.shape(tensor)[2:])
+        if not _is_per_place(graph, dense) or len(dense.config["in_features"]) > 1:
             return
-        inputs[role], layers[role], count = x, dense, math.prod(graph.shape(operand.tensor)[2:])
+        inputs[role] = graph.source(dense.inputs["x"])
+        roles.setdefault(dense, []).append(role)
         for name, weight in dense.weights.items():
-            rows = graph.shape(x)[2:] * (name == "kernel")
-            part = weight.reshaped(*rows, math.prod(graph.shape(whole)[2:])).sliced(
-                -1, start, start + count
-            )
+            rows = dense.config["in_features"] if name == "kernel" else ()
+            flat = weight.reshaped(*rows, math.prod(dense.config["out_features"]))
+            part = flat.sliced(-1, start, start + count)
             weights[f"{role}_{name}"] = part.reshaped(*rows, heads, count // heads)
-    if len(fused := set(layers.values())) < len(layers):
-        layers = {
-            "_".join(k for k, v in layers.items() if v is dense): dense for dense in layers.values()
-        }
-    is_per_place = [
-        x.config["in_features"] == graph.shape(x.inputs["x"])[2:] for x in (*fused, last)
-    ]
-    if all(is_per_place) and not any(x.config["activation"] for x in (*fused, last)):
-        shape = heads, config["value_depth"], *last.config["out_features"]
-        weights["output_kernel"] = last.weights["kernel"].reshaped(*shape)
-        weights["output_bias"] = last.weights.get("bias")
-        layers = {**layers, **core.layers, "output": last}
-        if graph.source(last.inputs["x"]) == y:
-            yield Match("attention", inputs, graph.source(last.output), weights, config, layers)
+    shape = heads, config["value_depth"], *last.config["out_features"]
+    weights["output_kernel"] = last.weights["kernel"].reshaped(*shape)
+    weights["output_bias"] = last.weights.get("bias")
+    layers = {"_".join(its): dense for dense, its in roles.items()}
+    if graph.source(last.inputs["x"]) == y and isinstance(core.inputs, dict):
+        ends = core.inputs | inputs, graph.source(last.output)
+        yield Match("attention", *ends, weights, config, {**layers, **core.layers, "output": last})
 
 
 def _ends(graph: Graph, y: Tensor, layout: Layout | None, sizes: Sizes) -> list[tuple[Tensor, str]]:
@@ -265,16 +266,8 @@ def _matches(graph: Graph, first: Node, way: Way, last: Node, probabilities: Ten
                 context = _product(last, pair, *_layout("s", sizes)) if value.scale == 1 else None
                 for y, spelling in _ends(graph, last.output, context, sizes):
                     operands = {"query": query, "key": key, "value": value}
-                    config = {
-                        "heads": sizes["h"],
-                        "key_depth": sizes["d"],
-                        "value_depth": sizes["v"],
-                    }
-                    config |= {"scale": scores.scale, "steps": tuple(scores.steps)}
-                    config["scores"] = "bts" if scores.rank == 3 else "bhts"
-                    config["layouts"] = {k: x.spelling for k, x in operands.items()} | {
-                        "y": spelling
-                    }
+                    layouts = {role: x.spelling for role, x in operands.items()} | {"y": spelling}
+                    config = scores.config(sizes) | {"layouts": layouts}
                     inputs = {k: x.tensor for k, x in operands.items()} | scores.inputs
                     core = Match("attention", inputs, y, {}, config, scores.layers)
                     yield from _projected(graph, core, operands, y)

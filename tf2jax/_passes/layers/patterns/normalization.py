@@ -33,16 +33,16 @@ def _weight_beside(graph: Graph, node: Node | None, tensor: Tensor) -> Tensor | 
 
 def _folded(graph: Graph, x: Tensor, y: Tensor, factor: Tensor) -> Iterator[_Formula]:
     """For `y = x * factor`, if `bias - mean * factor` is added to it."""
-    total = graph.reader(y, "Add", "Sub")
-    for product in graph.readers(factor, "Mul") if total else ():
+    if (total := graph.reader(y, "Add", "Sub")) is None:
+        return
+    for product in graph.readers(factor, "Mul"):
         mean = graph.other(product, factor)
         mean = negated.inputs[0] if (negated := graph.producer(mean, "Neg")) else mean
-        assert total is not None
         terms = polynomial(graph, total.output, (y, factor, mean))
         if terms.pop((y,), 0) == 1 and terms.pop(tuple(sorted((mean, factor))), 0) == -1:
-            rest = [(*factors, coefficient) for factors, coefficient in terms.items()]
-            if not rest or (len(rest) == 1 and rest[0][1:] == (1,)):
-                yield _Formula(x, total.output, mean, bias=rest[0][0] if rest else None)  # type: ignore[arg-type]
+            bias = next((factors[0] for factors in terms if factors), None)
+            if terms == ({(bias,): 1} if bias else {}):
+                yield _Formula(x, total.output, mean, bias=bias)
 
 
 def _formulas(graph: Graph, root: Node) -> Iterator[_Formula]:
