@@ -120,7 +120,7 @@ def graph_of(graph: Graph, node: Node) -> Graph | None:
     pairs = list(zip(node.inputs, program.arg_types, strict=True))
     specs = [jax.ShapeDtypeStruct(graph.shape(x), type_.dtype) for x, type_ in pairs]
     jax.eval_shape(
-        lambda *args: typed.append(specialize(Context(Interpreter({})), main, args)), *specs
+        lambda *args: typed.append(specialize(Context(Interpreter()), main, args)), *specs
     )
     passed = zip(main.args, node.inputs, strict=True)
     fixed = {arg: (graph, x) for arg, x in passed if not graph.is_data(x)}
