@@ -56,6 +56,7 @@ def drained(y):
 CASES = {
     "elementwise": lambda y, w: tf.math.log(y * w[0]) / tf.sqrt(y) + tf.zeros_like(y),
     "two masks": lambda y, w: y + tf.boolean_mask(y, y[:, 0] > 0),
+    "bitcast": lambda y, w: y * tf.cast(tf.bitcast(y, tf.uint8)[..., 2], tf.float32),
     "a row broadcasts": lambda y, w: y[:1] * y,
     "select": lambda y, w: (tf.where(y > 1, y, w[0]), tf.compat.v1.where(y[:, 0] > 1, y, -y)),
     "sums": lambda y, w: [tf.reduce_sum(y, 0), tf.reduce_prod(y), tf.reduce_sum(y * w[0], 1)],

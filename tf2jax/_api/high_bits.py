@@ -24,7 +24,9 @@ from tf2jax._runtime.registry import RULES
 
 class Need(enum.IntEnum):
     NOTHING = enum.auto()
-    # It ends up as an index, a label or a test for padding, or it is narrowed.
+    # It is narrowed, so no value of its high bits could matter.
+    NARROWED = enum.auto()
+    # It ends up as an index, a label or a test for padding, so it is taken to fit.
     LOW_BITS = enum.auto()
     # It is compared with a position. A number that was cut is very unlikely to be small.
     SMALL = enum.auto()
@@ -51,12 +53,14 @@ _WRAPPING = _names(
     """Add AddN AddV2 BitwiseAnd BitwiseOr BitwiseXor Cumsum DynamicPartition DynamicStitch
     EnsureShape Gather GatherNd GatherV2 Identity IdentityN Mul Neg PlaceholderWithDefault
     ReverseSequence Select SelectV2 Snapshot SparseToDense StopGradient Sub Sum TensorListFromTensor
-    TensorListGather TensorListGetItem TensorListSetItem TensorListStack Unique"""
+    TensorListGather TensorListGetItem TensorListSetItem TensorListStack"""
 )
 _ARITHMETIC = _names("Add AddN AddV2 Cumsum Mul Sub Sum")
+_BITWISE = _names("BitwiseAnd BitwiseOr BitwiseXor")
+_COMBINING = _BITWISE | _names("Add AddV2 Mul Sub")
 _SHAPE_ONLY = _names("Assert OnesLike Print PrintV2 Rank Shape ShapeN Size ZerosLike")
 _EQUALITY, _ORDER = _names("Equal NotEqual"), _names("Greater GreaterEqual Less LessEqual")
-_POSITIONS = _names("ArgMax ArgMin Range Shape Size")
+_POSITIONS = _names("ArgMax ArgMin Shape Size")
 # TensorFlow's definitions give indices and sizes these types.
 _INDEX_TYPES = _names(
     """Index TI Taxis Tidx Tindex Tindices Tk Tlabels Tlen Tmultiples Tnumsegments Tpaddings Tperm
@@ -72,11 +76,22 @@ def _index_inputs(node: Node) -> list[bool]:
     definition = op_def(node.op)
     if definition is None or node.groups is None or node.op == "Range":
         return [False] * len(node.inputs)
+    if node.op == "InvertPermutation":
+        return [True]
     return [
         arg.type_attr in _INDEX_TYPES or arg.name.endswith(("indices", "targets"))
         for arg, length in zip(definition.input_arg, node.groups, strict=True)
         for _ in range(1 if length is None else length)
     ]
+
+
+def _of_sparse_indices(node: Node, after: Sequence[Use]) -> list[Use]:
+    """The uses of the indices that a sparse op hands on. A column may be a hashed id."""
+    definition = op_def(node.op)
+    if definition is None or not node.op.startswith("Sparse"):
+        return []
+    parts = [arg.name.endswith("indices") for arg in definition.output_arg[:1]]
+    return list(after[: node.attrs.get("num_split", 1)]) if any(parts) else []
 
 
 def _is_users(node: Node) -> bool:
@@ -100,20 +115,41 @@ class _Analysis:
             node = self.nodes.get(node.inputs[0].node)
         return node
 
+    def _size(self, tensor: Tensor) -> float | None:
+        """The largest element of a constant, or 0 for a position. None if it could be anything."""
+        if (origin := self._origin(tensor)) is None:
+            return None
+        if origin.op == "Const" and origin.attrs["value"].dtype != STRING:
+            return np.abs(origin.attrs["value"].astype(np.complex128)).max(initial=0)
+        if origin.op == "Range":
+            sizes = map(self._size, origin.inputs[::2])
+            return 0 if all(n is not None and n <= LARGEST_EXACT_FLOAT32 for n in sizes) else None
+        return 0 if origin.op in _POSITIONS else None
+
     def _compared(self, node: Node, other: Tensor) -> Need:
-        origin, is_ordered = self._origin(other), node.op in _ORDER
-        is_modest = origin is not None and origin.op in _POSITIONS
-        if origin is not None and origin.op == "Const" and origin.attrs["value"].dtype != STRING:
-            size = np.abs(origin.attrs["value"].astype(np.complex128)).max(initial=0)
-            is_modest = size <= (1 if is_ordered else LARGEST_EXACT_FLOAT32)
+        size, is_ordered = self._size(other), node.op in _ORDER
+        is_modest = size is not None and size <= (1 if is_ordered else LARGEST_EXACT_FLOAT32)
         if not is_modest or kind_of(node.attrs["T"]) != "i":
             return Need.ALL_BITS
         return Need.SMALL if is_ordered else Need.LOW_BITS
 
+    def _combined(self, node: Node, other: Tensor) -> Need:
+        """What an operand needs, as a small result does not show that it is small: `t - start`."""
+        if (size := self._size(other)) is not None:
+            return Need.NOTHING if size < 2**31 else Need.ALL_BITS
+        if node.op in _BITWISE:
+            return Need.ALL_BITS
+        is_constant = other.node in self.nodes and other.node not in self.varying
+        origins = filter(None, map(self._origin, node.inputs))
+        may_cancel = node.op == "Sub" or any(origin.op == "Neg" for origin in origins)
+        return Need.SMALL if is_constant or may_cancel else Need.NOTHING
+
     def _cast(self, node: Node, after: Use, meets_data: bool) -> Use:
         source, target = kind_of(node.attrs["SrcT"]), node.attrs["DstT"]
         if kind_of(target) == source or {source, kind_of(target)} == {"f", "c"}:
-            return after if is_64_bit(target) else Use(Need.LOW_BITS, node)
+            is_rounded_alike = source == "i" or not node.attrs.get("Truncate")
+            narrowed = Use(Need.NARROWED if is_rounded_alike else Need.ALL_BITS, node)
+            return after if is_64_bit(target) else narrowed
         if source == "i" and kind_of(target) == "b":
             return Use(Need.LOW_BITS, node)
         return Use(Need.MASK if source == "i" and meets_data else Need.ALL_BITS, node)
@@ -143,6 +179,10 @@ class _Analysis:
             return after
         if node.op == "Cast":
             return [self._cast(node, greatest, meets_data)]
+        if node.op == "Unique":
+            # Which elements are equal depends on all bits, unless the elements are indices.
+            is_index = after[0].need == Need.LOW_BITS and kind_of(node.attrs["T"]) == "i"
+            return [after[0] if is_index else whole]
         if node.op in _EQUALITY | _ORDER:
             return [Use(self._compared(node, other), node) for other in node.inputs[::-1]]
         if (found := self._through_functions(node, after)) is not None:
@@ -152,7 +192,11 @@ class _Analysis:
         is_exact = kind_of(dtype) == "i" or node.op not in _ARITHMETIC
         is_passed_on = _wraps(node) and is_exact and (is_64_bit(dtype) or dtype == VARIANT)
         data = greatest if is_passed_on else whole
-        return [Use(Need.LOW_BITS, node) if is_it else data for is_it in _index_inputs(node)]
+        if node.op in _COMBINING and data.need > Need.NARROWED:
+            needs = (self._combined(node, other) for other in node.inputs[::-1])
+            return [_greatest([data, Use(need, node)]) for need in needs]
+        index = _greatest([Use(Need.LOW_BITS, node), *_of_sparse_indices(node, after)])
+        return [index if is_it else data for is_it in _index_inputs(node)]
 
     def uses(self, of_results: Sequence[Use]) -> list[Use]:
         found: dict[Tensor, Use] = {}

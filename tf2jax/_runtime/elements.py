@@ -12,6 +12,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import numpy as np
 from jax.extend.core import InconclusiveDimensionOperation
 
 
@@ -29,6 +30,9 @@ class Step:
 
     count: Any = None
 
+    def limits(self) -> tuple[Any, Any]:
+        return 0, None if self.count is None else self.count - 1
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class TracedScalar:
@@ -42,10 +46,14 @@ class TracedScalar:
     def __hash__(self) -> int:
         return id(self.tracer)
 
+    def limits(self) -> tuple[Any, Any]:
+        info = np.iinfo(self.tracer.dtype)
+        return int(info.min), int(info.max)
+
 
 @dataclasses.dataclass(frozen=True)
 class Linear:
-    """`offset + scale * symbol`, where `scale` is a non-zero int."""
+    """`offset + scale * symbol`, where `scale` is a non-zero int. It may wrap around."""
 
     symbol: Step | TracedScalar
     scale: int
@@ -64,6 +72,28 @@ class Switching:
 def is_number(element: Any) -> bool:
     """Whether the element is a plain number or a symbolic dimension."""
     return not isinstance(element, _Unknown | Linear | Switching)
+
+
+def may_wrap(element: Any, dtype: Any) -> bool:
+    """Whether a `Linear` may leave a dtype's range, so that only its low bits are right.
+
+    A symbolic dimension, or a number of steps that is not known, is taken to be small.
+    """
+    if not isinstance(element, Linear) or not isinstance(element.offset, int):
+        return False
+    ends = (element.offset + element.scale * n for n in element.symbol.limits() if type(n) is int)
+    return not all(end == wrapped(end, dtype) for end in (*ends, element.offset, element.scale))
+
+
+def wrapped(element: Any, dtype: Any) -> Any:
+    """What is left of an element in an integer dtype."""
+    if isinstance(element, Linear):
+        scale, offset = wrapped(element.scale, dtype), wrapped(element.offset, dtype)
+        return Linear(element.symbol, scale, offset) if scale else offset
+    if type(element) is not int:
+        return element
+    info = np.iinfo(dtype)
+    return (element - int(info.min)) % (1 << info.bits) + int(info.min)
 
 
 def _on_numbers(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -141,10 +141,11 @@ def is_foldable(operands: Sequence[Any]) -> bool:
     )
 
 
-def fold(key: Hashable, compute: Compute, operands: Sequence[Any]) -> list[Any] | None:
+def fold(key: Hashable, compute: Compute, operands: Sequence[Any]) -> tuple[list[Any], bool] | None:
     """What can be known of `compute(operands)`; `key` stands for `compute` in the cache.
 
-    Each result is a host value, an object array with partly known elements, or None.
+    Each result is a host value, an object array with partly known elements, or None. The flag says
+    whether all of the rule's checks were made.
     """
     traced = _cached_trace(key, compute, operands)
     if traced is None:
@@ -153,12 +154,15 @@ def fold(key: Hashable, compute: Compute, operands: Sequence[Any]) -> list[Any] 
     is_numeric = all(isinstance(x, np.ndarray) for x in operands)
     if is_numeric and any(output is None or output.dtype == object for output in outputs):
         outputs = _run_in_xla(traced, operands)
-    count = len(outputs) - len(traced.failures)
+    count, is_checked = len(outputs) - len(traced.failures), True
     for condition, failure in zip(outputs[count:], traced.failures, strict=True):
         if condition is not None and condition.dtype != object:
             checks.require(condition, failure.message, failure.kind)
+        else:
+            is_checked = False
     computed = iter(zip(outputs, traced.jaxpr.out_avals, strict=True))
-    return [_as_value(*next(computed)) if value is None else value for value in traced.direct]
+    results = [_as_value(*next(computed)) if value is None else value for value in traced.direct]
+    return results, is_checked
 
 
 def _as_value(output: HostValue, aval: Any) -> Any:

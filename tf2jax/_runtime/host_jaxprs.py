@@ -8,7 +8,7 @@ elements are not plain numbers, or None if nothing is known of it.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from jax.extend.core import Literal
 
 from tf2jax._runtime import elements
 from tf2jax._runtime.elements import UNKNOWN
-from tf2jax._runtime.host_primitives import ARITHMETIC, LOGICAL, MOVEMENT, NeedsXlaError
+from tf2jax._runtime.host_primitives import ARITHMETIC, LOGICAL, MODULAR, MOVEMENT, NeedsXlaError
 from tf2jax._runtime.jax_internals import called_jaxpr
 from tf2jax._runtime.values import is_traced
 
@@ -49,14 +49,30 @@ def _as_elements(value: HostValue, aval: Any) -> HostValue:
     return value
 
 
+def _each(function: Callable[[Any], Any], array: np.ndarray) -> np.ndarray:
+    return np.array(list(map(function, array.flat)), object).reshape(array.shape)
+
+
+def _exact(value: HostValue, dtypes: Sequence[np.dtype]) -> HostValue:
+    """Without the elements that may wrap around in one of the dtypes."""
+    if value is None or value.dtype != object:
+        return value
+    integers = {dtype for dtype in dtypes if dtype.kind in "iu"}
+    return _each(
+        lambda item: UNKNOWN if any(elements.may_wrap(item, d) for d in integers) else item, value
+    )
+
+
 def _settle(value: Any, aval: Any) -> HostValue:
     array = np.asarray(value, None if isinstance(value, np.ndarray | np.generic) else object)
     if array.dtype != object:
         return array.astype(aval.dtype, copy=False)
+    if aval.dtype.kind in "iu":
+        array = _each(lambda item: elements.wrapped(item, aval.dtype), array)
     if all(item is UNKNOWN for item in array.flat) and array.size:
         return None
     if all(isinstance(item, int | np.integer | np.bool_) for item in array.flat):
-        return array.astype(np.int64).astype(aval.dtype)
+        return array.astype(aval.dtype)
     return array if is_index_like(aval.dtype) else None
 
 
@@ -99,6 +115,8 @@ def _run_equation(eqn: Any, args: list[HostValue]) -> list[HostValue]:
         return list(unknown)
     if any(arg is None for arg in args):
         return list(unknown)
+    if name in ARITHMETIC and name not in MODULAR:
+        args = [_exact(arg, dtypes) for arg in args]
     try:
         with np.errstate(all="ignore"):
             result = function(*args, **eqn.params)

@@ -13,6 +13,9 @@ from tf2jax._runtime import elements
 from tf2jax._runtime.elements import UNKNOWN
 from tf2jax._runtime.precision import kind_of
 
+# Each index takes a step in Python.
+_MAX_GATHER_INDICES = 256
+
 
 class NeedsXlaError(Exception):
     """NumPy would not give XLA's result for these operands."""
@@ -68,7 +71,8 @@ def _gather(
     a: np.ndarray, indices: np.ndarray, *, dimension_numbers: Any, slice_sizes: Any, **_: Any
 ) -> np.ndarray:
     numbers = dimension_numbers
-    if indices.dtype == object or numbers.operand_batching_dims or indices.size > 256:
+    is_long = indices.size > _MAX_GATHER_INDICES
+    if indices.dtype == object or numbers.operand_batching_dims or is_long:
         raise NeedsXlaError
     slices = []
     for index in indices.reshape(math.prod(indices.shape[:-1]), indices.shape[-1]):
@@ -207,6 +211,9 @@ ARITHMETIC: dict[str, Callable[..., Any]] = {
     "sub": _elementwise(np.subtract, elements.subtract),
     "xor": _elementwise(np.bitwise_xor),
 }
+
+# The low bits of their results follow from the low bits of their operands.
+MODULAR = frozenset({"add", "mul", "neg", "reduce_prod", "reduce_sum", "sub"})
 
 # On elements these mean logic, which is not what they do to the bits of an integer.
 LOGICAL = frozenset({"and", "not", "or", "reduce_and", "reduce_or"})

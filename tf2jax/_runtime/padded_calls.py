@@ -21,7 +21,7 @@ from tf2jax._runtime.padded import PaddedTensor
 from tf2jax._runtime.registry import RULES
 from tf2jax._runtime.rule_calls import RuleCall
 from tf2jax._runtime.values import known, to_device
-from tf2jax.errors import DynamicShapeError
+from tf2jax.errors import DynamicShapeError, InvalidArgumentError
 
 if TYPE_CHECKING:
     from tf2jax._runtime.evaluator import Context
@@ -116,6 +116,17 @@ class PaddedCall:
             raise DynamicShapeError(users_rule_refusal(ctx.node.op))
         return RuleCall(RULES[ctx.node.op], ctx, inputs).results()
 
+    def run_on_rows(self, size: Any, inputs: Sequence[Any]) -> list[Any]:
+        """As `run`. Without a real row, what stands in for one must not fail a check."""
+        if is_number(size):
+            return self.run(*inputs)
+        with checks.collecting() as collected:
+            results = self.run(*inputs)
+        for condition, failure in collected:
+            if isinstance(condition, jax.Array) or not np.all(condition):
+                checks.verify(jnp.all(condition) | (sizes.value_of(size) == 0), failure)
+        return results
+
     def fixed(self, value: Any, size: Any) -> jax.Array:
         """A padded tensor as a plain one, where TensorFlow needs it to have this size."""
         checks.require(value.length == size, f"A size of {size} is needed, and the data decide it.")
@@ -151,17 +162,17 @@ class PaddedCall:
                 inputs[position] = jnp.where(is_used, value, lax.stop_gradient(value))
         return inputs, size
 
-    def broadcast(self) -> tuple[list[Any], Any, int]:
+    def broadcast(self, *, stretches: bool = True) -> tuple[list[Any], Any, int]:
         """As `aligned`, for inputs that broadcast; also the padded axis, counted from the end."""
         from_end = len(self.first.shape) - self.first.axis
         ranks = enumerate(len(value.shape) for value in self.inputs)
         axes = {i: rank - from_end for i, rank in ranks if rank >= from_end}
-        return *self.aligned(axes, broadcasts=True), from_end
+        return *self.aligned(axes, broadcasts=stretches), from_end
 
     def row_by_row(self, axes: dict[int, int], *, broadcasts: bool = False) -> list[Any]:
         """For an op that treats each position along these axes on its own."""
         inputs, size = self.aligned(axes, broadcasts=broadcasts)
-        results = self.run(*inputs)
+        results = self.run_on_rows(size, inputs)
         if is_number(size):
             return results
         self.expect(STRING not in (self.node.dtypes or ()))
@@ -196,6 +207,8 @@ class PaddedCall:
 
     def bounded(self, size: Any, guess: Any = None) -> tuple[Any, Any]:
         """A size that is sure to be within a bound, and that bound."""
+        if isinstance(size, int) and size < 0:
+            raise InvalidArgumentError("A size is negative.")
         if is_number(size):
             return size, size
         low, high = sizes.range_of(size)

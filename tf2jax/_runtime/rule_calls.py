@@ -25,6 +25,9 @@ from tf2jax.errors import InvalidArgumentError
 if TYPE_CHECKING:
     from tf2jax._runtime.evaluator import Context
 
+# The arguments of a rule that is folded are part of a cache's key.
+_MAX_KEY_SIZE = 1024
+
 
 class _Slot(int):
     """The place of an array operand among a rule's arguments."""
@@ -82,7 +85,7 @@ def _is_plain(argument: Any) -> bool:
     if isinstance(argument, list | tuple):
         return all(map(_is_plain, argument))
     if isinstance(argument, np.ndarray):
-        return argument.dtype != object and argument.size <= 1024
+        return argument.dtype != object and argument.size <= _MAX_KEY_SIZE
     return isinstance(argument, int | float)
 
 
@@ -152,18 +155,20 @@ class RuleCall:
         dtypes = bfloat16.result_dtypes(self.node, arrays, results)
         return [_conform(*pair) for pair in zip(results, dtypes, strict=True)]
 
-    def _fold(self) -> list[Any] | None:
+    def _fold(self) -> tuple[list[Any] | None, bool]:
         if not (self.is_pure and self.arguments and _is_plain(self.arguments)):
-            return None
+            return None, False
         if not folding.is_foldable(self.operands):
-            return None
+            return None, False
         details = [*self.node.attrs.items(), self.arguments]
         key = (self.rule, self.node.op, self.ctx.is_callers_x64, _hashable(details))
-        folded = folding.fold(key, self._compute, self.operands)
+        folded, is_checked = folding.fold(key, self._compute, self.operands) or (None, False)
         if folded is None or self.node.dtypes is None or all(map(values.is_host, self.operands)):
-            return folded
+            return folded, is_checked
         pairs = zip(folded, self.node.dtypes, strict=True)
-        return [x if folding.is_partial(x) else _conform(x, dtype) for x, dtype in pairs]
+        return [
+            x if folding.is_partial(x) else _conform(x, dtype) for x, dtype in pairs
+        ], is_checked
 
     def _as_array(self, operand: Any) -> Any:
         is_text = isinstance(operand, np.ndarray) and operand.dtype == STRING
@@ -171,8 +176,8 @@ class RuleCall:
 
     def results(self) -> list[Any]:
         self.operands = bfloat16.reconciled(self.node, self.operands)
-        folded = self._fold()
-        if folded is not None and not any(map(folding.is_partial, folded)):
+        folded, is_checked = self._fold()
+        if folded is not None and is_checked and not any(map(folding.is_partial, folded)):
             return folded
         results = self._compute(list(map(self._as_array, self.operands)))
         if folded is None or self.node.dtypes is None:

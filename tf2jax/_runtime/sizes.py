@@ -14,7 +14,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from tf2jax._runtime.elements import Linear, TracedScalar, is_number
+from tf2jax._runtime.elements import Linear, TracedScalar, is_number, may_wrap
 from tf2jax._runtime.values import Symbolic, elements_of, host_tensor, to_device
 
 Range = tuple[Any, Any]
@@ -27,6 +27,12 @@ class Ranged(TracedScalar):
 
     low: Any
     high: Any
+
+    def limits(self) -> Range:
+        least, most = super().limits()
+        return self.low if is_finite(self.low) else least, self.high if is_finite(
+            self.high
+        ) else most
 
 
 def ranged(tracer: Any, low: Any, high: Any) -> Linear:
@@ -68,7 +74,12 @@ def sizes_in(tensor: Any) -> list[Any]:
     """Each element of a small integer tensor as a size."""
     sizes = elements_of(tensor).ravel().tolist()
     for index, size in enumerate(sizes):
-        if not is_number(size) and not isinstance(getattr(size, "symbol", None), TracedScalar):
+        symbol = getattr(size, "symbol", None)
+        # `value_of` computes in the tracer's dtype, which wraps where a wider tensor does not.
+        is_followed = isinstance(symbol, TracedScalar) and (
+            symbol.tracer.dtype == tensor.dtype or not may_wrap(size, np.int32)
+        )
+        if not is_number(size) and not is_followed:
             sizes[index] = Linear(TracedScalar(to_device(tensor).ravel()[index]), 1, 0)
     return sizes
 
@@ -120,7 +131,8 @@ def with_range(op: str, inputs: Sequence[Any], result: Any) -> Any:
     if not all(isinstance(end, int | float) for ends in ranges for end in ends):
         return result
     low, high = RANGE_RULES[op](*ranges)
-    if not is_finite(high):
+    limits = np.iinfo(result.dtype)
+    if high > limits.max or (is_finite(low) and low < limits.min):
         return result
     array = to_device(result)
     return Symbolic(np.array(ranged(array, low, high)), np.dtype(result.dtype), array)

@@ -268,6 +268,8 @@ def _region_transpose(cotangents: Sequence[Any], *args: Any, jaxpr: Any) -> list
 def _region_batch(axis: Any, args: Sequence[Any], dims: Sequence[Any], *, jaxpr: Any) -> Any:
     if all(dim is None for dim in dims):
         return _region_p.bind(*args, jaxpr=jaxpr), [None] * len(jaxpr.outvars)
+    with jax.enable_x64(True):  # Outside `jit`, `vmap` hands on the caller's NumPy arrays.
+        args = [jnp.asarray(x, aval.dtype) for x, aval in zip(args, jaxpr.in_avals, strict=True)]
     mapped = jax.vmap(core.jaxpr_as_fun(jaxpr), tuple(dims), spmd_axis_name=axis.spmd_name)
     return _now(mapped, *args), [0] * len(jaxpr.outvars)
 

@@ -159,9 +159,9 @@ def matrix_set_diag(
 def matrix_band_part(x: Array, lower: Array, upper: Array) -> Array:
     expect(lower.ndim == upper.ndim == 0, "The numbers of diagonals must be scalars.")
     rows, columns = _matrix_size(x)
+    require((lower <= rows) & (upper <= columns), f"The band is wider than {(rows, columns)}.")
     if 0 in x.shape:
         return x
-    require((lower <= rows) & (upper <= columns), f"The band is wider than {(rows, columns)}.")
     row, column = _grid(rows, columns)
     is_kept = ((lower < 0) | (row - column <= lower)) & ((upper < 0) | (column - row <= upper))
     return lax.select(jnp.broadcast_to(is_kept, x.shape), x, jnp.zeros_like(x))

@@ -30,7 +30,7 @@ def check_indices(indices: Array, sizes: Dims, policy: str = "") -> Array:
 def take_slices(x: Array, indices: Array, axis: int = 0, batch_dims: int = 0) -> Array:
     """The slices that index vectors (on the last axis) pick from the axes from `axis` on.
 
-    As in TensorFlow under XLA, an index out of range is clamped and gets no gradient.
+    The caller checks the indices. One that is out of range is clamped and gets no gradient.
     """
     end = axis + indices.shape[-1]
     shape = (*x.shape[:axis], *indices.shape[batch_dims:-1], *x.shape[end:])
@@ -71,6 +71,7 @@ def gather_nd(x: Array, indices: Array, *, bad_indices_policy: str = "") -> Arra
         x.ndim > 0 and indices.ndim > 0 and indices.shape[-1] <= x.ndim,
         f"Indices of shape {indices.shape} do not index a tensor of shape {x.shape}.",
     )
+    require(0 not in x.shape or 0 in indices.shape[:-1], "There is nothing to gather from.")
     if indices.shape[-1] == 0:
         return lax.broadcast(x, indices.shape[:-1])
     indices = as_indices(indices)
@@ -85,6 +86,7 @@ def gather_nd(x: Array, indices: Array, *, bad_indices_policy: str = "") -> Arra
 @op("UnravelIndex")
 def unravel_index(indices: Array, dims: Array) -> Array:
     expect(indices.ndim <= 1 and dims.ndim == 1, "The indices and the sizes must be vectors.")
+    require(0 not in indices.shape, "The indices must not be empty.")
     require(dims > 0, "The sizes must be positive.")
     coordinates = []
     for size in reversed(jnp.unstack(dims)):

@@ -7,10 +7,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from tf2jax._ops.arrays.arguments import as_axis, as_vector, expect, is_negative, replaced
 from tf2jax._runtime.checks import require
+from tf2jax._runtime.elements import wrapped
 from tf2jax._runtime.registry import Array, Indices, Static, op
 
 
@@ -77,7 +79,14 @@ def roll(x: Array, shift: Indices, axis: Static) -> Array:
     expect(len(shifts) == len(axes), f"There are {len(shifts)} shifts for {len(axes)} axes.")
     if x.size == 0:
         return x
+    totals: dict[int, Any] = {}
     for count, position in zip(shifts, axes, strict=True):
-        is_plain = isinstance(count, int) and isinstance(x.shape[position], int)
-        x = jnp.roll(x, count % x.shape[position] if is_plain else jnp.asarray(count), position)
+        # TensorFlow adds up the shifts of an axis in an int32.
+        total, size = totals.get(position, 0) + wrapped(count, np.int32), x.shape[position]
+        total = wrapped(total, np.int32)
+        if not (isinstance(total, int) and isinstance(size, int)):
+            total = jnp.asarray(total).astype(np.int32)
+        totals[position] = total % size
+    for position, total in totals.items():
+        x = jnp.roll(x, total, position)
     return x

@@ -1,4 +1,4 @@
-"""Writing elements and slices by index. As under XLA, a write out of range is dropped."""
+"""Writing elements and slices by index."""
 
 from __future__ import annotations
 
@@ -123,6 +123,11 @@ def scatter_into_zeros(
     indices: Array, updates: Array, shape: Static, *, bad_indices_policy: str
 ) -> Array:
     zeros = jnp.zeros(as_shape(shape), updates.dtype)
+    # Unlike the other scatters, this one minds the shapes even if there is nothing to write.
+    expect(
+        indices.ndim < 2 or updates.shape[indices.ndim - 1 :] == zeros.shape[indices.shape[-1] :],
+        f"Updates of shape {updates.shape} do not fit a tensor of shape {zeros.shape}.",
+    )
     return scatter_nd(add, zeros, indices, updates, bad_indices_policy=bad_indices_policy)
 
 

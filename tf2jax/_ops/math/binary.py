@@ -104,7 +104,8 @@ _inexact_power: Function = with_slopes(
 def power(x: Array, y: Array) -> Array:
     if not is_integer(x):
         return _inexact_power(x, y)
-    require(y >= 0, "Integers to negative integer powers are not allowed.")
+    if 0 not in x.shape:
+        require(y >= 0, "Integers to negative integer powers are not allowed.")
     result, square = jnp.ones_like(x), x
     for bit in range(jnp.iinfo(y.dtype).max.bit_length()):
         result = jnp.where((y >> bit) & 1 == 1, result * square, result)

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from tf2jax._ops.arrays.arguments import expect, is_negative
-from tf2jax._ops.math.common import is_empty
+from tf2jax._ops.math.common import as_int32, is_empty
 from tf2jax._ops.math.division import exact_quotient
 from tf2jax._runtime.checks import require
 from tf2jax._runtime.registry import Array, Static, op
@@ -52,7 +52,7 @@ def upper_bound(sorted_inputs: Array, values: Array) -> Array:
 def _count(bins: Array, weights: Array, size: Any) -> Array:
     return (
         jnp.zeros(size, weights.dtype)
-        .at[bins]
+        .at[as_int32(bins)]
         .add(weights, mode="drop", wrap_negative_indices=False)
     )
 

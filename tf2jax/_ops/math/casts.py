@@ -82,7 +82,11 @@ def _reinterpreted(x: Array, target: Any, shape: tuple[Any, ...]) -> Array:
         return lax.complex(parts[..., 0], parts[..., 1])
     count = np.dtype(target).itemsize // x.dtype.itemsize
     grouped = x.reshape(*shape, count) if count > 1 else x
-    return lax.bitcast_convert_type(grouped, target).reshape(shape)
+    if count == 1:
+        return lax.bitcast_convert_type(grouped, target).reshape(shape)
+    # XLA merges two bitcasts in a row, and fails if both change the width.
+    bits = lax.bitcast_convert_type(lax.optimization_barrier(grouped), target)
+    return lax.optimization_barrier(bits).reshape(shape)
 
 
 @op("Bitcast")

@@ -56,6 +56,13 @@ def limits(dtype: Any) -> tuple[np.ndarray, np.ndarray]:
     return finite_limits(dtype)
 
 
+def as_int32(indices: Any) -> Any:
+    """JAX's indexing cuts int64 indices to 32 bits. Here one that is out of range stays so."""
+    if indices.dtype != np.int64:
+        return indices
+    return jnp.clip(indices, -1, np.iinfo(np.int32).max).astype(np.int32)
+
+
 def is_empty(shape: Any) -> bool:
     return any(isinstance(size, int) and size == 0 for size in shape)
 

@@ -9,7 +9,13 @@ import numpy as np
 from jax import lax
 
 from tf2jax._ops.arrays.arguments import as_axis, expect
-from tf2jax._ops.math.common import Function, finite_limits, is_empty, widened
+from tf2jax._ops.math.common import (
+    TRUE_COMPLEX_GRADIENT,
+    Function,
+    finite_limits,
+    is_empty,
+    widened,
+)
 from tf2jax._runtime.registry import Array, Static, op
 
 
@@ -36,5 +42,5 @@ def _log_sum_exp(x: Array, axis: int, reverse: bool) -> Array:
 
 
 op("Cumsum")(_cumulative(lax.cumsum, 0))
-op("Cumprod")(_cumulative(lax.cumprod, 1))
+op("Cumprod", limits=TRUE_COMPLEX_GRADIENT)(_cumulative(lax.cumprod, 1))
 op("CumulativeLogsumexp")(_cumulative(_log_sum_exp, -np.inf))

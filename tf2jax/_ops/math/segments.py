@@ -13,6 +13,7 @@ from jax import lax
 from tf2jax._ops.arrays.arguments import expect, is_negative
 from tf2jax._ops.math.common import (
     Function,
+    as_int32,
     finite_limits,
     is_empty,
     is_inexact,
@@ -29,14 +30,14 @@ def _scatter(kind: str, initial: Any, data: Array, ids: Array, count: Any) -> Ar
     result = jnp.full((count, *data.shape[ids.ndim :]), initial, data.dtype)
     if is_empty(result.shape):
         return result
-    return getattr(result.at[ids], kind)(data, mode="drop", wrap_negative_indices=False)
+    return getattr(result.at[as_int32(ids)], kind)(data, mode="drop", wrap_negative_indices=False)
 
 
 def rows_of(x: Array, ids: Array) -> Array:
     """The row of each id, and zeros for an id that is out of range."""
     if x.shape[0] == 0:
         return jnp.zeros((*ids.shape, *x.shape[1:]), x.dtype)
-    return x.at[ids].get(mode="fill", fill_value=0, wrap_negative_indices=False)
+    return x.at[as_int32(ids)].get(mode="fill", fill_value=0, wrap_negative_indices=False)
 
 
 def segment_sum(data: Array, ids: Array, count: Any) -> Array:
@@ -133,7 +134,9 @@ def _counted(reduce: Function) -> Function:
     def rule(data: Array, segment_ids: Array, num_segments: Static) -> Array:
         count = as_count(num_segments)
         _check_rows(data, segment_ids)
-        require(segment_ids < count, f"A segment id is out of range [0, {count}).")
+        # TensorFlow does not look at the ids of empty rows.
+        if not is_empty(data.shape):
+            require(segment_ids < count, f"A segment id is out of range [0, {count}).")
         return reduce(data, segment_ids, count)
 
     return rule

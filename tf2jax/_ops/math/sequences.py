@@ -12,6 +12,7 @@ from jax import lax
 from tf2jax._formats.allowances import enforce
 from tf2jax._ops.arrays.arguments import expect, is_negative
 from tf2jax._runtime import elements
+from tf2jax._runtime.checks import require
 from tf2jax._runtime.elements import Linear, TracedScalar
 from tf2jax._runtime.host_jaxprs import MAX_HOST_SIZE, MAX_PARTIAL_SIZE
 from tf2jax._runtime.registry import PADDED_UNDER_JIT, Array, Bounds, Static, op
@@ -52,7 +53,14 @@ def range_(start: Bounds, limit: Bounds, delta: Static, *, Tidx: np.dtype) -> An
     if Tidx.kind == "i" and not isinstance(start, np.ndarray):
         distance = elements.subtract(_element(limit), _element(start))
         if elements.is_number(distance) and delta.item() != 0:
-            return to_device(start) + to_device(_integer_range(0, distance, delta.item(), Tidx))
+            steps, first = _integer_range(0, distance, delta.item(), Tidx), to_device(start)
+            if isinstance(distance, int):
+                ends = np.iinfo(Tidx)
+                fits = (
+                    first <= ends.max - distance if distance >= 0 else first >= ends.min - distance
+                )
+                require(fits, "The limit has wrapped around, so the range runs the wrong way.")
+            return first + to_device(steps)
     start, limit = to_static(start, "start"), to_static(limit, "limit")
     expect(start.size == limit.size == delta.size == 1, "start, limit and delta must be scalars.")
     expect(delta.item() != 0, "delta must not be zero.")

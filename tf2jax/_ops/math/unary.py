@@ -38,6 +38,17 @@ def _with_branch_cut(function: Function) -> Function:
     return lambda x: (mirrored if is_complex(x) else rounding_once(function))(x)
 
 
+def _inverse_sine(function: Function, sign: int) -> Function:
+    """On the cut, TensorFlow's slope is the same for either sign of zero."""
+
+    def slope(_: Array, z: Array) -> Array:
+        return sign * jnp.conj(lax.rsqrt(1 - jnp.square(jnp.conj(z))))
+
+    value = _with_branch_cut(function)
+    of_complex = with_slopes(value, slope)
+    return lambda x: (of_complex if is_complex(x) else value)(x)
+
+
 def round_half_to_even(x: Array) -> Array:
     return x if is_integer(x) else lax.round(x, lax.RoundingMethod.TO_NEAREST_EVEN)
 
@@ -58,8 +69,8 @@ elementwise(
     Sin=lax.sin,
     Cos=lax.cos,
     Tan=lax.tan,
-    Asin=_with_branch_cut(lax.asin),
-    Acos=_with_branch_cut(lax.acos),
+    Asin=_inverse_sine(lax.asin, 1),
+    Acos=_inverse_sine(lax.acos, -1),
     Atan=lax.atan,
     Sinh=lax.sinh,
     Cosh=lax.cosh,

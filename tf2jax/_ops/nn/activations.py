@@ -93,6 +93,7 @@ def elu(x: Array) -> Array:
 
 @op("EluGrad")
 def elu_grad(gradients: Array, outputs: Array) -> Array:
+    check_shape(gradients, outputs.shape, "gradients")
     return _choose(outputs < 0, gradients * (jnp.where(outputs < 0, outputs, 0) + 1), gradients)
 
 
@@ -106,6 +107,7 @@ def selu(x: Array) -> Array:
 
 @op("SeluGrad")
 def selu_grad(gradients: Array, outputs: Array) -> Array:
+    check_shape(gradients, outputs.shape, "gradients")
     # The branch that is not taken must stay finite, yet a NaN comes through.
     negative = jnp.where(outputs < 0, outputs, lax.stop_gradient(jnp.minimum(outputs, 0)))
     below = gradients * (negative + _SELU_SCALE_ALPHA)

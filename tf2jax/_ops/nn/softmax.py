@@ -59,6 +59,17 @@ def cross_entropy(logits: Array, labels: Array) -> tuple[Array, Array]:
     return _cross_entropy(logits, labels), softmax(logits) - lax.stop_gradient(labels)
 
 
+@jax.custom_jvp
+def _sparse_cross_entropy(logits: Array, is_label: Array) -> Array:
+    return jnp.where(is_label, -log_softmax(logits), 0).sum(-1)
+
+
+# Subtracting before the product keeps the digits of a small gradient, as TensorFlow does.
+_sparse_cross_entropy.defjvps(
+    lambda tangent, _, logits, is_label: (tangent * (softmax(logits) - is_label)).sum(-1), None
+)
+
+
 @op("SparseSoftmaxCrossEntropyWithLogits")
 def sparse_cross_entropy(logits: Array, labels: Array) -> tuple[Array, Array]:
     check_rank(logits, 2, "logits")
@@ -69,7 +80,7 @@ def sparse_cross_entropy(logits: Array, labels: Array) -> tuple[Array, Array]:
     require(is_valid, f"A label is outside the valid range of [0, {logits.shape[1]}).")
     logits = widened(logits)
     poison = jnp.where(is_valid, 1, np.nan).astype(logits.dtype)
-    loss = jnp.where(is_label, -log_softmax(logits), 0).sum(-1)
+    loss = _sparse_cross_entropy(logits, is_label)
     return loss * poison, (softmax(logits) - is_label) * poison[:, None]
 
 

@@ -28,7 +28,7 @@ def bounded_shape(call: PaddedCall, dims: list[Any]) -> tuple[np.ndarray, int, A
     call.expect(len(axes) <= 1 and dims)
     axis = axes[0] if axes else 0
     size, bound = call.bounded(dims[axis])
-    shape: Any = host_tensor([*dims[:axis], bound, *dims[axis + 1 :]], np.int32)
+    shape: Any = host_tensor([*dims[:axis], bound, *dims[axis + 1 :]], np.int64)
     return shape, axis, size
 
 

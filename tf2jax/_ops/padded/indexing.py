@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from tf2jax._ops.math.segments import rows_of
 from tf2jax._ops.padded.common import array_of, bounded_shape, dims_of, paired, real_places
 from tf2jax._runtime import padded, sizes
 from tf2jax._runtime.checks import require
@@ -17,13 +18,17 @@ from tf2jax._runtime.values import host_tensor, to_device
 
 
 def _within(indices: Any, length: Any, coordinate: int | None = None) -> Any:
-    """Indices into a padded axis, checked and then clamped, as XLA does for any axis."""
+    """Indices into a padded axis, checked and then kept away from the padding."""
     array = indices.filled(-1) if is_padded(indices) else to_device(indices)
     is_chosen = True if coordinate is None else jnp.arange(array.shape[-1]) == coordinate
     require(~(real_places(indices) & is_chosen & (array >= length)), "An index is out of range.")
     array = jnp.where(is_chosen, jnp.minimum(array, jnp.maximum(length - 1, 0)), array)
     array = array.astype(array_of(indices).dtype)
     return indices.like(array) if is_padded(indices) else array
+
+
+def _ignores_bad_indices(call: PaddedCall) -> bool:
+    return call.node.attrs.get("bad_indices_policy") == b"IGNORE"
 
 
 def _gathered(call: PaddedCall, source: Any, indices: Any) -> Any:
@@ -57,6 +62,8 @@ def gather_nd(call: PaddedCall) -> Any:
         return _gathered(call, source, indices)
     if source.axis >= indices.shape[-1]:
         return call.row_by_row({0: source.axis})
+    if _ignores_bad_indices(call):
+        return _gathered(call, source.filled(0), indices)
     return _gathered(call, source.harmless(), _within(indices, source.length, source.axis))
 
 
@@ -68,7 +75,8 @@ def _scattered(call: PaddedCall, target: Any, positions: tuple[int, int]) -> tup
     call.expect(array.shape[-1] > 0)
     real = indices.filled(-1) if is_padded(indices) else array
     limits = jnp.stack([sizes.value_of(n) for n in dims_of(target)[: array.shape[-1]]])
-    require(real < limits, "An index is out of range.")
+    if not _ignores_bad_indices(call):
+        require(real < limits, "An index is out of range.")
     spare = jnp.zeros(array.shape[-1], array.dtype).at[0].set(target.shape[0])
     return indices.filled(spare) if is_padded(indices) else array, updates
 
@@ -97,7 +105,7 @@ def scatter_nd(call: PaddedCall) -> Any:
     rows, *rest = shape.tolist()
     target = padded.make(jnp.zeros([rows, *rest], bool), axis, size, call.origin)
     indices, updates = _scattered(call, target, (0, 1))
-    result = to_device(*call.run(indices, updates, host_tensor([rows + 1, *rest], np.int32)))
+    result = to_device(*call.run(indices, updates, host_tensor([rows + 1, *rest], np.int64)))
     return _without_spare_row(target, result)
 
 
@@ -114,5 +122,4 @@ def stitch(call: PaddedCall) -> Any:
     size, bound = call.bounded(wanted, guess=len(place))
     # Of rows with the same index, the last one stays.
     last = jax.ops.segment_max(jnp.arange(len(place)), place, bound)
-    result = data.at[jnp.where(last < 0, len(data), last)].get(mode="fill", fill_value=0)
-    return padded.make(result, 0, size, call.origin)
+    return padded.make(rows_of(data, last), 0, size, call.origin)

@@ -56,7 +56,7 @@ def tile(call: PaddedCall) -> Any:
     axis = _dynamic_axis(call, [[n] for n in multiples])
     own, (times, most) = dims_of(x)[axis], call.bounded(multiples[axis])
     multiples[axis] = 1
-    array = to_device(*call.run(array_of(x), host_tensor(multiples, np.int32)))
+    array = to_device(*call.run(array_of(x), host_tensor(multiples, np.int64)))
     bound = x.shape[axis] * most
     if (size := elements.multiply(own, times)) is UNKNOWN:
         size = sizes.ranged(sizes.value_of(own) * sizes.value_of(times), 0, bound)
@@ -73,7 +73,7 @@ def pad(call: PaddedCall) -> Any:
     (before, after), widths[axis] = widths[axis], [0, 0]
     start, own = sizes.value_of(before), dims_of(x)[axis]
     require((start >= 0) & (sizes.value_of(after) >= 0), "A padding is negative.")
-    array = to_device(*call.run(array_of(x), host_tensor(widths, np.int32), *rest))
+    array = to_device(*call.run(array_of(x), host_tensor(widths, np.int64), *rest))
     wanted = _sum(_sum(own, after), before)
     size, bound = call.bounded(wanted)
     positions = jnp.arange(bound) - start

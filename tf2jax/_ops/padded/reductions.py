@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._ops.arrays.arguments import expect, is_negative
 from tf2jax._ops.math.common import is_integer, limits, widened
 from tf2jax._ops.math.reductions import integer_mean
 from tf2jax._runtime import padded, sizes
@@ -75,9 +76,10 @@ def top_k(call: PaddedCall) -> list[Any]:
         return call.row_by_row({0: x.axis})
     array = x.filled(limits(x.dtype)[0]) if is_padded(x) else to_device(x)
     length, count = x.length if is_padded(x) else x.shape[last], sizes.value_of(k)
-    require((count >= 0) & (count <= length), "k is negative, or more than the input has.")
+    message = "k is negative, or more than the input has."
+    require((count >= 0) & (count <= length), message)
     if is_number(k):
-        array = padded.resized(array, last, max(k, x.shape[last]))
+        expect(not is_negative(k) and not is_negative(x.shape[last] - k), message)
         return call.run(array, *call.inputs[1:])
     low, high = sizes.range_of(k)
     bound = max(0, min(high, x.shape[last]))

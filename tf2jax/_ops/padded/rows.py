@@ -27,6 +27,8 @@ ELEMENTWISE = """
     Softsign SoftsignGrad Spence Sqrt SqrtGrad Square SquaredDifference StopGradient Sub Tan Tanh
     TanhGrad TruncateDiv TruncateMod Xdivy Xlog1py Xlogy ZerosLike Zeta
 """
+# These take no size of 1 for another.
+_SAME_SHAPES = ("AccumulateNV2", "AddN", "ApproximateEqual", "Betainc", "ClipByValue")
 
 
 @takes_padded(ELEMENTWISE)
@@ -35,8 +37,10 @@ def elementwise(call: PaddedCall) -> list[Any]:
     if not call.node.attrs.get("incompatible_shape_error", True):
         others = (x for x in call.inputs if not (is_padded(x) and x.size == call.first.size))
         call.expect(all(not is_padded(x) and set(x.shape) <= {1} for x in others))
-    inputs, size, from_end = call.broadcast()
-    (result,) = call.run(*inputs)
+    op = call.node.op
+    is_strict = op in _SAME_SHAPES or (op.endswith("Grad") and op != "RandomGammaGrad")
+    inputs, size, from_end = call.broadcast(stretches=not is_strict)
+    (result,) = call.run_on_rows(size, inputs)
     return [padded.make(result, len(result.shape) - from_end, size, call.origin)]
 
 
@@ -83,7 +87,7 @@ def transposed_convolution(call: PaddedCall) -> Any:
     x, (batch, *rest) = call.first, sizes.sizes_in(call.inputs[0])
     call.expect(x.axis == 0 and len(rest) == len(x.shape) - 1 and all(map(is_number, rest)))
     require(sizes.value_of(batch) == x.length, "The batch sizes of the input and output differ.")
-    shape = host_tensor([x.bound, *rest], np.int32)
+    shape = host_tensor([x.bound, *rest], np.int64)
     return x.like(*call.run(shape, call.inputs[1], x.harmless()))
 
 
@@ -95,7 +99,8 @@ def batch_norm(call: PaddedCall) -> list[Any]:
 
 @takes_padded("SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits InTopK InTopKV2")
 def per_example(call: PaddedCall) -> list[Any]:
-    return call.row_by_row({0: 0, 1: 0})
+    broadcasts = call.node.op == "SoftmaxCrossEntropyWithLogits"
+    return call.row_by_row({0: 0, 1: 0}, broadcasts=broadcasts)
 
 
 @takes_padded("CropAndResize")
@@ -106,6 +111,14 @@ def crop_and_resize(call: PaddedCall) -> list[Any]:
 @takes_padded("ExpandDims Transpose OneHot")
 def moving_axes(call: PaddedCall) -> list[Any]:
     return call.row_by_row({0: call.first.axis})
+
+
+@takes_padded("Bitcast")
+def bitcast(call: PaddedCall) -> list[Any]:
+    x = call.first
+    is_joined = x.axis == len(x.shape) - 1 and call.node.attrs["type"].itemsize > x.dtype.itemsize
+    call.expect(not is_joined)
+    return call.row_by_row({0: x.axis})
 
 
 @takes_padded("Pack")

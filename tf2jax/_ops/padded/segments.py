@@ -30,8 +30,9 @@ def with_a_count(call: PaddedCall) -> Any:
     data, ids = _rows_and_ids(call, *call.inputs[:2])
     (wanted,) = sizes.sizes_in(call.inputs[2])
     size, bound = call.bounded(wanted, guess=ids.size)
-    require(ids < sizes.value_of(size), "A segment id is out of range.")
-    result = to_device(*call.run(data, ids, host_tensor(bound, np.int32)))
+    if 0 not in data.shape:
+        require(ids < sizes.value_of(size), "A segment id is out of range.")
+    result = to_device(*call.run(data, ids, host_tensor(bound, np.int64)))
     return padded.make(result, 0, size, call.origin)
 
 

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._ops.arrays.arguments import expect, replaced
 from tf2jax._ops.padded.common import bounded_shape, dims_of
 from tf2jax._runtime import elements, padded, sizes
 from tf2jax._runtime.checks import require
@@ -74,13 +75,14 @@ def reshape(call: PaddedCall) -> Any:
         dims[dims.index(-1)] = total.scale // rest.scale
     call.expect(len(open_axes) <= 1)
     fixed = math.prod(n for axis, n in enumerate(dims) if axis not in open_axes)
+    call.expect(fixed != 0)
     if not is_padded(x):
-        (result,) = call.run(x, host_tensor([n if is_number(n) else -1 for n in dims], np.int32))
+        (result,) = call.run(x, host_tensor([n if is_number(n) else -1 for n in dims], np.int64))
         wanted = sizes.value_of(dims[open_axes[0]])
         require((wanted == -1) | (wanted == result.shape[open_axes[0]]), "The sizes differ.")
         return result
     others = _others(x, x.axis)
-    call.expect(isinstance(others, int) and isinstance(fixed, int) and others and fixed)
+    call.expect(isinstance(others, int) and isinstance(fixed, int) and others)
     if not open_axes:
         require(fixed % others == 0, "The elements do not fill the new shape.")
         return call.fixed(x, fixed // others).reshape(dims)
@@ -108,9 +110,20 @@ def broadcast_to(call: PaddedCall) -> Any:
     shape, axis, size = bounded_shape(call, dims)
     target = jnp.zeros(shape.tolist(), bool)
     target = padded.make(target, axis, size, call.origin)
-    (target, x), size, from_end = PaddedCall(call.ctx, [target, call.inputs[0]]).broadcast()
-    result, axis = jnp.broadcast_to(to_device(x), target.shape), len(dims) - from_end
-    return padded.make(result, axis, size, call.origin)
+    x = call.inputs[0]
+    expect(len(x.shape) <= len(dims), "The input has more axes than the shape.")
+    if is_padded(x) and dims[x.axis - len(x.shape)] == 1:
+        x = call.fixed(x, 1)
+    if not is_padded(x) and not is_padded(target):
+        return call.run(x, shape)
+    (target, x), common, from_end = PaddedCall(call.ctx, [target, x]).broadcast()
+    axis = len(dims) - from_end
+    if common != dims[axis]:
+        # The two may also broadcast the other way around.
+        is_wanted = sizes.value_of(common) == sizes.value_of(dims[axis])
+        require(is_wanted, "The input is longer than the shape.")
+    result = jnp.broadcast_to(to_device(x), replaced(shape.tolist(), axis, target.shape[axis]))
+    return padded.make(result, axis, common, call.origin)
 
 
 @makes_padded("Range")

@@ -7,12 +7,15 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.padded.common import array_of, dims_of, rows_at
 from tf2jax._runtime import elements, padded, sizes
 from tf2jax._runtime.checks import require
 from tf2jax._runtime.elements import is_number
 from tf2jax._runtime.padded_calls import PaddedCall, is_padded, takes_padded
 from tf2jax._runtime.values import to_device
+
+_DOES_NOT_FIT = "The slice does not fit."
 
 
 def _window(x: Any, axis: int, start: Any, stride: int, bound: Any) -> jax.Array:
@@ -37,9 +40,11 @@ def slice_(call: PaddedCall) -> Any:
     call.expect(len(axes) == 1)
     axis = axes.pop()
     own, begin, count = dims_of(x)[axis], begins[axis], counts[axis]
+    for number in (n for n in (begin, count) if isinstance(n, int)):
+        expect(number >= -1 and elements.less(x.shape[axis], number) is not True, _DOES_NOT_FIT)
     start, length, wanted = map(sizes.value_of, (begin, own, count))
     found = jnp.where(wanted == -1, length - start, wanted)
-    require((start >= 0) & (found >= 0) & (start + found <= length), "The slice does not fit.")
+    require((start >= 0) & (found >= 0) & (found <= length - start), _DOES_NOT_FIT)
     bound = x.shape[axis] - (min(max(begin, 0), x.shape[axis]) if isinstance(begin, int) else 0)
     low, high = sizes.range_of(count)
     if is_number(count) and count >= 0:
@@ -131,6 +136,7 @@ def strided_slice(call: PaddedCall) -> Any:
     length, stride = sizes.value_of(dims_of(x)[axis]), strides[entry]
     require(stride != 0, "A stride must not be 0.")
     if has("shrink_axis", entry):
+        require(stride > 0, "An index that removes its axis needs a positive stride.")
         start = sizes.value_of(begins[entry])
         require((start >= -length) & (start < length), "An index is out of range.")
         start, bound, size = jnp.where(start < 0, start + length, start), 1, None

@@ -12,6 +12,7 @@ import numpy as np
 from jax import lax
 
 from tf2jax._ops.arrays.arguments import expect
+from tf2jax._ops.math.common import as_int32
 from tf2jax._ops.sparse.moving import KNOWN_STRUCTURE, check_sparse, in_order
 from tf2jax._ops.strings.common import scalar
 from tf2jax._runtime.checks import require
@@ -110,7 +111,7 @@ def _counts(
     expect(bins >= 0, "size must not be negative.")
     expect(weights.size == 0 or weights.shape == values.shape, "The weights do not fit the values.")
     require(values >= 0, "A value is negative.")
-    empty = jnp.zeros((count, bins), weights.dtype).at[rows, values]
+    empty = jnp.zeros((count, bins), weights.dtype).at[rows, as_int32(values)]
     if is_binary:
         return empty.set(1, mode="drop", wrap_negative_indices=False)
     return empty.add(weights if weights.size else 1, mode="drop", wrap_negative_indices=False)

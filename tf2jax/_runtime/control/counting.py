@@ -24,6 +24,7 @@ class Counter:
 
     first: np.ndarray
     stride: np.ndarray
+    dtype: np.dtype
 
     def at(self, step: Any) -> np.ndarray:
         result = np.empty(self.first.shape, object)
@@ -31,7 +32,9 @@ class Counter:
             moved = (
                 elements.multiply(step, self.stride.item(index)) if self.stride.item(index) else 0
             )
-            result[index] = elements.add(self.first.item(index), moved)
+            result[index] = elements.wrapped(
+                elements.add(self.first.item(index), moved), self.dtype
+            )
         return result
 
 
@@ -53,7 +56,7 @@ class Counting:
         self._results = closed.jaxpr.outvars
         small = [atom for atom, leaf in zip(self._results, first, strict=True) if leaf is not None]
         self._equations = needed_equations(closed.jaxpr.eqns, [self._results[0], *small])
-        self.counters = self._find_counters()
+        self.counters = self._find_counters(None)
 
     def _next(self, leaves: Sequence[HostValue]) -> list[HostValue]:
         environment = host_jaxprs.bind(self._closed, leaves).run(self._equations)
@@ -62,7 +65,7 @@ class Counting:
     def _at(self, counters: dict[int, Counter], step: Any) -> list[HostValue]:
         return [counters[i].at(step) if i in counters else None for i in range(len(self._first))]
 
-    def _find_counters(self) -> dict[int, Counter]:
+    def _find_counters(self, steps: int | None) -> dict[int, Counter]:
         """Guess each stride from the first step, and keep the guesses that hold by induction."""
         counters = {}
         for i, (first, second) in enumerate(zip(self._first, self._next(self._first), strict=True)):
@@ -75,8 +78,8 @@ class Counting:
             ):
                 stride = np.asarray(second.astype(object) - first.astype(object), object)
                 if all(isinstance(item, int) for item in stride.flat):
-                    counters[i] = Counter(first, stride)
-        step = Linear(Step(), 1, 0)
+                    counters[i] = Counter(first, stride, self._results[i].aval.dtype)
+        step = Linear(Step(steps), 1, 0)
         while True:
             after = self._next(self._at(counters, step))
             proven = {
@@ -112,22 +115,31 @@ class Counting:
                 leaf if host_jaxprs.is_complete(leaf) else None for leaf in self._next(leaves)
             ]
 
-    def count(self) -> Count | None:
-        """The number of steps or a bound for it, given that the first step is not ruled out."""
+    def _solved(self, most: int | None) -> Count | None:
+        """What the counters say, if none wraps around in so many steps."""
         starts = self._first[0] is not None
-        goes_on = self._next(self._at(self.counters, Linear(Step(), 1, 0)))[0]
+        goes_on = self._next(self._at(self.counters, Linear(Step(most), 1, 0)))[0]
         test = elements.UNKNOWN if goes_on is None else goes_on.item()
-        bound = None
         if test is False:
             return Count(1, starts)
         if isinstance(test, Switching) and test.after is False:
-            bound = Count(test.at + 1, starts and test.before is True)
-            if bound.is_exact:
-                return bound
+            return Count(test.at + 1, starts and test.before is True)
+        return None
+
+    def count(self) -> Count | None:
+        """The number of steps or a bound for it, given that the first step is not ruled out."""
+        bound = self._solved(None)
+        if bound is not None and isinstance(bound.steps, int):
+            # Only now can it be told which sums wrap around.
+            self.counters = self._find_counters(bound.steps)
+            bound = self._solved(bound.steps)
+        if bound is not None and bound.is_exact:
+            return bound
         for steps, leaves in enumerate(self.history()):
             if leaves[0] is None:
                 break
             if not leaves[0]:
+                self.counters = self._find_counters(steps)
                 return Count(steps, True)
         return bound
 
