@@ -2,10 +2,12 @@
 
     python tools/fuzz_graphs.py 0 20000
 
-A seed always gives the same graph. `tests/ops/random_graphs/judging.py` says what a failure is.
+A seed always gives the same graph. In `tests/ops/random_graphs`, `judging.py`, `edges.py` and
+`trials.py` say what a failure is.
 """
 
 import argparse
+import collections
 import gc
 import logging
 import os
@@ -23,11 +25,20 @@ _BATCHES_BETWEEN_CLEARS = 50
 
 
 def _summary(report):
-    modes = ", ".join(f"{count} {mode}" for mode, count in sorted(report.graphs.items()))
+    names = collections.Counter(mode.name for mode in report.graphs.elements())
+    modes = ", ".join(f"{count} {name}" for name, count in names.most_common())
+    with_x64 = sum(count for mode, count in report.graphs.items() if mode.x64)
+    errors = ", ".join(f"{op} {count}" for op, count in report.errors.most_common())
     lines = [
-        f"{report.graphs.total()} graphs ({modes}) with {report.ops.total()} nodes of"
-        f" {len(report.ops)} ops, in {time.process_time():.0f} CPU seconds."
+        f"{report.graphs.total()} graphs ({modes}; {with_x64} with x64 on) with"
+        f" {report.ops.total()} nodes of {len(report.ops)} ops, in {time.process_time():.0f} CPU"
+        " seconds.",
+        f"Both raised in {report.errors.total()} calls: {errors}.",
+        *(f"{what.capitalize()}: {count}." for what, count in sorted(report.counts.items())),
     ]
+    for name, limit in sorted({key[:2] for key in report.thresholds}):
+        counts = [report.thresholds[name, limit, side] for side in (-1, 0, 1)]
+        lines.append(f"Below, at and above {name} = {limit}: {counts}.")
     for excuse in sorted({excuse for excuse, _ in report.excuses}):
         ops = [f"{op} {n}" for (kind, op), n in report.excuses.most_common() if kind == excuse]
         lines.append(f"Excused by {excuse}: {', '.join(ops)}.")
@@ -56,6 +67,8 @@ def main():
     from tests.ops.random_graphs import campaign
 
     logging.getLogger("tensorflow").setLevel(logging.ERROR)
+    # JAX logs each error that compiled code raises.
+    logging.getLogger("jax").setLevel(logging.CRITICAL)
     # The collector would walk through all of TensorFlow's and JAX's modules again and again.
     gc.freeze()
     gc.set_threshold(50_000)

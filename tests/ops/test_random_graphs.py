@@ -1,48 +1,103 @@
 """A short run of the random graphs. `tools/fuzz_graphs.py` makes long ones."""
 
 import dataclasses
+import pathlib
+import re
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
-import tf2jax._ops  # noqa: F401 - registers the rules
-from tests.ops.random_graphs import campaign
-from tf2jax._runtime.registry import RULES
+import tf2jax
+from tests.ops.random_graphs import campaign, thresholds
+from tests.ops.random_graphs.modes import MODES
+from tf2jax._api import high_bits, widening
+from tf2jax._ops.arrays.gather import gather
+from tf2jax._runtime.checks import collecting, require
+from tf2jax._runtime.registry import RULES, Static
 
 
-@pytest.mark.parametrize("seeds", campaign.batches(0, 80), ids=str)
-def test_graphs_agree_with_tensorflow(seeds):
-    report = campaign.Report()
+def _seeds(name, x64=False):
+    mode = dataclasses.replace(MODES[name], x64=x64)
+    return (seed for seed in range(10_000) if campaign.mode_of(seed) == mode)
+
+
+@pytest.mark.parametrize(("name", "x64"), [*((name, False) for name in MODES), ("jit", True)])
+def test_graphs_agree_with_tensorflow(name, x64):
+    first, report = next(_seeds(name, x64)), campaign.Report()
+    seeds = range(first, first + (campaign.BATCH if MODES[name].shares_programs else 3))
     campaign.check_batch(seeds, report)
     assert report.graphs.total() == len(seeds)
     assert not report.failures, "\n\n".join(report.failures)
 
 
-def _first_seed_with(op, mode):
-    """A graph in which the op makes float32 fractions from traced values."""
-    for seed in range(10_000):
-        if campaign.settings(seed) == (mode, False):
-            for node in campaign.generate(seed):
-                is_traced = node.op == op and not node.inputs[0].is_static
-                y = node.outputs[0]
-                if is_traced and y.dtype == "float32" and np.sum(np.modf(y.value)[0] > 0) > 3:
-                    return seed
-    raise AssertionError(f"No graph has {op}.")
+def _first_failures(name, is_wanted):
+    """Those of the first few graphs that have a wanted node."""
+    seeds = (seed for seed in _seeds(name) if any(map(is_wanted, campaign.generate(seed).nodes)))
+    report = campaign.Report()
+    for _, seed in zip(range(4), seeds, strict=False):
+        campaign.check_batch([seed], report)
+        if report.failures:
+            break
+    return "\n".join(report.failures)
+
+
+def _in_32_bits(x, y):
+    return x + y if x.dtype != np.float64 else (x + y).astype(np.float32).astype(x.dtype)
+
+
+def _unchecked(x, indices, axis: Static, *, batch_dims):
+    with collecting():
+        return gather(x, indices, axis, batch_dims=batch_dims)
+
+
+def _overly_checked(x, y):
+    require(jnp.asarray(x != x), "This fails for any number.")
+    return x * y
 
 
 @pytest.mark.parametrize(
-    ("op", "mode", "wrong"),
+    ("op", "dtype", "name", "wrong", "finding"),
     [
-        ("AddV2", "jit", lambda x, y: (x + y) * (1 + 2e-5)),
-        ("AddV2", "gradient", lambda x, y: jax.lax.stop_gradient(x) + y),
-        ("Mul", "host", lambda x, y: jnp.expand_dims(x * y, 0)),
+        ("AddV2", "float32", "jit", lambda x, y: (x + y) * (1 + 2e-5), "AddV2: Output"),
+        ("AddV2", "float64", "vmap", _in_32_bits, "AddV2: Output"),
+        ("Sub", "float64", "gradient", lambda x, y: jax.lax.stop_gradient(x) - y, "Sub: Gradient"),
+        ("Mul", "float32", "host", lambda x, y: jnp.expand_dims(x * y, 0), "Mul: It gives"),
+        ("Mul", "float32", "jit", _overly_checked, "This fails for any number"),
+        ("GatherV2", "float32", "jit", _unchecked, "Nothing is raised"),
     ],
 )
-def test_a_planted_fault_is_found(op, mode, wrong, monkeypatch):
-    seed = _first_seed_with(op, mode)
+def test_a_planted_fault_is_found(op, dtype, name, wrong, finding, monkeypatch):
+    def makes_fractions(node):
+        y = node.outputs[0]
+        is_it = node.op == op and y.dtype == dtype and not node.inputs[0].is_static
+        return is_it and np.any(np.modf(y.value)[0] > 0)
+
     monkeypatch.setitem(RULES, op, dataclasses.replace(RULES[op], function=wrong))
-    report = campaign.Report()
-    campaign.check_batch([seed], report)
-    assert any(f"tf.raw_ops.{op}(" in failure for failure in report.failures)
+    assert finding in _first_failures(name, makes_fractions)
+
+
+@pytest.mark.parametrize("need", [high_bits.Need.NOTHING, high_bits.Need.ALL_BITS])
+def test_a_fault_at_the_edge_is_found(need, monkeypatch):
+    def is_affected(node):
+        x = node.outputs[0]
+        is_large = x.dtype == np.int64 and np.any(x.value != x.value.astype(np.int32))
+        is_index = x.dtype == np.int64 and x.role == "index" and not is_large
+        return node.op == "Placeholder" and (
+            is_index if need == high_bits.Need.ALL_BITS else is_large
+        )
+
+    check = widening.check_uncut
+    monkeypatch.setattr(widening, "check_uncut", lambda *xs: check(*xs[:3], high_bits.Use(need)))
+    assert _first_failures("edge", is_affected)
+
+
+def test_every_threshold_in_the_source_is_aimed_at():
+    root, found = pathlib.Path(tf2jax.__file__).parent, set()
+    for path in (p for part in ("_api", "_ops", "_runtime") for p in (root / part).rglob("*.py")):
+        for names in re.findall(r"^([A-Z_, ]+) = ", path.read_text(), re.MULTILINE):
+            found.update(re.findall(r"\b_?(?:MAX|MOST|FEW|MANY|LARGE)_\w+", names))
+    # These bound messages, attributes and random draws.
+    others = {"_MAX_LISTED", "_MOST_ATTEMPTS", "_MOST_BITS", "_MOST_ROUNDS"}
+    assert found - set(thresholds.THRESHOLDS) == others

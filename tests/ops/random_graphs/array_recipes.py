@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from tests.ops.random_graphs.builder import need
+from tests.ops.random_graphs.draws import need
 from tests.ops.random_graphs.recipes import recipe
 
 
@@ -20,7 +20,9 @@ def shape(g, op):
 
 @recipe("Rank Squeeze Diag MatrixDiag MatrixDiagPart", exact=True)
 def plain(g, op):
-    g.add(op, g.pick("Identity"))
+    x = g.pick("Identity")
+    need(x.value.size < 100 or op not in ("Diag", "MatrixDiag"))
+    g.add(op, x)
 
 
 @recipe("Reshape", 3, exact=True)
@@ -109,7 +111,7 @@ def reverse_sequence(g, op):
 def roll(g, op):
     x = g.pick(op, 1)
     axes = [g.axis(x.ndim) for _ in range(g.randint(1, 2))]
-    g.add(op, x, g.indices([len(axes)], 7, -7), axes)
+    g.add(op, x, g.leaf(g.values([len(axes)], g.choice([tf.int32, tf.int64]))), axes)
 
 
 @recipe("Slice", 1.5, exact=True)
@@ -118,7 +120,8 @@ def slice_(g, op):
     begin = [g.randint(0, n) for n in x.shape]
     sizes = [n - b - (n > b and g.flip(0.3)) for n, b in zip(x.shape, begin, strict=True)]
     if g.flip(0.3):
-        return g.add(op, x, g.leaf(np.int32(begin)), g.static(sizes, tf.int32))
+        dtype = g.choice([tf.int32, tf.int64])
+        return g.add(op, x, g.index_leaf(np.array(begin, dtype.name)), g.static(sizes, dtype))
     g.add(op, x, begin, [g.choice([size, -1]) for size in sizes])
 
 
@@ -161,7 +164,7 @@ def _index_vectors(g, x):
     limits = x.shape[: g.randint(1, x.ndim)]
     need(all(limits))
     vectors = g.numpy.integers(0, limits, [*g.shape(1, 2), len(limits)])
-    return g.leaf(vectors.astype(g.choice([np.int32, np.int64])))
+    return g.index_leaf(vectors.astype(g.choice([np.int32, np.int64])))
 
 
 @recipe("GatherNd", 0.8, exact=True)
@@ -185,9 +188,9 @@ def scatter(g, op):
 def sparse_to_dense(g, op):
     values, shape = g.pick("TensorScatterAdd", 1, 1), g.shape(1, 3)
     need(all(shape))
-    indices = g.leaf(g.numpy.integers(0, shape, [*values.shape, len(shape)]))
+    indices = g.index_leaf(g.numpy.integers(0, shape, [*values.shape, len(shape)]))
     default = g.leaf(g.values((), values.dtype), True)
-    g.add(op, indices, g.static(shape, tf.int64), values, default, validate_indices=False)
+    g.add(op, indices, g.static(shape, tf.int64), values, default, validate_indices=g.flip())
 
 
 @recipe("OneHot", 0.8, exact=True)
@@ -200,8 +203,8 @@ def one_hot(g, op):
 
 @recipe("MatrixBandPart", 0.5, exact=True)
 def band_part(g, op):
-    x = g.pick(op, 2)
-    g.add(op, x, *(g.indices((), n + 1, -1, np.int32) for n in x.shape[-2:]))
+    x, dtype = g.pick(op, 2), g.choice([np.int32, np.int64])
+    g.add(op, x, *(g.indices((), n + 1, -1, dtype) for n in x.shape[-2:]))
 
 
 @recipe("MatrixDiagPartV3 MatrixSetDiagV3 MatrixDiagV3", 0.7, exact=True)
@@ -212,6 +215,7 @@ def diagonals(g, op):
     if op == "MatrixSetDiagV3":
         g.add(op, x, g.like(x, packed.shape), k, align=align)
     elif op == "MatrixDiagV3":
+        need(x.value.size < 1000)
         g.add(op, packed, k, *(g.choice([n, -1]) for n in x.shape[-2:]), g.like(x, ()), align=align)
 
 
@@ -242,4 +246,25 @@ def partition(g, op):
 @recipe("Where Unique UniqueWithCounts", 0.6, exact=True)
 def of_known_values(g, op):
     x = g.pick(op, 0, 4) if op == "Where" else g.pick(op, 1, 1)
-    g.add(op, x if x.is_static else g.leaf(x.value, True))
+    g.add(op, x if x.is_static or g.pads else g.leaf(x.value, True))
+
+
+@recipe("Index", 0.8, exact=True)
+def index(g, _):
+    x = g.pick("Identity", 1)
+    place = g.add("Pack", (g.indices((), x.shape[0], -x.shape[0]),))
+    one = g.leaf(np.ones(1, place.dtype), True)
+    end = g.add("AddV2", place, one)
+    place.role = end.role = "index"
+    g.add("StridedSlice", x, place, end, one, shrink_axis_mask=1)
+
+
+@recipe("UnravelIndex", 0.2, exact=True)
+def unravel_index(g, op):
+    dims = np.array(g.shape(1, 3), g.choice([np.int32, np.int64]))
+    g.add(op, g.indices(g.shape(0, 1), dims.prod(), dtype=dims.dtype), g.leaf(dims))
+
+
+@recipe("InvertPermutation", 0.2, exact=True)
+def invert_permutation(g, op):
+    g.add(op, g.index_leaf(g.numpy.permutation(g.size()).astype(g.choice([np.int32, np.int64]))))

@@ -4,10 +4,14 @@ import dataclasses
 import functools
 import inspect
 import sys
+from collections.abc import Callable
 
 import numpy as np
 import tensorflow as tf
 from tensorflow.python.framework import op_def_library, op_def_registry
+
+# What kernels raise for bad values. `TruncateMod` takes a division by zero for an internal error.
+KERNEL_ERRORS = (tf.errors.InvalidArgumentError, tf.errors.InternalError)
 
 
 @dataclasses.dataclass(eq=False)
@@ -18,6 +22,9 @@ class Tensor:
     value: np.ndarray
     # Known at trace time, so that it may decide a shape.
     is_static: bool
+    # Whether it is read as an "index", a "size" or the "end" of a range. That says what other
+    # values TensorFlow can be given without running out of memory.
+    role: str | None = None
 
     shape = property(lambda self: self.value.shape)
     ndim = property(lambda self: self.value.ndim)
@@ -32,6 +39,12 @@ class Node:
     arguments: list
     attrs: dict
     outputs: list
+    # If set, the node calls this function of its inputs, and `op` only says how to judge it.
+    function: Callable | None = None
+    # Whether it takes too long to be run on other values too.
+    is_slow: bool = False
+    # Whether it has a branch that is not taken, and would raise.
+    hides_failure: bool = False
 
     @property
     def inputs(self):
@@ -44,8 +57,22 @@ class Node:
     def run(self, *inputs):
         """TensorFlow's kernel on these values."""
         tensors = tf.nest.pack_sequence_as(self.arguments, list(map(tf.convert_to_tensor, inputs)))
+        if self.function:
+            return tf.nest.flatten(self.function(*tensors))
         named = dict(zip(_input_names(self.op), tensors, strict=True))
         return tf.nest.flatten(getattr(tf.raw_ops, self.op)(**named, **self.attrs))
+
+    def values(self, *inputs):
+        return [np.asarray(y.numpy()) for y in self.run(*inputs)]
+
+
+def in_branch(node, *tensors):
+    """The node's results if the last tensor is true, and zeros otherwise."""
+    return tf.cond(
+        tensors[-1],
+        lambda: node.run(*tensors[:-1])[: len(node.outputs)],
+        lambda: [tf.zeros(y.shape, y.dtype) for y in node.outputs],
+    )
 
 
 def is_inexact(x):
@@ -53,8 +80,16 @@ def is_inexact(x):
     return dtype.is_floating or dtype.is_complex
 
 
-def leaf(name, value, is_constant):
-    output = Tensor(f"{name}:0", np.asarray(value), is_constant)
+def is_cast_defined(value, dtype):
+    """C++ leaves it open what integer a float outside of the range becomes."""
+    if not (dtype.is_integer and is_inexact(value)):
+        return True
+    wide = value.astype(np.complex128).real
+    return np.all((wide > dtype.min - 1) & (wide < dtype.max))
+
+
+def leaf(name, value, is_constant, role=None):
+    output = Tensor(f"{name}:0", np.asarray(value), is_constant, role)
     return Node(name, "Const" if is_constant else "Placeholder", [], {}, [output])
 
 
@@ -79,6 +114,29 @@ def ancestors(nodes, last):
     return kept[::-1]
 
 
+def without(nodes, dropped):
+    """The nodes that do not need `dropped`."""
+    kept, missing = [], set()
+    for node in nodes:
+        if node is dropped or missing.intersection(node.inputs):
+            missing.update(node.outputs)
+        else:
+            kept.append(node)
+    return kept
+
+
+def _as_call(node, library):
+    # With shapes left open, TensorFlow raises only when the function runs.
+    is_needed = node.op.endswith("ND")
+    specs = [
+        tf.TensorSpec(x.shape if is_needed and x.is_static else None, x.dtype) for x in node.inputs
+    ]
+    traced = tf.function(node.run, autograph=False).get_concrete_function(*specs)
+    library.function.extend([traced.function_def, *traced.graph.as_graph_def().library.function])
+    dtypes = {"Tin": [x.dtype for x in node.inputs], "Tout": [y.dtype for y in node.outputs]}
+    return {"f": traced.name.decode(), **dtypes}
+
+
 def _all_attrs(node):
     if node.is_leaf:
         value = node.outputs[0].value
@@ -94,9 +152,12 @@ def _all_attrs(node):
 def graph_def(nodes):
     graph = tf.compat.v1.GraphDef(versions={"producer": tf.version.GRAPH_DEF_VERSION})
     for node in nodes:
-        proto = graph.node.add(name=node.name, op=node.op, input=[x.name for x in node.inputs])
-        attrs = _all_attrs(node)
-        for attr in definition(node.op).attr:
+        op = "PartitionedCall" if node.function else node.op
+        proto = graph.node.add(name=node.name, op=op, input=[x.name for x in node.inputs])
+        if definition(op) is None:
+            continue
+        attrs = _as_call(node, graph.library) if node.function else _all_attrs(node)
+        for attr in definition(op).attr:
             if attr.name in attrs:
                 value = op_def_library.value_to_attr_value(attrs[attr.name], attr.type, attr.name)
                 proto.attr[attr.name].CopyFrom(value)
@@ -108,10 +169,16 @@ def array_text(value):
         value.astype(np.float32) if value.dtype.kind == "V" else value,
         separator=", ",
         floatmode="unique",
-        threshold=sys.maxsize,
+        threshold=1000,
         max_line_width=sys.maxsize,
     )
     return " ".join(text.split())
+
+
+def _function_text(function):
+    inner = getattr(function, "args", None)
+    details = [inner[0].op, inner[0].attrs] if inner else getattr(function, "keywords", "")
+    return f"{getattr(function, 'func', function).__name__}{details or ''}"
 
 
 def listing(nodes):
@@ -128,6 +195,8 @@ def listing(nodes):
             x = node.outputs[0]
             call = f"tf.constant({array_text(x.value)}, tf.{x.dtype.name}, {list(x.shape)})"
             call = call if node.op == "Const" else f"argument({call})"
+        elif node.function:
+            call = f"{_function_text(node.function)}({', '.join(map(spelled, node.inputs))})"
         else:
             named = zip(_input_names(node.op), map(spelled, node.arguments), strict=True)
             attrs = [(name, repr(value)) for name, value in node.attrs.items()]

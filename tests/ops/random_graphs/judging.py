@@ -10,7 +10,8 @@ that misses its dtype's tolerance has four excuses, which are tried in turn and 
 conditioning: TensorFlow's own result moves as much when its inputs move by that tolerance.
 precision: It agrees with TensorFlow's kernel in a wider dtype.
 fusion: Under `jit`, XLA may compute an input anew for each reader, and round it another way. So
-    an exact op that reads a computed float is judged like the others.
+    an exact op that reads a computed float is judged like the others, and a cotangent that comes
+    back through a cast may move by the tolerance of the dtype that it had there.
 xla: It agrees with TensorFlow's XLA kernel. Only this and fusion can excuse an exact op.
 
 XLA also rewrites across nodes: it makes a choice of a product with a mask. So a compiled node that
@@ -31,7 +32,7 @@ _NUDGES = 12
 # TensorFlow takes their slopes from differences such as 1 - y, which keep no digits near the limit.
 _SATURATING = ("Tanh", "Sigmoid", "Elu", "Selu", "Softmax")
 # Their complex gradients in TensorFlow are right only for conjugated inputs, or real cotangents.
-_WITHOUT_CONJUGATE = ("MulNoNan", "Xlogy", "Xlog1py", "Xdivy")
+_WITHOUT_CONJUGATE = ("MulNoNan", "Xlogy", "Xlog1py", "Xdivy", "Cumprod")
 _REAL_VALUED = ("SquaredDifference", "EuclideanNorm")
 _WIDER = {
     "float16": np.float32,
@@ -50,7 +51,7 @@ def _widest(x):
     return np.asarray(x).astype(np.complex128 if x.dtype.kind == "c" else np.float64)
 
 
-def _agrees(ours, theirs, factor, slack=0.0):
+def agrees(ours, theirs, factor, slack=0.0):
     """Which elements are the same, within `factor` times the dtype's tolerance."""
     if not is_inexact(ours):
         return np.asarray(ours == theirs)
@@ -81,6 +82,10 @@ class _Comparison:
     fused: list = dataclasses.field(default_factory=list)
     # An error that is allowed in any element.
     floor: float = 0.0
+    # By position: the tolerance of an input that is computed with in a narrower dtype than its own.
+    coarse: dict = dataclasses.field(default_factory=dict)
+    # The same, but only where fusion is the excuse.
+    fused_floor: float = 0.0
 
     def theirs(self, inputs, function=None):
         results = (function or self.function)(*map(tf.convert_to_tensor, inputs))
@@ -90,16 +95,17 @@ class _Comparison:
         slacks = slacks or [0.0] * len(theirs)
         triples = zip(self.ours, theirs, slacks, strict=True)
         return [
-            _agrees(ours, other, self.factor, slack + self.floor) for ours, other, slack in triples
+            agrees(ours, other, self.factor, slack + self.floor) for ours, other, slack in triples
         ]
 
-    def conditioning(self, want):
+    def conditioning(self, want, coarse=None):
+        coarse = coarse or {}
         draw, slacks = np.random.default_rng(0), [np.zeros(y.shape) for y in want]
         for _ in range(_NUDGES if self.sensitive else 0):
             inputs = list(self.inputs)
             for i in self.sensitive:
                 x = inputs[i]
-                change = TOLERANCES[x.dtype.name] * draw.choice([-1, 1], x.shape)
+                change = coarse.get(i, TOLERANCES[x.dtype.name]) * draw.choice([-1, 1], x.shape)
                 inputs[i] = np.asarray(_widest(x) * (1 + change)).astype(x.dtype)
             for slack, moved, y in zip(slacks, self.theirs(inputs), want, strict=True):
                 distance = np.abs(_widest(moved) - _widest(y))
@@ -114,7 +120,9 @@ class _Comparison:
 
     def fusion(self, want):
         factor = self.factor or bool(self.fused)
-        return dataclasses.replace(self, factor=factor, sensitive=self.fused).conditioning(want)
+        fused = dataclasses.replace(self, factor=factor, sensitive=[*self.fused, *self.coarse])
+        fused.floor = self.floor + self.fused_floor
+        return fused.conditioning(want, self.coarse)
 
     def xla(self, want):
         compiled = tf.function(self.function, autograph=False, jit_compile=True)
@@ -140,8 +148,8 @@ class _Comparison:
 
 
 def inputs_of(node, results):
-    """The values that tf2jax gave a node, in TensorFlow's dtypes."""
-    return [results.values.get(x, x.value).astype(x.dtype) for x in node.inputs]
+    """The values that tf2jax gave a node."""
+    return [results.values.get(x, x.value) for x in node.inputs]
 
 
 def _sensitive(node, inputs):
@@ -152,16 +160,25 @@ def judge_values(nodes, node, results):
     ours, inputs = [results.values[y] for y in node.outputs], inputs_of(node, results)
     factor = 0.0 if RECIPES[node.op].is_exact else 1.0
     comparison = _Comparison("Output", ours, node.run, inputs, _sensitive(node, inputs), factor)
+    if node.op.startswith("Resize") and factor and inputs[0].dtype == np.float64:
+        # They compute in float32, whatever they are given.
+        comparison.coarse[0] = TOLERANCES["float32"]
     if results.is_compiled:
         comparison.fused = [
             i for i, x in enumerate(node.inputs) if is_inexact(x) and x in results.values
         ]
+    if "Softmax" in node.op and 0 in comparison.fused:
+        # Then the largest logit, less itself, is not quite zero.
+        sizes = np.abs(_widest(inputs[0]))
+        comparison.fused_floor = np.finfo(
+            np.float32 if inputs[0].itemsize < 8 else float
+        ).eps * sizes[np.isfinite(sizes)].max(initial=0)
     is_unchanged = all(
         x.value.tobytes() == y.tobytes() for x, y in zip(node.inputs, inputs, strict=True)
     )
     want = [y.value for y in node.outputs] if is_unchanged else comparison.theirs(inputs)
     for got, y in zip(ours, want, strict=True):
-        if (got.shape, got.dtype) != (y.shape, jax.dtypes.canonicalize_dtype(y.dtype)):
+        if (got.shape, got.dtype) != (y.shape, y.dtype):
             raise MismatchError(f"It gives {got.dtype}{got.shape}, not {y.dtype}{y.shape}.")
     try:
         return comparison.excuse(want, comparison.agreement(want))
@@ -192,7 +209,7 @@ def _agrees_with_xla_as_a_whole(nodes, results):
         return False
 
 
-def judge_gradients(node, results):
+def judge_gradients(nodes, node, results):
     positions = [i for i in range(len(node.inputs)) if (node, i) in results.edge_gradients]
     ports = [port for port, y in enumerate(node.outputs) if y in results.cotangents]
     if not positions or not ports:
@@ -212,6 +229,8 @@ def judge_gradients(node, results):
     if node.op == "MaxPool" and np.isnan(inputs[0]).any():
         return "the op's stated limit"
     cotangents = [results.cotangents[node.outputs[port]] for port in ports]
+    if node.op == "CumulativeLogsumexp" and not np.isfinite(cotangents[0]).all():
+        return "a cotangent that TensorFlow drops for not being finite"
     if node.op in _WITHOUT_CONJUGATE and inputs[0].dtype.kind == "c":
         inputs = [np.asarray(x.conj()) for x in inputs]
     if node.op in _REAL_VALUED:
@@ -221,6 +240,9 @@ def judge_gradients(node, results):
     comparison = _Comparison(
         "Gradient", ours, gradients, inputs + cotangents, sensitive, GRADIENT_FACTOR
     )
+    for cast in (n for n in nodes if n.op == "Cast" and n.inputs[0] is node.outputs[0]):
+        if results.is_compiled and is_inexact(cast.outputs[0]):
+            comparison.coarse[count] = TOLERANCES[cast.outputs[0].dtype.name]
     if node.op in _SATURATING:
         comparison.floor = TOLERANCES[ours[0].dtype.name] * np.abs(_widest(cotangents[0]))
     try:

@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from tests.ops.random_graphs.builder import need
+from tests.ops.random_graphs.draws import need
 from tests.ops.random_graphs.recipes import recipe
 
 
@@ -36,13 +36,21 @@ def complex_number(g, op):
 @recipe("BitwiseAnd BitwiseOr BitwiseXor LeftShift RightShift NextAfter", 1, exact=True)
 def binary(g, op):
     x = g.pick(op)
-    g.add(op, *g.sample([x, g.partner(x)], 2))
+    y = g.add(op, *g.sample([x, g.partner(x)], 2))
+    if op == "Pow" and y.dtype.kind == "f" and g.mode.transformation == "gradient":
+        # Whether a gradient this large overflows depends on the order of its factors.
+        need(not np.any(np.isfinite(y.value) & (abs(y.value) > np.finfo(y.dtype).max ** 0.8)))
 
 
 @recipe("SigmoidGrad TanhGrad SqrtGrad RsqrtGrad ReciprocalGrad", 0.5)
 def same_shapes(g, op):
     x = g.pick(op)
     g.add(op, x, g.like(x, x.shape))
+
+
+@recipe("CheckNumerics", 0.3, exact=True)
+def check_numerics(g, op):
+    g.add(op, g.pick(op), message="checked")
 
 
 @recipe("AddN", 0.7)
@@ -78,13 +86,18 @@ def cast(g, op):
 
 @recipe("Bitcast", 0.4, exact=True)
 def bitcast(g, op):
-    g.add(op, g.pick(op), type=g.dtype([tf.int8, tf.uint8, tf.int16, tf.int32, tf.uint32]))
+    g.add(
+        op, g.pick(op), type=g.dtype([tf.int8, tf.uint8, tf.int16, tf.int32, tf.uint32, tf.int64])
+    )
 
 
 @recipe("Sum Mean Prod EuclideanNorm", 4)
 @recipe("Max Min All Any", 2.5, exact=True)
 def reduction(g, op):
     x = g.pick(op)
+    if op == "EuclideanNorm" and x.dtype.kind in "iu":
+        # The root of a sum that has wrapped around is NaN, which is no integer.
+        need(np.square(x.value.astype(float)).sum() < np.iinfo(x.dtype).max)
     g.add(op, x, g.axis(x.ndim) if g.flip(0.3) else g.axes(x.ndim), keep_dims=g.flip())
 
 
@@ -115,8 +128,8 @@ def ranking(g, op):
 @recipe("InTopKV2", 0.2, exact=True)
 def in_top_k(g, op):
     x = g.pick(op, 2, 2, [tf.float32])
-    targets = g.indices(x.shape[:1], x.shape[1] + 1, -1, np.int32)
-    g.add(op, x, targets, g.indices((), 4, dtype=np.int32))
+    targets = g.indices(x.shape[:1], x.shape[1] + 1, -1)
+    g.add(op, x, targets, g.leaf(g.values((), targets.dtype)))
 
 
 @recipe("LowerBound UpperBound", 0.4, exact=True)
@@ -135,8 +148,9 @@ def bucketize(g, op):
 @recipe("DenseBincount", 0.2)
 def bincount(g, op):
     weights = g.pick(op, 1, 2, [tf.float32, tf.int32, tf.int64, tf.float64])
-    bins = g.indices(weights.shape, 5, dtype=np.int32)
-    g.add(op, bins, g.static(g.size(), tf.int32), weights, binary_output=g.flip(0.2))
+    bins = g.indices(weights.shape, 5)
+    need(np.all(bins.value >= 0))
+    g.add(op, bins, g.static(g.size(), tf.as_dtype(bins.dtype)), weights, binary_output=g.flip(0.2))
 
 
 @recipe("UnsortedSegmentSum UnsortedSegmentProd", 0.6)
@@ -159,10 +173,22 @@ def sparse_segments(g, op):
     g.add(op, x, g.indices([len(ids)], x.shape[0]), ids)
 
 
+@recipe("SparseSegmentSumWithNumSegments SparseSegmentMeanWithNumSegments", 0.2)
+def counted_sparse_segments(g, op):
+    x, ids = g.pick(op, 1), sorted(g.randrange(3) for _ in range(g.size()))
+    ids = g.index_leaf(np.array(ids, g.choice([np.int32, np.int64])))
+    g.add(op, x, g.indices(ids.shape, x.shape[0]), ids, 3 + g.flip())
+
+
 @recipe("Range", 0.7, exact=True)
 def range_(g, op):
     start, step = g.randint(-3, 3), g.choice([1, 1, 2, -1, -3])
-    g.add(op, start, start + step * g.size() + g.randint(0, 1), step)
+    if g.flip():
+        return g.add(op, start, start + step * g.size() + g.randint(0, 1), step)
+    # Only near the start can a limit vary, or TensorFlow would run out of memory.
+    start = g.leaf(np.clip(g.values((), tf.int64), -(2**62), 2**62), not g.pads or g.flip())
+    limit = g.add("AddV2", start, g.static(step * g.size(), tf.int64))
+    g.add(op, start, limit, g.leaf(np.int64(step), True))
 
 
 @recipe("LinSpace", 0.2)
@@ -181,7 +207,12 @@ def histogram(g, op):
 @recipe("StatelessRandomUniform", 0.2, exact=True)
 @recipe("StatelessRandomNormal", 0.1)
 def stateless(g, op):
-    g.add(op, g.shape(), g.indices([2], 1000, -1000), dtype=g.dtype([tf.float32, tf.float64]))
+    g.add(
+        op,
+        g.shape(),
+        g.leaf(g.values([2], g.choice([tf.int32, tf.int64]))),
+        dtype=g.dtype([tf.float32, tf.float64]),
+    )
 
 
 @recipe("MatMul", 2)
@@ -231,13 +262,13 @@ def sparse_mat_mul(g, op):
     b, flips = g.pick(op, 2, 2, [tf.float32, tf.float64]), (g.flip(), g.flip())
     shape, count = [g.size(), b.shape[flips[1]]][:: -1 if flips[0] else 1], g.size()
     need(all(shape) and b.value.size)
-    indices = g.leaf(g.numpy.integers(0, shape, [count, 2]))
+    indices = g.index_leaf(g.numpy.integers(0, shape, [count, 2]))
     g.add(op, indices, g.like(b, [count]), shape, b, adjoint_a=flips[0], adjoint_b=flips[1])
 
 
 def _definite_matrices(g, x):
     """Well-conditioned matrices that are made from `x`."""
-    need(np.all(np.abs(x.value) < 3))
+    need(np.all(np.abs(x.value) < 3) and max(x.shape[-2:]) < 20)
     gramian = g.add("BatchMatMulV2", x, x, adj_y=True)
     return g.add("AddV2", gramian, g.leaf(np.eye(x.shape[-2], dtype=x.dtype) * 4))
 

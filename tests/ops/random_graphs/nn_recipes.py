@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from tests.ops.random_graphs.builder import need
+from tests.ops.random_graphs.draws import need
 from tests.ops.random_graphs.recipes import recipe
 
 FLOAT32 = [tf.float32]
