@@ -40,6 +40,7 @@ FAILING = [
     ("EluGrad", lambda x, n: raw.EluGrad(gradients=x[:1], outputs=x), 0),
     ("GatherV2", lambda x, n: tf.gather(tf.zeros(tf.shape(x) - 4, tf.int32), n), 0),
     ("GatherNd", lambda x, n: tf.gather_nd(x[:, None][:, :0], [[n]]), 0),
+    ("ScatterNd", lambda x, n: tf.scatter_nd([[n]], x[None, :0], tf.shape(x[None, :0])), 0),
     ("MatrixBandPart", lambda x, n: tf.linalg.band_part(x[None, None][:0], n, 0), 2),
     ("UnravelIndex", lambda x, n: tf.unravel_index(tf.cast(x[:0], tf.int32), [n]), 2),
 ]
@@ -77,6 +78,7 @@ SOUND = {
     "no indices into nothing": (lambda x, n: tf.gather(x[:0], whole(x[:n])), 0),
     "nothing to stitch": (lambda x, n: tf.dynamic_stitch([whole(x[:0])], [x[:n]]), 0),
     "ids of empty rows": (lambda x, n: tf.math.unsorted_segment_sum(x[None, :0], [n], 2), 5),
+    "NaNs in one bin": (lambda x, n: tf.histogram_fixed_width(x * np.nan, [0.0, 1.0], 1), 0),
     "one row to broadcast": (lambda x, n: tf.broadcast_to(x[:n], [3, 1]), 1),
     "labels that broadcast": (cross_entropy, 3),
     "a gather that ignores": (gathered_or_zero, 2),

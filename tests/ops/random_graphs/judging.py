@@ -10,8 +10,8 @@ that misses its dtype's tolerance has four excuses, which are tried in turn and 
 conditioning: TensorFlow's own result moves as much when its inputs move by that tolerance.
 precision: It agrees with TensorFlow's kernel in a wider dtype.
 fusion: Under `jit`, XLA may compute an input anew for each reader, and round it another way. So
-    an exact op that reads a computed float is judged like the others, and a cotangent that comes
-    back through a cast may move by the tolerance of the dtype that it had there.
+    an exact op that reads a computed float is judged like the others, and a cotangent may move as
+    much as the rounding of its terms explains.
 xla: It agrees with TensorFlow's XLA kernel. Only this and fusion can excuse an exact op.
 
 XLA also rewrites across nodes: it makes a choice of a product with a mask. So a compiled node that
@@ -82,7 +82,7 @@ class _Comparison:
     fused: list = dataclasses.field(default_factory=list)
     # An error that is allowed in any element.
     floor: float = 0.0
-    # By position: the tolerance of an input that is computed with in a narrower dtype than its own.
+    # By position: how much rounding may move an input, where that is more than its dtype says.
     coarse: dict = dataclasses.field(default_factory=dict)
     # The same, but only where fusion is the excuse.
     fused_floor: float = 0.0
@@ -209,6 +209,15 @@ def _agrees_with_xla_as_a_whole(nodes, results):
         return False
 
 
+def _rounding_of_cotangent(nodes, y, results):
+    """Relative to each element. Its terms may cancel, or come back through a narrower dtype."""
+    casts = [node.outputs[0] for node in nodes if node.op == "Cast" and node.inputs[0] is y]
+    tolerance = max(TOLERANCES[x.dtype.name] for x in filter(is_inexact, [y, *casts]))
+    total = sum(np.abs(_widest(term)) for term in results.terms[y])
+    growth = total / np.abs(_widest(results.cotangents[y]))
+    return tolerance * np.where(np.isfinite(growth), growth, 1)
+
+
 def judge_gradients(nodes, node, results):
     positions = [i for i in range(len(node.inputs)) if (node, i) in results.edge_gradients]
     ports = [port for port, y in enumerate(node.outputs) if y in results.cotangents]
@@ -240,9 +249,8 @@ def judge_gradients(nodes, node, results):
     comparison = _Comparison(
         "Gradient", ours, gradients, inputs + cotangents, sensitive, GRADIENT_FACTOR
     )
-    for cast in (n for n in nodes if n.op == "Cast" and n.inputs[0] is node.outputs[0]):
-        if results.is_compiled and is_inexact(cast.outputs[0]):
-            comparison.coarse[count] = TOLERANCES[cast.outputs[0].dtype.name]
+    for position, port in enumerate(ports, count) if results.is_compiled else ():
+        comparison.coarse[position] = _rounding_of_cotangent(nodes, node.outputs[port], results)
     if node.op in _SATURATING:
         comparison.floor = TOLERANCES[ours[0].dtype.name] * np.abs(_widest(cotangents[0]))
     try:

@@ -112,6 +112,9 @@ def cumulative(g, op):
     x = g.pick(op, 1)
     # TensorFlow's log-sum-exp takes a NaN for a copy of its neighbour, in some positions.
     need(op != "CumulativeLogsumexp" or np.all(x.value == x.value))
+    if op == "CumulativeLogsumexp" and g.mode.transformation == "gradient":
+        # Its gradient adds each input to a logarithm, which a large one wipes out.
+        need(not np.any(np.isfinite(x.value) & (np.abs(x.value) > 1000)))
     g.add(op, x, g.axis(x.ndim), exclusive=g.flip(), reverse=g.flip())
 
 

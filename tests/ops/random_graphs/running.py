@@ -33,6 +33,8 @@ class Results:
     edge_gradients: dict = dataclasses.field(default_factory=dict)
     # By tensor: the sum of what its readers sent back.
     cotangents: dict = dataclasses.field(default_factory=dict)
+    # By tensor: the terms of that sum.
+    terms: dict = dataclasses.field(default_factory=dict)
 
 
 class RaisedError(Exception):
@@ -183,10 +185,12 @@ class Program:
 
     def _add_gradients(self, results, gradients):
         results.cotangents = {y: seed.astype(y.dtype) for y, (_, seed) in self._seeds.items()}
+        results.terms = {y: [seed] for y, seed in results.cotangents.items()}
         for (node, position), tap in reversed(self._taps.items()):
             x = node.inputs[position]
             gradient = taps.cotangent(x, np.asarray(gradients[tap.name]))
             results.edge_gradients[node, position] = gradient
+            results.terms.setdefault(x, []).append(gradient)
             results.cotangents[x] = np.asarray(results.cotangents.get(x, 0) + gradient, x.dtype)
 
     def run(self, changes=None, mapped=()):

@@ -30,7 +30,7 @@ def is_defined(node, inputs):
         return abs(int(inputs[1]) - int(inputs[0])) < 10**6
     # TensorFlow's own check overflows.
     if node.op == "Slice":
-        return np.all(inputs[1].astype(object) + inputs[2].astype(object) < 2**63)
+        return sum(int(x.max(initial=0)) for x in inputs[1:3]) < 2**63
     # This kernel looks only at the low 32 bits of a negative number.
     if node.op == "DenseBincount":
         return np.all(inputs[0] >= -(2**31))

@@ -106,6 +106,7 @@ def scatter_nd(
         f"Updates of shape {updates.shape} at indices of shape {indices.shape} do not fit"
         f" a tensor of shape {x.shape}.",
     )
+    require(0 not in x.shape, "There are indices, and nothing to write to.")
     vectors = as_indices(indices).reshape(-1, depth)
     check_indices(vectors, x.shape[:depth], bad_indices_policy)
     return scatter(x, vectors, updates.reshape(vectors.shape[0], *x.shape[depth:]))

@@ -85,6 +85,8 @@ def histogram_fixed_width(values: Array, value_range: Array, nbins: Static) -> A
     count = np.float64(nbins.item())
     values, (low, high) = values.ravel().astype(np.float64), value_range.astype(np.float64)
     require(low < high, "value_range must be increasing.")
+    if count == 1:  # Then TensorFlow does not look at the values.
+        return jnp.full(1, values.size, np.int32)
     require(~jnp.isnan(values), "The values must not hold NaN.")
     width = exact_quotient(high, jnp.array(count)) - exact_quotient(low, jnp.array(count))
     position = exact_quotient(jnp.maximum(values, low) - low, width)
