@@ -22,7 +22,7 @@ from tf2jax._values import checks, padded, sizes
 from tf2jax._values.padded import PaddedTensor
 from tf2jax._values.symbolic_ints import is_number
 from tf2jax._values.tensors import Restricted, known, to_device
-from tf2jax.errors import DynamicShapeError
+from tf2jax.errors import DynamicShapeError, InvalidArgumentError
 
 Handler = Callable[["PaddedCall"], Any]
 F = TypeVar("F", bound=Handler)
@@ -118,6 +118,17 @@ class PaddedCall:
             raise DynamicShapeError(users_rule_refusal(ctx.node.op))
         return RuleCall(RULES[ctx.node.op], ctx, inputs).results()
 
+    def run_on_rows(self, size: Any, inputs: Sequence[Any]) -> list[Any]:
+        """As `run`. Without a real row, what stands in for one must not fail a check."""
+        if is_number(size):
+            return self.run(*inputs)
+        with checks.collecting() as collected:
+            results = self.run(*inputs)
+        for condition, failure in collected:
+            if isinstance(condition, jax.Array) or not np.all(condition):
+                checks.verify(jnp.all(condition) | (sizes.value_of(size) == 0), failure)
+        return results
+
     def fixed(self, value: Any, size: Any) -> jax.Array:
         """A padded tensor as a plain one, where TensorFlow needs it to have this size."""
         checks.require(value.length == size, f"A size of {size} is needed, and the data decide it.")
@@ -153,17 +164,17 @@ class PaddedCall:
                 inputs[position] = jnp.where(is_used, value, lax.stop_gradient(value))
         return inputs, size
 
-    def broadcast(self) -> tuple[list[Any], Any, int]:
+    def broadcast(self, *, stretches: bool = True) -> tuple[list[Any], Any, int]:
         """As `aligned`, for inputs that broadcast; also the padded axis, counted from the end."""
         from_end = len(self.first.shape) - self.first.axis
         ranks = enumerate(len(value.shape) for value in self.inputs)
         axes = {i: rank - from_end for i, rank in ranks if rank >= from_end}
-        return *self.aligned(axes, broadcasts=True), from_end
+        return *self.aligned(axes, broadcasts=stretches), from_end
 
     def row_by_row(self, axes: dict[int, int], *, broadcasts: bool = False) -> list[Any]:
         """For an op that treats each position along these axes on its own."""
         inputs, size = self.aligned(axes, broadcasts=broadcasts)
-        results = self.run(*inputs)
+        results = self.run_on_rows(size, inputs)
         if is_number(size):
             return results
         self.expect(STRING not in (self.node.dtypes or ()))
@@ -197,6 +208,8 @@ class PaddedCall:
 
     def bounded(self, size: Any, guess: Any = None) -> tuple[Any, Any]:
         """A size that is sure to be within a bound, and that bound."""
+        if isinstance(size, int) and size < 0:
+            raise InvalidArgumentError("A size is negative.")
         if is_number(size):
             return size, size
         low, high = sizes.range_of(size)
@@ -222,8 +235,8 @@ class PaddedCall:
 
 
 def elementwise(call: PaddedCall) -> list[Any]:
-    inputs, size, from_end = call.broadcast()
-    results = call.run(*inputs)
+    inputs, size, from_end = call.broadcast(stretches=RULES[call.node.op].broadcasts)
+    results = call.run_on_rows(size, inputs)
     return [padded.make(x, len(x.shape) - from_end, size, call.origin) for x in results]
 
 

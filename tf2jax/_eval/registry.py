@@ -106,8 +106,10 @@ class Rule:
     # It comes from `register_op`.
     is_users: bool = False
 
-    # Its inputs broadcast, and each element of the result follows from those at its place.
+    # Each element of the result follows from those of the inputs at its place.
     elementwise: bool = False
+    # With `elementwise`: an axis of size 1 stretches to the other inputs' size.
+    broadcasts: bool = True
     # It combines its first input along the axes in its second. This gives, for a dtype, the value
     # that changes no result.
     reduces: Callable[[np.dtype], Any] | None = None

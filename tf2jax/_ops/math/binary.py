@@ -109,7 +109,8 @@ _inexact_power: Function = with_slopes(
 def power(x: Array, y: Array) -> Array:
     if not is_integer(x):
         return _inexact_power(x, y)
-    require(y >= 0, "Integers to negative integer powers are not allowed.")
+    if 0 not in x.shape:
+        require(y >= 0, "Integers to negative integer powers are not allowed.")
     result, square = jnp.ones_like(x), x
     for bit in range(jnp.iinfo(y.dtype).max.bit_length()):
         result = jnp.where((y >> bit) & 1 == 1, result * square, result)
@@ -133,7 +134,7 @@ _clip_real = with_tangents(
 )
 
 
-@op("ClipByValue", elementwise=True)
+@op("ClipByValue", elementwise=True, broadcasts=False)
 def clip_by_value(x: Array, low: Array, high: Array) -> Array:
     expect(
         {low.shape, high.shape} <= {(), x.shape},
@@ -142,8 +143,8 @@ def clip_by_value(x: Array, low: Array, high: Array) -> Array:
     return (_clip if is_complex(x) else _clip_real)(x, low, high)
 
 
-@op("AddN", elementwise=True)
-@op("AccumulateNV2", elementwise=True, ignore=["shape"])
+@op("AddN", elementwise=True, broadcasts=False)
+@op("AccumulateNV2", elementwise=True, broadcasts=False, ignore=["shape"])
 def add_n(terms: list[Value]) -> Any:
     if not all(map(is_tensor, terms)):
         return functools.reduce(variants.add, terms)

@@ -10,7 +10,13 @@ from jax import lax
 
 from tf2jax._eval.registry import Array, Static, op
 from tf2jax._ops.arrays.arguments import as_axis, expect
-from tf2jax._ops.math.common import Function, finite_limits, is_empty, widened
+from tf2jax._ops.math.common import (
+    TRUE_COMPLEX_GRADIENT,
+    Function,
+    finite_limits,
+    is_empty,
+    widened,
+)
 
 
 def _cumulative(scan: Function, identity: Any) -> Function:
@@ -36,5 +42,5 @@ def _log_sum_exp(x: Array, axis: int, reverse: bool) -> Array:
 
 
 op("Cumsum", reduces=lambda _: 0)(_cumulative(lax.cumsum, 0))
-op("Cumprod", reduces=lambda _: 1)(_cumulative(lax.cumprod, 1))
+op("Cumprod", reduces=lambda _: 1, limits=TRUE_COMPLEX_GRADIENT)(_cumulative(lax.cumprod, 1))
 op("CumulativeLogsumexp", reduces=lambda _: -np.inf)(_cumulative(_log_sum_exp, -np.inf))

@@ -51,7 +51,7 @@ def not_equal(x: Array, y: Array, *, incompatible_shape_error: bool) -> Any:
     return x != y if incompatible_shape_error or _can_broadcast(x, y) else True
 
 
-@op("ApproximateEqual", elementwise=True)
+@op("ApproximateEqual", elementwise=True, broadcasts=False)
 def approximate_equal(x: Array, y: Array, *, tolerance: float) -> Array:
     expect(x.shape == y.shape, f"The shapes {x.shape} and {y.shape} must be equal.")
     return jnp.abs(x - y) <= tolerance
