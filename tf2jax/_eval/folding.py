@@ -145,11 +145,13 @@ def is_foldable(operands: Sequence[Any]) -> bool:
     )
 
 
-def fold(key: Hashable, compute: Compute, operands: Sequence[Any], limit: str) -> list[Any] | None:
+def fold(
+    key: Hashable, compute: Compute, operands: Sequence[Any], limit: str
+) -> tuple[list[Any], bool] | None:
     """What can be known of `compute(operands)`; `key` stands for `compute` in the cache.
 
     Each result is a host value, an object array with partly known elements, or None. `limit` is
-    the option that bounds its size.
+    the option that bounds its size. The flag says whether all of the rule's checks were made.
     """
     traced = _cached_trace(key, compute, operands, limit)
     if traced is None:
@@ -160,10 +162,13 @@ def fold(key: Hashable, compute: Compute, operands: Sequence[Any], limit: str) -
     is_numeric = all(isinstance(x, np.ndarray) for x in operands)
     if is_numeric and any(output is None or output.dtype == object for output in outputs):
         outputs = _run_in_xla(traced, operands)
+    is_checked = True
     for condition, eqn in zip(outputs[len(closed.outvars) :], traced.checks, strict=True):
-        if condition is not None and condition.dtype != object and not condition:
+        if condition is None or condition.dtype == object:
+            is_checked = False
+        elif not condition:
             raise_numbered(1, eqn.params["failures"])
-    return traced.results(map(_as_value, outputs, closed.out_avals))
+    return traced.results(map(_as_value, outputs, closed.out_avals)), is_checked
 
 
 def _as_value(output: HostValue, aval: Any) -> Any:

@@ -14,6 +14,7 @@ from tf2jax._eval.registry import PADDED_UNDER_JIT, Array, Bounds, Static, op
 from tf2jax._formats.budgets import enforce
 from tf2jax._ops.arrays.arguments import expect, is_negative
 from tf2jax._values import symbolic_ints
+from tf2jax._values.checks import require
 from tf2jax._values.symbolic_ints import Linear, TracedScalar
 from tf2jax._values.tensors import Symbolic, host_tensor, to_device, to_static
 
@@ -57,12 +58,14 @@ def fixed_distance(start: Any, limit: Any) -> Any:
 
 @op("Range", limits=PADDED_UNDER_JIT)
 def range_(start: Bounds, limit: Bounds, delta: Static, *, Tidx: np.dtype) -> Any:
-    if (
-        Tidx.kind == "i"
-        and delta.item() != 0
-        and (distance := fixed_distance(start, limit)) is not None
-    ):
-        return to_device(start) + to_device(_integer_range(0, distance, delta.item(), Tidx))
+    step = delta.item() if Tidx.kind == "i" else 0
+    if step != 0 and (distance := fixed_distance(start, limit)) is not None:
+        steps, first = _integer_range(0, distance, step, Tidx), to_device(start)
+        if isinstance(distance, int):
+            ends = np.iinfo(Tidx)
+            fits = first <= ends.max - distance if distance >= 0 else first >= ends.min - distance
+            require(fits, "The limit has wrapped around, so the range runs the wrong way.")
+        return first + to_device(steps)
     start, limit = to_static(start, "start"), to_static(limit, "limit")
     expect(start.size == limit.size == delta.size == 1, "start, limit and delta must be scalars.")
     expect(delta.item() != 0, "delta must not be zero.")

@@ -43,7 +43,7 @@ def _choose(condition: Array, gradients: Array, otherwise: Array | int) -> Array
     return jnp.where(condition, gradients, otherwise)
 
 
-@op("ReluGrad", elementwise=True)
+@op("ReluGrad", elementwise=True, broadcasts=False)
 def relu_grad(gradients: Array, features: Array) -> Array:
     return _choose(features > 0, gradients, 0)
 
@@ -54,7 +54,7 @@ def relu(x: Array) -> Array:
     return jnp.maximum(x, 0)
 
 
-@op("Relu6Grad", elementwise=True)
+@op("Relu6Grad", elementwise=True, broadcasts=False)
 def relu6_grad(gradients: Array, features: Array) -> Array:
     return _choose((features > 0) & (features < 6), gradients, 0)
 
@@ -65,7 +65,7 @@ def relu6(x: Array) -> Array:
     return jnp.clip(x, 0, 6)
 
 
-@op("LeakyReluGrad", elementwise=True)
+@op("LeakyReluGrad", elementwise=True, broadcasts=False)
 def leaky_relu_grad(gradients: Array, features: Array, *, alpha: float) -> Array:
     return _choose(features > 0, gradients, gradients * np.array(alpha).astype(gradients.dtype))
 
@@ -91,8 +91,9 @@ def elu(x: Array) -> Array:
     return _exponential_unit(x, 1, 1).astype(x.dtype)
 
 
-@op("EluGrad", elementwise=True)
+@op("EluGrad", elementwise=True, broadcasts=False)
 def elu_grad(gradients: Array, outputs: Array) -> Array:
+    check_shape(gradients, outputs.shape, "gradients")
     return _choose(outputs < 0, gradients * (jnp.where(outputs < 0, outputs, 0) + 1), gradients)
 
 
@@ -104,8 +105,9 @@ def selu(x: Array) -> Array:
     return _exponential_unit(x, _SELU_SCALE_ALPHA, _SELU_SCALE).astype(x.dtype)
 
 
-@op("SeluGrad", elementwise=True)
+@op("SeluGrad", elementwise=True, broadcasts=False)
 def selu_grad(gradients: Array, outputs: Array) -> Array:
+    check_shape(gradients, outputs.shape, "gradients")
     # The branch that is not taken must stay finite, yet a NaN comes through.
     negative = jnp.where(outputs < 0, outputs, lax.stop_gradient(jnp.minimum(outputs, 0)))
     below = gradients * (negative + _SELU_SCALE_ALPHA)
@@ -118,7 +120,7 @@ _logistic = _with_slope(lambda t, x: t * (lax.logistic(x) * lax.logistic(-x)))(
 )
 
 
-@op("SoftplusGrad", elementwise=True)
+@op("SoftplusGrad", elementwise=True, broadcasts=False)
 def softplus_grad(gradients: Array, features: Array) -> Array:
     check_shape(gradients, features.shape, "gradients")
     return gradients * _logistic(widened(features))
@@ -131,7 +133,7 @@ def softplus(x: Array) -> Array:
     return (jnp.maximum(wide, 0) + jnp.log1p(jnp.exp(-jnp.abs(wide)))).astype(x.dtype)
 
 
-@op("SoftsignGrad", elementwise=True)
+@op("SoftsignGrad", elementwise=True, broadcasts=False)
 def softsign_grad(gradients: Array, features: Array) -> Array:
     check_shape(gradients, features.shape, "gradients")
     # Unlike `abs`, this product has TensorFlow's slope of 0 at 0.
