@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import warnings
 
 import jax
@@ -12,7 +13,7 @@ import tensorflow as tf
 
 import tf2jax
 from tests.compiled import assert_raises_when_compiled
-from tests.ops.sample import normal, variable
+from tests.ops.sample import dtype_of, normal, variable
 
 # The error allowed in an element, as a share of its own size plus the tensor's mean size.
 TOLERANCES = {
@@ -27,11 +28,16 @@ TOLERANCES = {
 GRADIENT_FACTOR = 4
 
 
-def _placed(array):
+def placed(array):
     return array if array.dtype == object else jnp.asarray(array)
 
 
-def _is_inexact(dtype):
+def _stored(array):
+    """A quantized array as the integers that it holds."""
+    return array.view(array.dtype[0]) if array.dtype.names else array
+
+
+def is_inexact(dtype):
     return jnp.issubdtype(dtype, jnp.inexact)
 
 
@@ -40,12 +46,10 @@ def assert_same(got, want, what="value", factor=1.0):
     assert len(got) == len(want), f"{what}: {len(got)} results, TF has {len(want)}"
     for index, (ours, theirs) in enumerate(zip(got, want, strict=True)):
         ours, theirs, label = np.asarray(ours), np.asarray(theirs), f"{what} [{index}]"
-        if theirs.dtype.names:
-            theirs = theirs.view(theirs.dtype[0])
         assert ours.shape == theirs.shape, f"{label}: shape {ours.shape}, TF has {theirs.shape}"
         allowed = (theirs.dtype, jax.dtypes.canonicalize_dtype(theirs.dtype))
         assert ours.dtype in allowed, f"{label}: dtype {ours.dtype}, TF has {theirs.dtype}"
-        if not _is_inexact(ours.dtype):
+        if not is_inexact(ours.dtype):
             np.testing.assert_array_equal(ours, theirs, err_msg=label)
             continue
         tolerance = TOLERANCES.get(ours.dtype.name, 0.0) * factor
@@ -59,30 +63,30 @@ def assert_same(got, want, what="value", factor=1.0):
         np.testing.assert_allclose(ours, theirs, tolerance, tolerance * typical, err_msg=label)
 
 
-class _Case:
+class Case:
     """A sample as a TensorFlow function of arrays that also returns its variables' values."""
 
     def __init__(self, sample):
         self.sample = sample
-        self.wanted = {}
-        self.arrays = [np.asarray(arg) for arg in sample.args if not isinstance(arg, variable)]
+        given = [np.asarray(arg) for arg in sample.args if not isinstance(arg, variable)]
+        self.arrays = list(map(_stored, given))
         # TF refuses some bad shapes while tracing, unless it does not know them yet.
         hidden = tf.TensorShape(None) if sample.raises else None
+        self.specs = [tf.TensorSpec(None if sample.raises else x.shape, dtype_of(x)) for x in given]
         self.variables = {
             index: tf.Variable(arg.value, name=f"v{index}", shape=hidden)
             for index, arg in enumerate(sample.args)
             if isinstance(arg, variable)
         }
         self.factor = 0.0 if sample.exact else sample.tolerance[0] if sample.tolerance else 1.0
-        self.label = " ".join(
-            [*sample.ops[:1], *(f"{a.dtype}{list(a.shape)}" for a in self.arrays)]
-        )
-        examples = [tf.TensorSpec(None, x.dtype) if sample.raises else x for x in self.arrays]
-        self.fn, self.params = tf2jax.convert(self._wrap(sample.function), *examples)
-        used = {node.op for _, node in self.fn.fn.traces[0].closure.function.walk()}
-        self.unused_ops = set(sample.ops) - used
+        self.label = " ".join([*sample.ops[:1], *(f"{a.dtype}{list(a.shape)}" for a in given)])
+        self.traced = self._trace(lambda *tensors: self.call(sample.function, tensors))
 
-    def _call(self, function, tensors):
+    def _trace(self, function, xla=False):
+        function = tf.function(function, autograph=False, jit_compile=xla)
+        return function.get_concrete_function(*self.specs)
+
+    def call(self, function, tensors):
         feed = iter(tensors)
         args = [
             self.variables[i] if i in self.variables else next(feed)
@@ -96,26 +100,38 @@ class _Case:
         finals = [v.read_value() for v in self.variables.values()]
         return [tf.convert_to_tensor(x) for x in tf.nest.flatten(outputs) + finals]
 
-    def _wrap(self, function):
-        return tf.function(lambda *tensors: self._call(function, tensors), autograph=False)
-
-    def ours(self, *arrays):
-        return self.fn(self.params, *arrays, rng=jax.random.key(0))[0]
-
-    def _in_tf(self, function, xla):
+    def reset(self):
         for index, live in self.variables.items():
             live.assign(self.sample.args[index].value)
-        function = tf.function(function, autograph=False, jit_compile=xla)
-        results = function(*self.arrays)
+
+    @functools.cached_property
+    def converted(self):
+        self.reset()
+        return tf2jax.convert(self.traced, *self.specs)
+
+    def ours(self, *arrays):
+        fn, params = self.converted
+        return fn(params, *arrays, rng=jax.random.key(0))[0]
+
+    @functools.cached_property
+    def oracle(self):
+        """The function that gives TensorFlow's values."""
+        function, xla = self.sample.reference or self.sample.function, self.sample.xla
+        if function is self.sample.function and not xla:
+            return self.traced
+        return self._trace(lambda *tensors: self.call(function, tensors), xla)
+
+    def _in_tf(self, traced):
+        self.reset()
+        pairs = zip(self.arrays, self.specs, strict=True)
+        results = traced(*(tf.constant(x, spec.dtype) for x, spec in pairs))
         return [np.asarray(x.numpy(), object if x.dtype == tf.string else None) for x in results]
 
-    def tf_values(self, xla):
-        function = self.sample.reference or self.sample.function
-        if xla not in self.wanted:
-            self.wanted[xla] = self._in_tf(lambda *tensors: self._call(function, tensors), xla)
-        return self.wanted[xla]
+    @functools.cached_property
+    def tf_values(self):
+        return list(map(_stored, self._in_tf(self.oracle)))
 
-    def tf_gradients(self, xla):
+    def tf_gradients(self):
         """TF's gradients by argument position, or None where it has none."""
         function = self.sample.reference or self.sample.function
         positions = []
@@ -126,7 +142,7 @@ class _Case:
             }
             with tf.GradientTape() as tape:
                 tape.watch(list(sources.values()))
-                outputs = self._call(function, tensors)
+                outputs = self.call(function, tensors)
             pairs = [(y, c) for y, c in zip(outputs, self.cotangents, strict=True) if c is not None]
             found = tape.gradient(
                 [y for y, _ in pairs], sources, [tf.constant(c) for _, c in pairs]
@@ -135,7 +151,7 @@ class _Case:
             return [tf.convert_to_tensor(found[i]) for i in positions]
 
         try:
-            values = self._in_tf(gradients, xla)
+            values = self._in_tf(self._trace(gradients, self.sample.xla))
         except LookupError as error:
             if "gradient" not in str(error).lower():
                 raise
@@ -147,7 +163,7 @@ class _Case:
             noise = normal(*y.shape, seed=7) + (
                 1j * normal(*y.shape, seed=8) if y.dtype.kind == "c" else 0
             )
-            return np.asarray(noise).astype(y.dtype) if _is_inexact(y.dtype) else None
+            return np.asarray(noise).astype(y.dtype) if is_inexact(y.dtype) else None
 
         self.cotangents = [cotangent(y) for y in outputs]
 
@@ -166,32 +182,32 @@ class _Case:
 
 def _second_example(array):
     """Other values of the same kind: a real tensor a little smaller, anything else the same."""
-    return np.asarray(array * 0.75).astype(array.dtype) if _is_inexact(array.dtype) else array
+    return np.asarray(array * 0.75).astype(array.dtype) if is_inexact(array.dtype) else array
 
 
 def _check_error(case):
     with pytest.raises((tf.errors.OpError, ValueError)):
-        case.tf_values(xla=False)
+        assert Case(dataclasses.replace(case.sample, xla=False)).tf_values
     with pytest.raises(tf2jax.Tf2JaxError):
         case.ours(*case.arrays)
     with pytest.raises(tf2jax.Tf2JaxError):
-        case.ours(*map(_placed, case.arrays))
+        case.ours(*map(placed, case.arrays))
     if case.sample.jit is True:
         assert_raises_when_compiled(jax.jit(case.ours), *case.arrays)
 
 
-def _check_plain(case, xla):
+def _check_plain(case):
     got = case.ours(*case.arrays)
-    assert_same(got, case.tf_values(xla), f"{case.label} called plainly", case.factor)
+    assert_same(got, case.tf_values, f"{case.label} called plainly", case.factor)
 
 
-def _check_transformed(case, xla):
+def _check_transformed(case):
     sample, arrays = case.sample, case.arrays
-    want = case.tf_values(xla)
+    want = case.tf_values
     case.choose_cotangents(want)
     has_gradient = sample.grad is True and any(c is not None for c in case.cotangents)
     gradients = (
-        case.tf_gradients(xla) if has_gradient and any(_is_inexact(x.dtype) for x in arrays) else {}
+        case.tf_gradients() if has_gradient and any(is_inexact(x.dtype) for x in arrays) else {}
     )
     is_mapped = sample.vmap is True and sample.jit is True and bool(arrays)
     batch = [np.stack([x, _second_example(x)]) for x in arrays]
@@ -206,7 +222,7 @@ def _check_transformed(case, xla):
         return results
 
     run = jax.jit(everything) if sample.jit is True else everything
-    got = run(list(map(_placed, arrays)), batch)
+    got = run(list(map(placed, arrays)), batch)
     assert_same(got["values"], want, f"{case.label} under jit", case.factor)
     if gradients:
         factor = max(case.factor, 1.0) * GRADIENT_FACTOR
@@ -220,31 +236,13 @@ def _check_transformed(case, xla):
         assert_same(got["mapped"], looped, f"{case.label} under vmap", case.factor)
 
 
-def _check_variants(cases, xla):
-    """Values under `jit`, for the same sample in several dtypes."""
-    got = jax.jit(lambda all_arrays: [c.ours(*xs) for c, xs in zip(cases, all_arrays, strict=True)])
-    if any(case.sample.jit is not True for case in cases):
-        got = got.__wrapped__
-    for case, ours in zip(cases, got([list(map(_placed, c.arrays)) for c in cases]), strict=True):
-        assert_same(ours, case.tf_values(xla), f"{case.label} under jit", case.factor)
-
-
-def _needs_x64(sample):
+def needs_x64(sample):
     dtypes = [np.asarray(getattr(arg, "value", arg)).dtype for arg in sample.args]
     return sample.x64 or any(dtype in (np.float64, np.complex128) for dtype in dtypes)
 
 
-def _with_either_engine(sample, check, subject):
-    try:
-        check(subject, sample.xla)
-    except AssertionError:
-        if not sample.either_engine:
-            raise
-        check(subject, True)
-
-
 @contextlib.contextmanager
-def _settings():
+def settings():
     with warnings.catch_warnings(), tf2jax.override_config("assume_32_bit_inputs", True):
         warnings.simplefilter("error", UserWarning)
         # Another worker may be writing the entry, and then JAX compiles the program itself.
@@ -254,21 +252,14 @@ def _settings():
 
 def check(sample):
     """Fail unless tf2jax agrees with TensorFlow on the sample."""
-    with _settings(), jax.enable_x64(_needs_x64(sample)):
-        case = _Case(sample)
-        assert not case.unused_ops, f"the sample's graph has no {case.unused_ops}"
+    with settings(), jax.enable_x64(needs_x64(sample)):
+        case = Case(sample)
+        used = {node.op for _, node in case.converted[0].fn.traces[0].closure.function.walk()}
+        assert used >= set(sample.ops), f"the sample's graph has no {set(sample.ops) - used}"
         if sample.raises:
             return _check_error(case)
-        _with_either_engine(sample, _check_plain, case)
-        _with_either_engine(sample, _check_transformed, case)
-
-
-def check_other_dtypes(sample):
-    variants = sample.variants()
-    for x64 in (False, True):
-        with _settings(), jax.enable_x64(x64):
-            if cases := [_Case(v) for v in variants if _needs_x64(v) == x64]:
-                _with_either_engine(sample, _check_variants, cases)
+        _check_plain(case)
+        _check_transformed(case)
 
 
 def check_values(sample):

@@ -13,4 +13,8 @@ def retired(old, reference):
         tf.graph_util.import_graph_def(tf.compat.v1.GraphDef(versions={"producer": 1}))
         return old.function(*tensors)
 
-    return dataclasses.replace(old, function=function, reference=reference)
+    def retyped(nodes):
+        changed = old.retyped(nodes)
+        return {changes: retired(other, reference) for changes, other in changed.items()}
+
+    return dataclasses.replace(old, function=function, reference=reference, retyped=retyped)

@@ -2,12 +2,14 @@
 
 import dataclasses
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import numpy as np
 import tensorflow as tf
 from tensorflow.python.eager import backprop
-from tensorflow.python.framework import kernels, op_def_library, op_def_registry
+from tensorflow.python.framework import op_def_library, op_def_registry
+
+from tests.ops import kernels
 
 NAN, INF = float("nan"), float("inf")
 
@@ -46,7 +48,7 @@ def i64(values):
 
 @dataclasses.dataclass(frozen=True)
 class const:
-    """An input that is a constant of the graph, and that `every_dtype` casts."""
+    """An input that is a constant of the graph, with this dtype."""
 
     value: np.ndarray
 
@@ -56,6 +58,18 @@ class variable:
     """An input that is a variable with this value; its final value is compared too."""
 
     value: np.ndarray
+
+
+@dataclasses.dataclass(frozen=True)
+class subgraph:
+    """An attribute that is a function of scalars of these dtypes."""
+
+    function: Callable
+    dtypes: tuple
+
+    def traced(self):
+        specs = [tf.TensorSpec((), dtype) for dtype in self.dtypes]
+        return tf.function(self.function, autograph=False).get_concrete_function(*specs)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,20 +84,17 @@ class Sample:
     jit: bool | str = True
     reference: Callable | None = None
     xla: bool = False
-    either_engine: bool = False
     raises: bool = False
     tolerance: tuple[float, str] | None = None
     exact: bool = False
     post: Callable | None = None
     x64: bool = False
-    variants: Callable[[], list["Sample"]] = list
+    except_in: tuple[Collection[tf.DType], str] | None = None
+    # From the sample's NodeDefs to the sample in other dtypes, by its (what, old, new) changes.
+    retyped: Callable[[list], dict[tuple, "Sample"]] | None = None
 
 
 _OPTIONS = {field.name for field in dataclasses.fields(Sample)} - {"ops", "function", "args"}
-_TESTED_DTYPES = (
-    *(tf.bool, tf.int8, tf.int16, tf.int32, tf.int64, tf.uint8, tf.uint16, tf.uint32, tf.uint64),
-    *(tf.float16, tf.bfloat16, tf.float32, tf.float64, tf.complex64, tf.complex128),
-)
 
 
 def apply_op(op, **arguments):
@@ -97,24 +108,52 @@ def apply_op(op, **arguments):
     return result
 
 
+def dtype_of(arg):
+    return tf.as_dtype(np.asarray(getattr(arg, "value", arg)).dtype)
+
+
 def graph(ops, function, *args, **options):
-    """A sample for `ops` (a name, or several) that is any TensorFlow function of arrays."""
-    return Sample((ops,) if isinstance(ops, str) else tuple(ops), function, args, **options)
+    """A sample for `ops` (a name, or several) that is any TensorFlow function of arrays.
+
+    It is repeated with its arguments of one dtype cast to each other one that its ops take there.
+    """
+    ops = (ops,) if isinstance(ops, str) else tuple(ops)
+
+    def retyped(nodes):
+        made, given = {}, set(map(dtype_of, args))
+        for node in (node for node in nodes if node.op in ops):
+            for taken in _choices(node.op, options):
+                for attr, found in kernels.types_of(node).items():
+                    made |= {
+                        (old, new): None for old in found if old in given for new in taken[attr]
+                    }
+        return {
+            (("arguments", old, new),): graph(
+                ops,
+                function,
+                *(_cast(x, new) if dtype_of(x) == old else x for x in args),
+                **options,
+            )
+            for old, new in made
+            if old not in (new, tf.string, tf.bool)
+        }
+
+    return Sample(ops, function, args, **options, retyped=retyped)
 
 
-def sample(op, *inputs, every_dtype=False, **settings):
-    """A sample of one raw op.
+def sample(op, *inputs, **settings):
+    """A sample of one raw op, which the full tier repeats in every dtype of each type attribute.
 
     `inputs` follow the op's definition. NumPy arrays are arguments, and so are traced under
     `jit`; Python numbers and lists of them, and `const(array)`, are constants of the graph.
-    A list input is a list of arrays. Keywords are the op's attributes, or these options:
+    A list input is a list of arrays. A reference input starts at the given value, and its final
+    one is compared. Keywords are the op's attributes, or these options:
 
-    every_dtype: Repeat the sample in each dtype that the CPU kernel takes for `T` (True), for
-        another type attribute (its name), or in the given dtypes (a list).
     grad, vmap, jit: In place of True, the reason why that comparison cannot be made.
+    except_in: (dtypes, reason), for dtypes in which the sample makes no sense.
     reference: Where TF has no CPU kernel, an equivalent TF function of the array arguments.
-    xla: TF's XLA kernel is the reference, as only it exists or takes these inputs.
-    either_engine: TF's CPU and XLA kernels disagree here, so either is right.
+    xla: TF's XLA kernel is the reference, as only it exists, takes these inputs or defines
+        the result.
     raises: TF's CPU kernel raises, and so must we, under `jit` too.
     tolerance: (factor, reason), to widen the dtype's tolerance.
     exact: Floats must be equal too.
@@ -126,6 +165,9 @@ def sample(op, *inputs, every_dtype=False, **settings):
     names = [arg.name for arg in definition.input_arg]
     assert len(names) == len(inputs), f"{op} takes {names}"
     args = tuple(leaf for leaf in _leaves(inputs) if _is_argument(leaf))
+    references = [arg.name for arg in definition.input_arg if arg.is_ref]
+    if references:
+        options.setdefault("grad", "references have none")
 
     def function(*tensors):
         feed = iter(tensors)
@@ -139,40 +181,72 @@ def sample(op, *inputs, every_dtype=False, **settings):
             return tensor.handle if isinstance(leaf, variable) else tensor
 
         named = dict(zip(names, _map(fill, inputs), strict=True))
+        named |= {name: _temporary(named[name], name) for name in references}
         attrs = _unset_attrs(definition) | settings
+        attrs |= {name: x.traced() for name, x in attrs.items() if isinstance(x, subgraph)}
         result = apply_op(op, name=op.lstrip("_"), **named, **attrs)
+        if references:
+            return _final_values({name: named[name] for name in references}, result)
         return [] if isinstance(result, tf.Operation) else result
 
-    def variants():
-        attr = every_dtype if isinstance(every_dtype, str) else _main_type_attr(definition)
-        dtypes = every_dtype if isinstance(every_dtype, list) else cpu_dtypes(op, attr)
-        typed = [attr in (arg.type_attr, arg.type_list_attr) for arg in definition.input_arg]
-        made = []
-        for dtype in map(tf.as_dtype, dtypes):
-            cast = [
-                _cast_input(x, dtype, is_typed) for x, is_typed in zip(inputs, typed, strict=True)
-            ]
-            attrs = settings | ({attr: dtype} if attr in settings else {})
-            made.append(sample(op, *cast, **attrs, **options | {"x64": _is_wide(dtype)}))
-        return made
+    def with_types(old, new):
+        pairs = zip(inputs, definition.input_arg, strict=True)
+        cast = [_retyped_input(x, arg, old, new) for x, arg in pairs]
+        implied = _implied_attrs(definition)
+        attrs = {
+            name: [dtype] * len(settings[name]) if isinstance(settings.get(name), list) else dtype
+            for name, dtype in new.items()
+            if name in settings or name not in implied
+        }
+        data = {old[name]: dtype for name, dtype in new.items() if name in ("T", "Tin")}
+        attrs |= {
+            name: subgraph(x.function, tuple(data.get(dtype, dtype) for dtype in x.dtypes))
+            for name, x in settings.items()
+            if isinstance(x, subgraph)
+        }
+        return sample(op, *cast, **settings | attrs, **options)
 
-    return Sample((op,), function, args, **options, variants=variants if every_dtype else list)
+    def retyped(nodes):
+        node = next(node for node in nodes if node.op == op)
+        old = {name: found[0] for name, found in kernels.types_of(node).items() if found}
+        texts = {name for name in _implied_attrs(definition) if old.get(name) == tf.string}
+        return {
+            tuple((name, old[name], dtype) for name, dtype in new.items()): with_types(old, new)
+            for new in kernels.other_types(old, _choices(op, options))
+            if not texts & set(new)
+        }
+
+    return Sample((op,), function, args, **options, retyped=retyped)
+
+
+def _choices(op, options):
+    return kernels.signatures(op, options.get("xla", False)) or kernels.declared(op)
+
+
+def _temporary(start, name):
+    """A reference variable, which a tf.function can make in no other way."""
+    empty = tf.raw_ops.TemporaryVariable(shape=start.shape, dtype=start.dtype, var_name=name)
+    return tf.raw_ops.RefIdentity(input=tf.raw_ops.Assign(ref=empty, value=start))
+
+
+def _final_values(references, result):
+    with tf.control_dependencies([result := tf.identity(result)]):
+        destroy = tf.raw_ops.DestroyTemporaryVariable
+        return [result, *(destroy(ref=ref, var_name=name) for name, ref in references.items())]
+
+
+def _implied_attrs(definition):
+    return {n for a in definition.input_arg for n in (a.type_attr, a.type_list_attr, a.number_attr)}
 
 
 def _unset_attrs(definition):
     """None for each optional attribute that the inputs do not imply, which gives its default."""
-    implied = {
-        n for a in definition.input_arg for n in (a.type_attr, a.type_list_attr, a.number_attr)
-    }
+    implied = _implied_attrs(definition)
     return {
         a.name: None
         for a in definition.attr
         if a.HasField("default_value") and a.name not in implied
     }
-
-
-def _is_wide(dtype):
-    return dtype in (tf.int64, tf.uint64, tf.float64, tf.complex128)
 
 
 def _is_argument(leaf):
@@ -187,46 +261,55 @@ def _map(function, nest):
     return [_map(function, x) for x in nest] if isinstance(nest, list | tuple) else function(nest)
 
 
-def _main_type_attr(definition):
-    names = [attr.name for attr in definition.attr if attr.type == "type"]
-    return "T" if "T" in names else names[0]
-
-
 def cpu_dtypes(op, attr="T"):
     """The numeric dtypes for which `op` has a CPU kernel."""
-    declared = next(a for a in op_def_registry.get(op).attr if a.name == attr)
-    allowed = set(declared.allowed_values.list.type) or {d.as_datatype_enum for d in _TESTED_DTYPES}
-    registered = set()
-    for kernel in kernels.get_registered_kernels_for_op(op).kernel:
-        if kernel.device_type == "CPU" and not kernel.label:
-            limits = [c.allowed_values.list.type for c in kernel.constraint if c.name == attr]
-            registered |= set(limits[0]) if limits else allowed
-    assert registered, f"{op} has no CPU kernel; list its dtypes"
-    return [d for d in _TESTED_DTYPES if d.as_datatype_enum in allowed & registered]
+    return [dtype for dtype in kernels.NUMBERS if (op, attr, dtype) in kernels.cpu_uses(op)]
 
 
-def _cast_input(value, dtype, is_typed):
-    def cast(leaf):
-        if isinstance(leaf, variable):
-            return variable(cast_array(leaf.value, dtype))
-        if is_typed and isinstance(leaf, const):
-            return const(cast_array(leaf.value, dtype))
-        return cast_array(leaf, dtype) if is_typed and _is_argument(leaf) else leaf
+def _retyped_input(value, arg, old, new):
+    if arg.type == tf.resource and not arg.number_attr:
+        # A handle does not name the attribute that holds its variable's dtype.
+        dtype = next((new[name] for name in ("dtype", "T") if name in new), None)
+        is_state = dtype_of(value) == tf.int64 and "T" not in new
+        return value if dtype is None or is_state else _cast(value, dtype)
+    attr = arg.type_attr or arg.type_list_attr
+    if attr not in new:
+        return value
 
-    return _map(cast, value)
+    def cast(tensor):
+        if not isinstance(tensor, const | np.ndarray | np.generic):
+            tensor = const(np.array(tensor, old[attr].as_numpy_dtype))
+        return _cast(tensor, new[attr]) if dtype_of(tensor) == old[attr] else tensor
+
+    return list(map(cast, value)) if arg.number_attr or arg.type_list_attr else cast(value)
+
+
+def _cast(arg, dtype):
+    if isinstance(arg, const | variable):
+        return type(arg)(cast_array(arg.value, dtype))
+    return cast_array(arg, dtype)
 
 
 def cast_array(array, dtype):
     """The array in another dtype, changed so that it stays varied and keeps away from zero."""
     array = np.asarray(array)
+    if array.dtype.names:
+        array = array.view(array.dtype[0])
+    if array.dtype.kind == "V":
+        array = array.astype(np.float32)
     if dtype == tf.bool:
         return np.asarray(array.real > 0)
+    if dtype == tf.string:
+        return np.vectorize(lambda x: b"%.2g" % x.real, [object])(array)
     if array.dtype.kind == "c" and not dtype.is_complex:
         array = array.real
-    if dtype.is_integer and array.dtype.kind == "f":
-        array = np.sign(array) * np.ceil(np.abs(np.nan_to_num(array)).clip(0, 30) * 3)
-    if dtype.is_unsigned:
+    if (dtype.is_integer or dtype.is_quantized) and array.dtype.kind == "f":
+        array = np.sign(np.nan_to_num(array, nan=7)) * np.ceil(np.fmin(np.abs(array), 30) * 3)
+    if dtype.is_unsigned or dtype in (tf.quint8, tf.quint16):
         array = np.abs(array)
     if dtype.is_complex and array.dtype.kind != "c":
-        array = array + 0.5j * np.roll(array, 1)
-    return np.asarray(array).astype(dtype.as_numpy_dtype)
+        # No standard says what arithmetic does with a complex number that is not finite.
+        array = np.nan_to_num(array.astype(np.float32), nan=0.7, posinf=3, neginf=-3)
+        array = array + 0.5j * np.roll(array, 1) * (array != 0)
+    with np.errstate(over="ignore"):
+        return np.asarray(array).astype(dtype.as_numpy_dtype)

@@ -7,7 +7,7 @@ import pkgutil
 import pytest
 
 import tf2jax
-from tests.ops import conformance, samples, test_bound_ops
+from tests.ops import conformance, kernels, samples, test_bound_ops, variants
 from tests.trees import stored
 
 
@@ -22,6 +22,7 @@ def _table():
 
 
 TABLE = list(_table())
+COMPARED = [row for row in TABLE if not row.values[0].raises]
 
 
 @pytest.mark.parametrize("sample", TABLE)
@@ -30,9 +31,17 @@ def test_sample(sample):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("sample", [row for row in TABLE if row.values[0].variants is not list])
+@pytest.mark.parametrize("sample", COMPARED)
 def test_other_dtypes(sample):
-    conformance.check_other_dtypes(sample)
+    variants.check(sample)
+
+
+@pytest.mark.slow
+def test_every_dtype_of_every_cpu_kernel_has_a_sample():
+    ops = set(tf2jax.supported_ops()) - test_bound_ops.OPS
+    needed = set().union(*map(kernels.cpu_uses, ops))
+    compared = set().union(*(variants.uses_of(row.values[0]) for row in COMPARED))
+    assert sorted((op, attr, dtype.name) for op, attr, dtype in needed - compared) == []
 
 
 def test_every_rule_has_a_sample():

@@ -54,7 +54,7 @@ def test_conv2d(geometry, groups):
 def test_transposed_conv2d(geometry):
     sizes, window, counts, attrs = geometry
     inputs = [2, *sizes, 2], normal(*window, 2, 3), normal(2, *counts, 3)
-    conformance.check_values(sample("Conv2DBackpropInput", *inputs, **attrs, every_dtype=["int32"]))
+    conformance.check_values(sample("Conv2DBackpropInput", *inputs, **attrs))
 
 
 @QUICK

@@ -56,6 +56,10 @@ def only_trace(function: Any) -> Any:
             f"A restored function with exactly one trace is needed, and this {found}."
             " Use convert(function, *examples) to choose a trace."
         )
+    if "api_implements" in traces[0].function_def.attr:
+        # It is the call around a restored trace for which TensorFlow chooses an implementation.
+        args, kwargs = traces[0].structured_input_signature
+        return function.get_concrete_function(*args, **kwargs)
     return traces[0]
 
 

@@ -15,14 +15,17 @@ from tf2jax._load.structures import decode_structure, python_signature
 from tf2jax.errors import InputError, ModelFormatError, UnsupportedError
 
 
-def _python_trace(objects: Objects, name: str, binding: PythonBinding) -> tuple[Trace, set[str]]:
+def _python_trace(
+    objects: Objects, name: str, binding: PythonBinding, is_called: bool
+) -> tuple[Trace, set[str]]:
     """The trace, and the keywords of its call."""
     concrete = objects.concrete(name)
     arguments = decode_structure(concrete.canonicalized_input_signature)
     outputs = decode_structure(concrete.output_signature)
     match arguments:
         case [list() | tuple() as args, dict() as kwargs]:
-            return Trace.of_call(objects.closure(name), binding, args, kwargs, outputs), set(kwargs)
+            closure = objects.closure(name, is_called)
+            return Trace.of_call(closure, binding, args, kwargs, outputs), set(kwargs)
     raise ModelFormatError(f"The saved arguments of {name!r} are damaged.")
 
 
@@ -74,7 +77,7 @@ def function_traces(objects: Objects, path: str) -> tuple[Binding, list[Trace]]:
     binding, traces, refusals = PythonBinding(python_signature(spec)), [], []
     for name in names:
         try:
-            traces.append(_python_trace(objects, name, binding))
+            traces.append(_python_trace(objects, name, binding, node.HasField("function")))
         except UnsupportedError as error:
             refusals.append(error)
     if not traces:

@@ -101,9 +101,12 @@ class Objects:
             raise ModelFormatError(f"The model's object graph lacks the function {name!r}.")
         return self.concrete_functions[name]
 
-    def closure(self, name: str) -> Closure:
+    def closure(self, name: str, is_called: bool = False) -> Closure:
+        """`is_called` is for a function that TensorFlow runs through a call node."""
         captures = tuple(map(self.capture, self.concrete(name).bound_inputs))
-        return Closure(self._model.library.function(name), captures)
+        library = self._model.library
+        chosen = library.for_cpu.get(name, name) if is_called else name
+        return Closure(library.function(chosen), captures)
 
     @functools.cached_property
     def _captured(self) -> list[int]:

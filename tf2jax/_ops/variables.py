@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 
+from tf2jax._formats.dtypes import STRING
 from tf2jax._graph.ir import Shape, Variable
 from tf2jax._graph.tables import ANONYMOUS
+from tf2jax._ops.arrays.filling import full
 from tf2jax._ops.plumbing import shape_of
+from tf2jax._runtime import host
 from tf2jax._runtime.checks import require
 from tf2jax._runtime.evaluator import Context
-from tf2jax._runtime.registry import Array, Value, op
+from tf2jax._runtime.registry import Array, Rule, Value, op
 from tf2jax._runtime.resources import ChosenResource, Resource
-from tf2jax._runtime.values import host_tensor
+from tf2jax._runtime.values import host_tensor, to_device
 from tf2jax.errors import InvalidArgumentError, UnsupportedError
 
 _PLACEMENT = ["container", "debug_name", "allowed_devices", "shape"]
@@ -49,13 +54,21 @@ def variable_handle(
 @op("TemporaryVariable", ignore=["var_name"])
 def temporary_variable(ctx: Context, *, shape: Shape, dtype: np.dtype) -> Resource:
     is_known = shape is not None and None not in shape
-    return ctx.new_resource(jnp.zeros(shape, dtype) if is_known else None, is_ref=True)
+    return ctx.new_resource(full(shape or (), 0, dtype) if is_known else None, is_ref=True)
 
 
 @op("DestroyTemporaryVariable", ignore=["var_name"])
 @op("ReadVariableOp", "_ReadVariablesOp")
 def read(ctx: Context, variable: Resource | list[Resource]) -> Any:
     return list(map(ctx.read, variable)) if isinstance(variable, list) else ctx.read(variable)
+
+
+def moved(ctx: Context, move: Callable[..., Array], variable: Resource, *inputs: Any) -> Any:
+    """`move(the variable's value, *inputs)`. It only moves elements, so they may be strings."""
+    if not host.is_text(value := ctx.read(variable)):
+        return move(*map(to_device, (value, *inputs)))
+    ctx = dataclasses.replace(ctx, node=ctx.node.replace(dtypes=(STRING,), groups=None))
+    return host.call_on_codes(Rule(lambda *arrays: move(*arrays)), ctx, [value, *inputs])[0]
 
 
 @op("VariableShape")

@@ -36,8 +36,9 @@ USE_STAGES = (
 _INT32 = np.dtype(np.int32)
 # Beside the rules that move data: those that only pick, compare or zero their string inputs.
 _PICKING = frozenset(
-    """DynamicPartition DynamicStitch Gather GatherNd GatherV2 MatrixDiagPartV3 OneHot
-    ParallelDynamicStitch ReverseSequence Select SelectV2 SparseToDense StridedSliceGrad
+    """ConjugateTranspose DynamicPartition DynamicStitch Gather GatherNd GatherV2 InplaceUpdate
+    MatrixDiagPartV3 OneHot ParallelDynamicStitch RandomShuffle ReverseSequence ScatterNd Select
+    SelectV2 SparseToDense StatelessShuffle StridedSliceGrad
     TensorScatterUpdate TensorStridedSliceUpdate ZerosLike""".split()  # noqa: SIM905
 )
 _COMPARING = frozenset(

@@ -63,6 +63,8 @@ class TensorList(variants.Variant):
     bound: Any = None
     # Whether an enclosing loop works out the room that growing to a traced index needs.
     is_carried: bool = False
+    # The length at which a push fails, or -1. It may be traced.
+    limit: Any = -1
 
     def __repr__(self) -> str:
         return "a list of tensors"
@@ -200,6 +202,10 @@ class TensorList(variants.Variant):
         )
 
     def pushed(self, value: Any) -> TensorList:
+        if is_traced_number(self.limit) or self.limit != -1:
+            require(
+                _is_less(self.limit, 0) | _is_less(self.length, self.limit), "The list is full."
+            )
         if is_tensor(value):
             merge_shapes(self.element_shape, value.shape)
         if self._prefers_items(0, value):
@@ -269,6 +275,7 @@ class TensorList(variants.Variant):
             capacity,
             self.max_length,
             self.is_carried,
+            forms.describe(length_tensor(self.limit)),
         )
 
 
@@ -285,25 +292,26 @@ class ListForm(Form):
     capacity: Any
     bound: Any
     is_carried: bool
+    limit: Form
 
     def __str__(self) -> str:
         return f"a list of {self.element}"
 
     def specs(self) -> list[Spec]:
         rows = [Spec((self.capacity, *spec.shape), spec.dtype) for spec in self.element.specs()]
-        return self.length.specs() + rows
+        return self.length.specs() + rows + self.limit.specs()
 
     def _leaves(self, value: TensorList) -> list[Any]:
         storage = value.stacked().converted(self.element, self.capacity)
-        return [*self.length.leaves(length_tensor(value.length)), *storage.buffers]
+        limit = self.limit.leaves(length_tensor(value.limit))
+        return [*self.length.leaves(length_tensor(value.length)), *storage.buffers, *limit]
 
     def unpack(self, leaves: Iterator[Any]) -> TensorList:
         length = self.length.unpack(leaves)
         buffers = tuple(jnp.asarray(next(leaves)) for _ in self.element.specs())
         storage = Stacked(self.element, self.capacity, buffers)
-        return TensorList(
-            self.dtype, self.element_shape, to_indices(length), storage, self.bound, self.is_carried
-        )
+        rest = self.bound, self.is_carried, to_indices(self.limit.unpack(leaves))
+        return TensorList(self.dtype, self.element_shape, to_indices(length), storage, *rest)
 
     def _join(self, other: Form) -> Form | None:
         if not isinstance(other, ListForm) or other.dtype != self.dtype:
@@ -316,4 +324,5 @@ class ListForm(Form):
             max_dim(self.capacity, other.capacity),
             None if self.bound is None or other.bound is None else max_dim(self.bound, other.bound),
             self.is_carried or other.is_carried,
+            forms.join(self.limit, other.limit),
         )

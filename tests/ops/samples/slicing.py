@@ -7,20 +7,13 @@ X = normal(4, 5, 3)
 INT64_MAX = np.iinfo(np.int64).max
 
 
-def assign_through_reference(x, value):
-    ref = tf.raw_ops.TemporaryVariable(shape=x.shape, dtype=x.dtype, var_name="sliced")
-    ref = tf.raw_ops.Assign(ref=ref, value=x)
-    ref = tf.raw_ops.StridedSliceAssign(ref=ref, begin=[3], end=[0], strides=[-2], value=value)
-    return tf.raw_ops.DestroyTemporaryVariable(ref=ref, var_name="sliced")
-
-
 SAMPLES = [
-    sample("Slice", X, [1, 0, 2], [2, -1, 1], every_dtype=True),
+    sample("Slice", X, [1, 0, 2], [2, -1, 1]),
     sample("Slice", X, i32([1, 2, 0]), [2, 3, 3]),
     sample("Slice", X, [4, 0, 0], [0, 5, -1]),
     sample("Slice", X, [3, 0, 0], [2, 5, 3], raises=True),
     sample("Slice", X, i32([3, 0, -1]), [2, 5, 2], raises=True),
-    sample("StridedSlice", X, [-1, 4], [0, -9], [-2, -1], end_mask=1, every_dtype=True),
+    sample("StridedSlice", X, [-1, 4], [0, -9], [-2, -1], end_mask=1),
     sample("StridedSlice", X, [4], [5], [1], shrink_axis_mask=1, raises=True),
     sample("StridedSlice", X, [0], [1], [0], raises=True),
     sample("StridedSlice", X, [0] * 4, [1] * 4, [1] * 4, raises=True),
@@ -41,12 +34,9 @@ SAMPLES = [
         [-2, 1],
         normal(2, 3),
         shrink_axis_mask=2,
-        every_dtype=True,
     ),
     sample("StridedSliceGrad", [4, 5], [0], [2], [1], normal(3, 5), raises=True),
-    sample(
-        "TensorStridedSliceUpdate", X, [3, 1], [0, 5], [-2, 3], normal(2, 2, 3), every_dtype=True
-    ),
+    sample("TensorStridedSliceUpdate", X, [3, 1], [0, 5], [-2, 3], normal(2, 2, 3)),
     sample(
         "TensorStridedSliceUpdate",
         X,
@@ -66,11 +56,5 @@ SAMPLES = [
         normal(5, 3),
         shrink_axis_mask=1,
     ),
-    graph(
-        "StridedSliceAssign",
-        assign_through_reference,
-        normal(4),
-        normal(2),
-        grad="references have none",
-    ),
+    sample("StridedSliceAssign", normal(4), [3], [0], [-2], normal(2)),
 ]

@@ -1,15 +1,15 @@
 import tensorflow as tf
 from tensorflow.python.eager.context import anonymous_name
 
-from tests.ops.sample import graph, i32, normal, sample, variable
+from tests.ops.sample import apply_op, graph, i32, normal, sample, variable
 
 SAMPLES = [
-    sample("ReadVariableOp", variable(normal(2, 3)), dtype=tf.float32, every_dtype=True),
-    sample("AssignVariableOp", variable(normal(2, 3)), normal(2, 3, seed=1), every_dtype=True),
+    sample("ReadVariableOp", variable(normal(2, 3)), dtype=tf.float32),
+    sample("AssignVariableOp", variable(normal(2, 3)), normal(2, 3, seed=1)),
     sample("AssignVariableOp", variable(normal(2)), normal(3), validate_shape=True, raises=True),
-    sample("AssignAddVariableOp", variable(normal(3)), normal(3, seed=1), every_dtype=True),
+    sample("AssignAddVariableOp", variable(normal(3)), normal(3, seed=1)),
     sample("AssignAddVariableOp", variable(normal(3)), normal(1), raises=True),
-    sample("AssignSubVariableOp", variable(normal(3)), normal(3, seed=1), every_dtype=True),
+    sample("AssignSubVariableOp", variable(normal(3)), normal(3, seed=1)),
     sample("VariableShape", variable(normal(2, 3)), out_type=tf.int64),
     sample("VarIsInitializedOp", variable(normal(2))),
     sample("DisableCopyOnRead", variable(normal(2))),
@@ -35,7 +35,7 @@ def on_reference(op, **attrs):
 def with_local_variable(x):
     local = tf.raw_ops.VarHandleOp(dtype=x.dtype, shape=x.shape, shared_name=anonymous_name())
     tf.raw_ops.AssignVariableOp(resource=local, value=x)
-    tf.raw_ops.AssignAddVariableOp(resource=local, value=x * x)
+    tf.raw_ops.AssignAddVariableOp(resource=local, value=x[::-1])
     return tf.raw_ops.ReadVariableOp(resource=local, dtype=x.dtype)
 
 
@@ -50,5 +50,10 @@ SAMPLES += [
     graph("IsVariableInitialized", on_reference("IsVariableInitialized"), i32(2)),
     sample(
         "_ReadVariablesOp", [variable(normal(2)), variable(i32(3))], dtypes=[tf.float32, tf.int32]
+    ),
+    graph(
+        "_ReadVariablesOp",
+        lambda v: apply_op("_ReadVariablesOp", name="read", resources=[v.handle], dtypes=[v.dtype]),
+        variable(normal(2)),
     ),
 ]

@@ -25,7 +25,7 @@ def fill(dims: Static, value: Array) -> Array:
     return lax.broadcast(value.reshape(()), as_shape(dims))
 
 
-def _full(shape: Dims, number: int, dtype: np.dtype) -> Any:
+def full(shape: Dims, number: int, dtype: np.dtype) -> Any:
     if dtype == STRING:
         size = math.prod(shape) * STRING.itemsize
         enforce("max_expanded_bytes", size, "The strings would take {} bytes on the host.")
@@ -37,18 +37,18 @@ def _full(shape: Dims, number: int, dtype: np.dtype) -> Any:
 
 @op("Empty", ignore=["init"])
 def empty(shape: Static, *, dtype: np.dtype) -> Any:
-    return _full(as_shape(shape), 0, dtype)
+    return full(as_shape(shape), 0, dtype)
 
 
 @op("ZerosLike")
 def zeros_like(x: Value) -> Any:
-    return _full(x.shape, 0, x.dtype) if is_tensor(x) else variants.zeros_like(x)
+    return full(x.shape, 0, x.dtype) if is_tensor(x) else variants.zeros_like(x)
 
 
 @op("OnesLike")
 def ones_like(x: Value) -> Any:
     expect(is_tensor(x) and x.dtype != STRING, "This op needs a tensor of numbers.")
-    return _full(x.shape, 1, x.dtype)
+    return full(x.shape, 1, x.dtype)
 
 
 @op("OneHot")

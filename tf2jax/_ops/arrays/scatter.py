@@ -1,4 +1,4 @@
-"""Writing elements and slices by index. As under XLA, a write out of range is dropped."""
+"""Writing elements and slices by index."""
 
 from __future__ import annotations
 
@@ -11,10 +11,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from tf2jax._formats.dtypes import STRING
 from tf2jax._ops.arrays.arguments import as_shape, expect
 from tf2jax._ops.arrays.gather import as_indices, check_indices, take_slices
 from tf2jax._runtime.checks import require
 from tf2jax._runtime.registry import Array, Static, op
+from tf2jax.errors import UnsupportedError
 
 # Takes an array, index vectors of shape [count, depth], and `count` slices.
 Scatter = Callable[[Array, Array, Array], Array]
@@ -37,6 +39,8 @@ def add(x: Array, indices: Array, slices: Array) -> Array:
 
 
 def subtract(x: Array, indices: Array, slices: Array) -> Array:
+    if x.dtype == bool:
+        return add(x.astype(np.int32), indices, slices.astype(np.int32)) % 2 == 1
     return add(x, indices, -slices)
 
 
@@ -118,12 +122,18 @@ op("TensorScatterMin")(functools.partial(scatter_nd, minimum))
 op("TensorScatterMax")(functools.partial(scatter_nd, maximum))
 
 
-@op("ScatterNd")
+@op("ScatterNd", limits="Strings with the same index, which TensorFlow joins, raise.")
 def scatter_into_zeros(
-    indices: Array, updates: Array, shape: Static, *, bad_indices_policy: str
+    indices: Array, updates: Array, shape: Static, *, bad_indices_policy: str, T: np.dtype
 ) -> Array:
     zeros = jnp.zeros(as_shape(shape), updates.dtype)
-    return scatter_nd(add, zeros, indices, updates, bad_indices_policy=bad_indices_policy)
+    summed = functools.partial(
+        scatter_nd, add, zeros, indices, bad_indices_policy=bad_indices_policy
+    )
+    if T == STRING:
+        is_alone = summed(jnp.ones_like(updates)) <= 1
+        require(is_alone, "Strings with the same index cannot be joined.", UnsupportedError)
+    return summed(updates)
 
 
 def _inplace(scatter: Scatter, x: Array, rows: Array, values: Array) -> Array:

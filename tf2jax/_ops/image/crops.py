@@ -100,11 +100,11 @@ def crop_and_resize(
 
 @op("CropAndResizeGradImage")
 def crop_and_resize_grad_image(
-    grad: Array, boxes: Array, owners: Array, shape: Static, *, method: str
+    grad: Array, boxes: Array, owners: Array, shape: Static, *, method: str, T: np.dtype
 ) -> Array:
     check_rank(grad, 4, "grads")
     check_shape(shape, [4], "image_size")
-    zeros = jnp.zeros(shape.tolist(), np.float32)
+    zeros = jnp.zeros(shape.tolist(), jnp.promote_types(T, np.float32))
     boxes, owners = _checked_boxes(boxes, owners, zeros.shape[0])
     return jax.vjp(lambda x: _crop(x, boxes, owners, grad.shape[1:3], method), zeros)[1](grad)[0]
 

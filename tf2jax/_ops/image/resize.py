@@ -93,6 +93,10 @@ def _resize_grad(
     )
 
 
+def _as_wide_as(images: Array, grad: Array) -> Array:
+    return grad.astype(jnp.promote_types(images.dtype, grad.dtype))
+
+
 def interpolate(images: Array, size: Static, corners: bool, half_pixel: bool = False) -> Array:
     """A bilinear resize in the images' own precision."""
     return _resize(_linear, images, output_size(images, size), corners, half_pixel)
@@ -126,7 +130,7 @@ def resize_bilinear_grad(
 ) -> Array:
     check_rank(images, 4, "original_image")
     # TensorFlow declares that no gradient flows through this op.
-    grad = lax.stop_gradient(grad)
+    grad = _as_wide_as(images, lax.stop_gradient(grad))
     return _resize_grad(_linear, grad, images.shape[1:3], align_corners, half_pixel_centers)
 
 
@@ -135,6 +139,7 @@ def resize_bicubic_grad(
     grad: Array, images: Array, *, align_corners: bool, half_pixel_centers: bool
 ) -> Array:
     check_rank(images, 4, "original_image")
+    grad = _as_wide_as(images, grad)
     return _resize_grad(_cubic, grad, images.shape[1:3], align_corners, half_pixel_centers)
 
 

@@ -12,7 +12,9 @@ from jax import lax
 from tf2jax._ops.linalg.matrices import check_square, identity_like, product
 from tf2jax._ops.math.common import TRUE_COMPLEX_GRADIENT, is_complex, is_empty
 from tf2jax._runtime import varying
+from tf2jax._runtime.checks import require
 from tf2jax._runtime.registry import Array, op
+from tf2jax.errors import UnsupportedError
 
 # Each step at least halves the error, and the last few square it.
 _ITERATIONS = 40
@@ -63,11 +65,21 @@ def _square_root_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
 
 @op(
     "MatrixSquareRoot",
-    limits=f"On GPU and TPU a singular matrix gives NaN. {TRUE_COMPLEX_GRADIENT}",
+    limits=f"On GPU and TPU a matrix that is singular or has no root raises. {TRUE_COMPLEX_GRADIENT}",
 )
 def matrix_square_root(x: Array) -> Array:
     check_square(x)
-    return x if is_empty(x.shape) else _square_root(x)
+    if is_empty(x.shape):
+        return x
+    root = _square_root(x)
+    is_on_cpu = lax.platform_dependent(cpu=lambda: True, default=lambda: False)
+    message = "On this device, only the root of an invertible matrix can be found, if it has one."
+    require(
+        is_on_cpu | ~jnp.isnan(root) | ~jnp.isfinite(x).all((-2, -1), keepdims=True),
+        message,
+        UnsupportedError,
+    )
+    return root
 
 
 @op("MatrixExponential")

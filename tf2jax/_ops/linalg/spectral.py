@@ -24,7 +24,7 @@ from tf2jax._ops.math.common import is_complex
 from tf2jax._runtime.checks import require
 from tf2jax._runtime.registry import Array, op
 
-_FREE_SIGNS = "Each vector is unique only up to its sign or phase, which may not be TensorFlow's."
+_FREE_SIGNS = "TensorFlow leaves the sign or phase of each vector open."
 
 
 def _safe_reciprocal(x: Array) -> Array:
@@ -96,7 +96,7 @@ def _eig_jvp(primals: Any, tangents: Any) -> Any:
 
 @op(
     "Eig",
-    limits=f"Not on TPU. A real matrix's eigenvalues may come in another order. {_FREE_SIGNS}",
+    limits=f"Not on TPU. TensorFlow leaves the order of the eigenvalues open. {_FREE_SIGNS}",
 )
 def eig(x: Array, *, compute_v: bool) -> tuple[Array, Array]:
     check_square(x)

@@ -10,6 +10,7 @@ import numpy as np
 from tf2jax._graph.ir import Shape
 from tf2jax._ops.arrays.arguments import as_shape, expect
 from tf2jax._ops.lists import bulk
+from tf2jax._ops.lists.usage import LIMIT, Usage
 from tf2jax._runtime import variants
 from tf2jax._runtime.evaluator import Context
 from tf2jax._runtime.forms import Dense
@@ -21,8 +22,7 @@ from tf2jax.errors import DynamicShapeError
 
 # The flow only orders ops; values, and their gradients, go through the resource.
 _FLOW = np.zeros((), np.float32)
-_LENIENT = "Writing an element twice, or reading one that was cleared, is not an error."
-_UNCHECKED = ["clear_after_read", "identical_element_shapes", "tensor_array_name"]
+_HINTS = ["identical_element_shapes", "tensor_array_name"]
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -30,6 +30,7 @@ class TensorArray(Resource):
     is_growable: bool = False
     # A gradient array sums what is written to an element.
     is_gradient: bool = False
+    usage: Usage = dataclasses.field(default_factory=Usage)
 
 
 def _versions(name: str) -> list[str]:
@@ -43,22 +44,18 @@ def _array(handle: Any) -> TensorArray:
     return handle
 
 
-@op("TensorArray", "TensorArrayV2", ignore=_UNCHECKED, limits=_LENIENT)
+@op(*_versions(""), ignore=_HINTS, limits=LIMIT)
 def create(
-    ctx: Context, size: Indices, *, dtype: np.dtype, element_shape: Shape, dynamic_size: bool
-) -> Resource:
-    return ctx.new_resource(
-        TensorList.reserved(dtype, element_shape, size), TensorArray, is_growable=dynamic_size
+    ctx: Context, size: Indices, *,
+    dtype: np.dtype, element_shape: Shape, dynamic_size: bool, clear_after_read: bool,
+) -> Any:  # fmt: skip
+    handle = ctx.new_resource(
+        TensorList.reserved(dtype, element_shape, size),
+        TensorArray,
+        is_growable=dynamic_size,
+        usage=Usage.of(ctx, size, clear_after_read),
     )
-
-
-@op("TensorArrayV3", ignore=_UNCHECKED, limits=_LENIENT)
-def create_v3(
-    ctx: Context, size: Indices, *, dtype: np.dtype, element_shape: Shape, dynamic_size: bool
-) -> tuple[Resource, Any]:
-    return create(
-        ctx, size, dtype=dtype, element_shape=element_shape, dynamic_size=dynamic_size
-    ), _FLOW
+    return (handle, _FLOW) if ctx.node.op.endswith("V3") else handle
 
 
 @op(*_versions("Size"))
@@ -68,7 +65,9 @@ def size(ctx: Context, handle: Resource, flow: Value) -> Any:
 
 @op(*_versions("Read"))
 def read(ctx: Context, handle: Resource, index: Indices, flow: Value) -> Any:
-    return ctx.read(_array(handle)).get(index)
+    value = ctx.read(array := _array(handle)).get(index)
+    array.usage.read(ctx, index)
+    return value
 
 
 @op(*_versions("Write"))
@@ -78,6 +77,7 @@ def write(ctx: Context, handle: Resource, index: Indices, value: Value, flow: Va
     if array.is_gradient:
         value = variants.add(target.get(index, value.shape), value)
     ctx.write(array, target.set(index, value))
+    array.usage.write(ctx, index)
     return _FLOW
 
 
@@ -85,28 +85,41 @@ def write(ctx: Context, handle: Resource, index: Indices, value: Value, flow: Va
 def gather(
     ctx: Context, handle: Resource, indices: Value, flow: Value, *, element_shape: Shape
 ) -> Any:
-    return bulk.gather(ctx.read(_array(handle)), indices, element_shape)
+    values = bulk.gather(ctx.read(array := _array(handle)), indices, element_shape)
+    array.usage.read(ctx, indices)
+    return values
+
+
+def _read_whole(ctx: Context, handle: Resource) -> TensorList:
+    source = ctx.read(array := _array(handle))
+    array.usage.read(ctx, _all_of(source))
+    return source
+
+
+def _all_of(source: TensorList) -> np.ndarray:
+    return np.arange(source.length if isinstance(source.length, int) else 0)
 
 
 @op("TensorArrayPack")
 def pack(ctx: Context, handle: Resource, flow: Value, *, element_shape: Shape) -> Any:
-    return bulk.stack(ctx.read(_array(handle)), element_shape)
+    return bulk.stack(_read_whole(ctx, handle), element_shape)
 
 
 @op(*_versions("Concat"))
 def concat(
     ctx: Context, handle: Resource, flow: Value, *, element_shape_except0: Shape
 ) -> tuple[Any, Any]:
-    return bulk.concat(ctx.read(_array(handle)), element_shape_except0)
+    return bulk.concat(_read_whole(ctx, handle), element_shape_except0)
 
 
-def _store(ctx: Context, array: TensorArray, new: TensorList) -> Any:
+def _store(ctx: Context, array: TensorArray, new: TensorList, indices: Any = None) -> Any:
     old = ctx.read(array)
     expect(
         array.is_growable or new.max_length == old.max_length,
         "The values do not fit the TensorArray's size.",
     )
     ctx.write(array, old.add(new) if array.is_gradient else new)
+    array.usage.write(ctx, _all_of(new) if indices is None else indices)
     return _FLOW
 
 
@@ -114,7 +127,8 @@ def _store(ctx: Context, array: TensorArray, new: TensorList) -> Any:
 def scatter(ctx: Context, handle: Resource, indices: Value, value: Value, flow: Value) -> Any:
     target = ctx.read(array := _array(handle))
     if not array.is_gradient:
-        return _store(ctx, array, bulk.scatter(target, indices, value, may_grow=array.is_growable))
+        new = bulk.scatter(target, indices, value, may_grow=array.is_growable)
+        return _store(ctx, array, new, indices)
     listed = known(indices)
     if listed is not None and len(set(listed.tolist())) == len(listed):
         blank = TensorList.reserved(target.dtype, value.shape[1:], target.length)
@@ -174,9 +188,9 @@ def close(handle: Resource) -> None:
     """Only frees memory."""
 
 
-@op("Stack", "StackV2", ignore=["stack_name"], limits="Pushing more than max_size is not an error.")
-def stack(ctx: Context, max_size: Value = None, *, elem_type: np.dtype) -> Resource:
-    return ctx.new_resource(TensorList.reserved(elem_type, None, 0))
+@op("Stack", "StackV2", ignore=["stack_name"])
+def stack(ctx: Context, max_size: Indices = -1, *, elem_type: np.dtype) -> Resource:
+    return ctx.new_resource(TensorList.reserved(elem_type, None, 0).replace(limit=max_size))
 
 
 @op("StackPush", "StackPushV2", ignore=["swap_memory"])

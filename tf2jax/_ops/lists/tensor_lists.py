@@ -27,9 +27,11 @@ def _list(value: Any) -> TensorList:
     return value
 
 
-@op("EmptyTensorList", limits="Pushing more than max_num_elements is not an error.")
-def empty(element_shape: Value, max_num_elements: Value, *, element_dtype: np.dtype) -> TensorList:
-    return _new(element_dtype, element_shape)
+@op("EmptyTensorList")
+def empty(
+    element_shape: Value, max_num_elements: Indices, *, element_dtype: np.dtype
+) -> TensorList:
+    return _new(element_dtype, element_shape).replace(limit=max_num_elements)
 
 
 @op("TensorListReserve")

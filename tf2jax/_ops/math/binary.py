@@ -104,6 +104,7 @@ _inexact_power: Function = with_slopes(
 def power(x: Array, y: Array) -> Array:
     if not is_integer(x):
         return _inexact_power(x, y)
+    x, y = jnp.broadcast_arrays(x, y)
     require(y >= 0, "Integers to negative integer powers are not allowed.")
     result, square = jnp.ones_like(x), x
     for bit in range(jnp.iinfo(y.dtype).max.bit_length()):

@@ -42,8 +42,7 @@ def _truncated(x: Array, source: np.dtype, target: np.dtype) -> Array:
 
 @op(
     "Cast",
-    limits="Floats out of an integer type's range saturate, as under XLA. No `Truncate` from"
-    " float64 to complex64.",
+    limits="No `Truncate` from float64 to complex64.",
 )
 def cast(x: Array, *, SrcT: np.dtype, DstT: np.dtype, Truncate: bool) -> Array:
     target = _storage(DstT)
@@ -51,6 +50,9 @@ def cast(x: Array, *, SrcT: np.dtype, DstT: np.dtype, Truncate: bool) -> Array:
         raise UnsupportedError(f"A cast to {target} is not supported.")
     if is_complex(x) and target.kind != "c":
         x = x.real
+    if x.dtype == bool and kind_of(target) in "fc":
+        # XLA would turn a product with this mask into a choice, and so 0 * inf into 0.
+        return jnp.where(x, np.ones((), target), np.zeros((), target))
     if Truncate and is_inexact(x) and kind_of(target) in "fc":
         x = _truncated(x, SrcT, target)
     if x.dtype == jnp.bfloat16 and SrcT != jnp.bfloat16 and bfloat16.stands_in_for(target):
@@ -82,7 +84,9 @@ def _reinterpreted(x: Array, target: Any, shape: tuple[Any, ...]) -> Array:
         return lax.complex(parts[..., 0], parts[..., 1])
     count = np.dtype(target).itemsize // x.dtype.itemsize
     grouped = x.reshape(*shape, count) if count > 1 else x
-    return lax.bitcast_convert_type(grouped, target).reshape(shape)
+    bits = lax.bitcast_convert_type(grouped, target)
+    # XLA merges two bitcasts in a row, even if their shapes do not allow it.
+    return (bits if count == 1 else lax.optimization_barrier(bits)).reshape(shape)
 
 
 @op("Bitcast")

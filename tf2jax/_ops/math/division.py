@@ -9,6 +9,7 @@ from tf2jax._ops.math.common import (
     TRUE_COMPLEX_GRADIENT,
     Function,
     is_complex,
+    is_empty,
     is_integer,
     rounding_once,
     widened,
@@ -19,8 +20,8 @@ from tf2jax._runtime.checks import require
 from tf2jax._runtime.registry import Array, elementwise, op
 
 
-def _require_divisor(y: Array) -> None:
-    if is_integer(y):
+def _require_divisor(x: Array, y: Array) -> None:
+    if is_integer(y) and not is_empty(x.shape):
         require(y != 0, "Integer division by zero.")
 
 
@@ -44,7 +45,7 @@ def exact_quotient(x: Array, y: Array) -> Array:
 
 @op("Div", "RealDiv")
 def div(x: Array, y: Array) -> Array:
-    _require_divisor(y)
+    _require_divisor(x, y)
     return lax.div(*jnp.broadcast_arrays(x, y)) if is_integer(x) else divide(x, y)
 
 
@@ -64,7 +65,7 @@ def floor_div(x: Array, y: Array) -> Array:
 
 @op("Mod", "TruncateMod")
 def truncate_mod(x: Array, y: Array) -> Array:
-    _require_divisor(y)
+    _require_divisor(x, y)
     return lax.rem(*jnp.broadcast_arrays(x, y))
 
 

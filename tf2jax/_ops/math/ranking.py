@@ -11,10 +11,9 @@ from tf2jax._ops.math.common import is_inexact
 from tf2jax._runtime.checks import require
 from tf2jax._runtime.registry import Array, Static, op
 
-_ALWAYS_SORTED = "With sorted=False TensorFlow leaves the order open. It is sorted, as under XLA."
 
-
-@op("TopK", ignore=["sorted"], limits=_ALWAYS_SORTED)
+# With sorted=False any order is right, and the sorted one is XLA's.
+@op("TopK", ignore=["sorted"])
 def top_k(x: Array, *, k: int) -> tuple[Array, Array]:
     expect(x.ndim >= 1, "The input must not be a scalar.")
     expect(
@@ -26,7 +25,7 @@ def top_k(x: Array, *, k: int) -> tuple[Array, Array]:
     return (jnp.take_along_axis(x, indices, -1) if is_inexact(x) else values), indices
 
 
-@op("TopKV2", ignore=["sorted"], limits=_ALWAYS_SORTED)
+@op("TopKV2", ignore=["sorted"])
 def top_k_v2(x: Array, k: Static) -> tuple[Array, Array]:
     expect(k.ndim == 0, f"k must be a scalar, not of shape {k.shape}.")
     return top_k(x, k=k.item())

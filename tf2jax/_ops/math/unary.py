@@ -38,6 +38,13 @@ def _with_branch_cut(function: Function) -> Function:
     return lambda x: (mirrored if is_complex(x) else rounding_once(function))(x)
 
 
+def _rsqrt(x: Array) -> Array:
+    if is_complex(x):
+        # Here it is TensorFlow that ignores the sign of a zero imaginary part.
+        x = lax.complex(x.real, jnp.where(x.imag == 0, 0, x.imag))
+    return lax.rsqrt(x)
+
+
 def round_half_to_even(x: Array) -> Array:
     return x if is_integer(x) else lax.round(x, lax.RoundingMethod.TO_NEAREST_EVEN)
 
@@ -49,7 +56,7 @@ elementwise(
     Inv=reciprocal,
     Reciprocal=reciprocal,
     Sqrt=_with_pole(lax.sqrt, lambda y: 0.5 / y),
-    Rsqrt=_with_pole(lax.rsqrt, lambda y: -0.5 * y * y * y),
+    Rsqrt=_with_pole(_rsqrt, lambda y: -0.5 * y * y * y),
     Exp=lax.exp,
     Expm1=with_slopes(lax.expm1, lambda y, x: lax.exp(x)),
     Log=lax.log,

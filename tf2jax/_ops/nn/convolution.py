@@ -118,6 +118,14 @@ def _integer_backprop_input(shape: Sequence[Any], kernel: Array, grad: Array, *a
     return lower_convolution(grad, flipped, axes, (1, 1), [(0, 0)] * 2, rates, 1)
 
 
+def _backprop_input(
+    function: Callable[..., Array], shape: Sequence[Any], kernel: Array, grad: Array, *attrs: Any
+) -> Array:
+    if jnp.issubdtype(grad.dtype, jnp.integer):
+        return _integer_backprop_input(shape, kernel, grad, *attrs)
+    return transposed(lambda x: function(x, kernel, *attrs), shape, grad)
+
+
 def _register(
     function: Callable[..., Array], forward: str, of_input: str, of_filter: str, limits: str = ""
 ) -> None:
@@ -151,9 +159,7 @@ def _register(
     ) -> Array:
         attrs = (strides, padding, explicit_paddings, data_format, dilations)
         shape = _input_shape(input_sizes, kernel, grad, data_format)
-        if jnp.issubdtype(grad.dtype, jnp.integer):
-            return _integer_backprop_input(shape, kernel, grad, *attrs)
-        return transposed(lambda x: function(x, kernel, *attrs), shape, grad)
+        return _backprop_input(function, shape, kernel, grad, *attrs)
 
     @register(of_filter)
     def backprop_filter(
@@ -184,7 +190,6 @@ _register(
     "DepthwiseConv2dNative",
     "DepthwiseConv2dNativeBackpropInput",
     "DepthwiseConv2dNativeBackpropFilter",
-    "Dilations apply, as in TensorFlow's XLA kernel; its CPU kernel ignores them.",
 )
 
 
@@ -201,7 +206,7 @@ def backprop_input_like(
     data_format: str = "NDHWC",
 ) -> Array:
     attrs = (strides, padding, explicit_paddings, data_format, dilations)
-    return transposed(lambda x: convolve(x, kernel, *attrs), like.shape, grad)
+    return _backprop_input(convolve, like.shape, kernel, grad, *attrs)
 
 
 @op("Conv2DBackpropFilterV2", "Conv3DBackpropFilter", ignore=["use_cudnn_on_gpu"])

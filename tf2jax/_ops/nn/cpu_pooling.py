@@ -24,7 +24,7 @@ _MAX_WIDTH = 4
 def reduce_windows(
     x: Array, combine: Callable[..., Any], window: Ints, strides: Ints, pads: windows.Pads
 ) -> Array:
-    """The `lax.max` or the `lax.add` of each window. There must be no NaN for a maximum."""
+    """The `lax.max` or the `lax.add` of each window."""
     lines = [(size, *pad) for size, pad in zip(x.shape[1:], pads[1:], strict=True)]
     fits = all(
         is_fixed(*line) and line[0] and width <= min(sum(line), _MAX_WIDTH)
@@ -59,7 +59,7 @@ def _places(x: Array, axis: int, width: int, stride: int) -> Sequence[Array]:
 
 
 def _first_maximum(best: Array, other: Array) -> Array:
-    return lax.select(other > best, other, best)
+    return lax.select((other > best) | (other != other), other, best)
 
 
 def _by_axes(

@@ -24,7 +24,10 @@ from tf2jax._runtime.registry import Array, Static, op
 from tf2jax.errors import UnsupportedError
 
 Names = tuple[str, ...]
-_WHOLE_BATCH = "Each image gives its own result; TensorFlow repeats the first image's."
+_WHOLE_BATCH = (
+    "Each image gives its own result, as in the ops that were fused. By mistake, TensorFlow repeats"
+    " the first image's."
+)
 
 
 def _apply_fused(

@@ -13,7 +13,7 @@ import numpy as np
 from jax import lax
 
 from tf2jax._ops.arrays.arguments import expect
-from tf2jax._ops.math.common import widened
+from tf2jax._ops.math.common import is_inexact, widened, with_tangents
 from tf2jax._ops.nn import windows
 from tf2jax._ops.nn.common import check_shape, lowest, transposed
 from tf2jax._ops.nn.cpu_pooling import reduce_windows
@@ -24,6 +24,10 @@ from tf2jax._runtime.registry import Array, Static, op
 
 # In a volume, TensorFlow gives the whole gradient to each element this near to the maximum.
 _TIE_WIDTH = 1e-5
+_LEADING_NAN = (
+    "The gradient goes to the maximum. TensorFlow's goes to a NaN that leads the window, though its"
+    " value passes over that NaN."
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,6 +37,7 @@ class _Pool:
     window: Ints
     strides: Ints
     pads: windows.Pads
+    is_over_images: bool = False
 
     def reduce(self, x: Any, initial: Any, combine: Callable[..., Any]) -> Any:
         return lax.reduce_window(x, initial, combine, self.window, self.strides, self.pads)
@@ -52,7 +57,7 @@ def _pool(
     if data_format == "NCHW_VECT_C":
         expect(len(shape) == 5, f"An input in NCHW_VECT_C must have rank 5, not shape {shape}.")
         outer = _pool(shape[:4], window, strides, padding, "NCHW", explicit_paddings)
-        return _Pool((*window, 1), (*strides, 1), [*outer.pads, (0, 0)])
+        return _Pool((*window, 1), (*strides, 1), [*outer.pads, (0, 0)], outer.is_over_images)
     rank, channel = len(data_format), data_format.index("C")
     expect(
         len(shape) == len(window) == len(strides) == rank,
@@ -74,7 +79,7 @@ def _pool(
     for axis, pad in zip(axes, spatial, strict=True):
         expect(not explicit_paddings or max(pad) < window[axis], "The padding must be below ksize.")
         pads[axis] = pad
-    return _Pool(window, strides, pads)
+    return _Pool(window, strides, pads, is_over_images=rank == 4)
 
 
 @op("AvgPool")
@@ -110,14 +115,22 @@ def _without_nans(x: Array) -> Array:
     return jnp.where(jnp.isnan(x), lowest(x.dtype), x)
 
 
+# TensorFlow's search of an image starts from the lowest finite number, which no NaN replaces.
+_above_the_lowest = with_tangents(
+    lambda x: jnp.where(x > jnp.finfo(x.dtype).min, x, jnp.finfo(x.dtype).min), lambda t, *_: t
+)
+
+
 def _maxima(x: Array, pool: _Pool) -> Array:
-    if jnp.issubdtype(x.dtype, jnp.floating):
-        # TensorFlow's search starts from the lowest finite number, which no NaN replaces.
-        x = jnp.where(jnp.isnan(x), jnp.finfo(x.dtype).min, x)
+    if not is_inexact(x):
+        return pool.combined(x, lax.max)
+    if pool.is_over_images:
+        return pool.combined(_above_the_lowest(x), lax.max)
+    # In a volume and across channels, it depends on a NaN's place whether TensorFlow keeps it.
     return pool.combined(x, lax.max)
 
 
-@op("MaxPool", limits="A NaN gets no gradient; in TensorFlow it does if it leads its window.")
+@op("MaxPool", limits=_LEADING_NAN)
 def max_pool(
     x: Array,
     *,

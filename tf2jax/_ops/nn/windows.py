@@ -17,8 +17,8 @@ Ints = tuple[int, ...]
 Pads = list[tuple[Any, Any]]
 
 FIRST_WINDOW_LIMIT = (
-    "With SAME padding, the first window starts at the border, as in TensorFlow's XLA kernel and"
-    " its gradients. Its CPU kernel moves it inwards if the last one leaves 2 or more lines unread."
+    "SAME padding is as TensorFlow documents it, and as its gradients, XLA and oneDNN have it. Its"
+    " other CPU kernel shifts the windows by mistake if they leave 2 or more lines unread."
 )
 
 

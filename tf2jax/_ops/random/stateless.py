@@ -143,7 +143,7 @@ def stochastic_cast(
     x: Array, key: Value, counter: Value, alg: Static, *, Tin: np.dtype, Tout: np.dtype
 ) -> Array:
     drawn = _samplers(alg).bits(streams.from_key(key, counter, alg), x.shape, Tin)
-    noise = threefry.to_uniform(drawn)
+    noise = threefry.to_uniform(drawn, Tin)
     x = x.astype(noise.dtype)
     rounded = jnp.floor(jnp.where(x < 0, x + noise, x + 1 - noise))
     # The conversion saturates and takes NaN to zero, as TensorFlow's kernels do.

@@ -47,8 +47,10 @@ def bits(stream: Stream, shape: Dims, dtype: np.dtype) -> Words:
     return (halves.join(_pairs(stream, halves.half)),)
 
 
-def to_uniform(drawn: Words) -> jax.Array:
-    """A float32 from one word or a float64 from two. XLA takes the highest bits."""
+def to_uniform(drawn: Words, dtype: np.dtype) -> jax.Array:
+    """A float32 from one word or a float64 from two. XLA takes the highest bits, but for float16."""
+    if dtype == np.float16:
+        return (drawn[0] & 0x3FF).astype(FLOAT32) * 2.0**-10
     if len(drawn) == 2:
         return fraction(drawn[1], drawn[0] >> 12, 32, 20)
     return (drawn[0] >> 9).astype(FLOAT32) * 2.0**-23
@@ -62,10 +64,7 @@ def _rounded(numbers: jax.Array, dtype: np.dtype) -> jax.Array:
 
 
 def _unrounded_uniform(stream: Stream, shape: Dims, dtype: np.dtype) -> jax.Array:
-    drawn = bits(stream, shape, dtype)
-    if dtype == np.float16:
-        return (drawn[0] & 0x3FF).astype(FLOAT32) * 2.0**-10
-    return to_uniform(drawn)
+    return to_uniform(bits(stream, shape, dtype), dtype)
 
 
 @sampler

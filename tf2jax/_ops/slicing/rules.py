@@ -11,10 +11,11 @@ from tf2jax._ops.arrays.arguments import Dims, as_shape, as_vector, expect
 from tf2jax._ops.slicing import windows
 from tf2jax._ops.slicing.strided import Masks, select
 from tf2jax._ops.slicing.windows import Span
+from tf2jax._ops.variables import moved
 from tf2jax._runtime import elements
 from tf2jax._runtime.checks import require
 from tf2jax._runtime.evaluator import Context
-from tf2jax._runtime.registry import PADDED_UNDER_JIT, Array, Bounds, Indices, Static, op
+from tf2jax._runtime.registry import PADDED_UNDER_JIT, Array, Bounds, Indices, Static, Value, op
 from tf2jax._runtime.resources import Resource
 from tf2jax.errors import DynamicShapeError
 
@@ -91,16 +92,18 @@ def strided_slice_update(
 
 def _assigning(returns_handle: bool) -> Any:
     def assign(
-        ctx: Context, variable: Resource, begin: Bounds, end: Bounds, strides: Static, value: Array,
+        ctx: Context, variable: Resource, begin: Bounds, end: Bounds, strides: Static, value: Value,
         *, begin_mask: int, end_mask: int, ellipsis_mask: int, new_axis_mask: int,
         shrink_axis_mask: int,
     ) -> Resource | None:  # fmt: skip
-        updated = strided_slice_update(
-            ctx.read_array(variable), begin, end, strides, value,
-            begin_mask=begin_mask, end_mask=end_mask, ellipsis_mask=ellipsis_mask,
-            new_axis_mask=new_axis_mask, shrink_axis_mask=shrink_axis_mask,
-        )  # fmt: skip
-        ctx.write(variable, updated)
+        def updated(old: Array, value: Array) -> Array:
+            return strided_slice_update(
+                old, begin, end, strides, value,
+                begin_mask=begin_mask, end_mask=end_mask, ellipsis_mask=ellipsis_mask,
+                new_axis_mask=new_axis_mask, shrink_axis_mask=shrink_axis_mask,
+            )  # fmt: skip
+
+        ctx.write(variable, moved(ctx, updated, variable, value))
         return variable if returns_handle else None
 
     return assign

@@ -83,16 +83,25 @@ def segment_join(x: Static, ids: Static, count: Static, *, separator: bytes) -> 
     return vector(map(separator.join, groups)).reshape(segments, *rest)
 
 
+# The small letter of each capital that Unicode gained between Python 3.11 and TensorFlow 2.22.
+_NEWER_CASES = {0x1C89: 0x1C8A, 0xA7CB: 0x264, 0xA7CC: 0xA7CD, 0xA7DA: 0xA7DB, 0xA7DC: 0x19B}
+_NEWER_CASES |= {capital: capital + 0x20 for capital in range(0x10D50, 0x10D66)}
+
+
 def _with_case(x: np.ndarray, method: str, encoding: str) -> np.ndarray:
     expect(encoding in ("", "utf-8"), f"The encoding must be '' or 'utf-8', not {encoding!r}.")
     if not encoding:
         return each(getattr(bytes, method), x)
     # TensorFlow reads the text as a C string here, so it ends at a NUL.
-    change = getattr(str, method)
+    newer = _NEWER_CASES if method == "lower" else {b: a for a, b in _NEWER_CASES.items()}
+
+    def change(text: str) -> str:
+        return getattr(text, method)().translate(newer)
+
     return each(lambda text: change(text.partition(b"\0")[0].decode(errors="replace")).encode(), x)
 
 
-_CASES = "The case of UTF-8 text follows Python's version of Unicode."
+_CASES = "UTF-8 text follows Unicode 16, as in TensorFlow 2.22, or Python's version if it is newer."
 
 
 @host_op("StringLower", fixed_shapes=True, limits=_CASES)

@@ -18,6 +18,8 @@ from tf2jax.errors import InvalidArgumentError
 
 _INTEGER = re.compile(rb"\s*[-+]?[0-9]+\s*")
 _HEXADECIMAL = re.compile(rb"\s*[-+]?0x[0-9a-f.]+(p[-+]?[0-9]+)?\s*", re.IGNORECASE)
+_UNPRINTABLE = re.compile(rb"""[\0-\x1f\x7f"'\\]""")
+_ESCAPES = {b"\n": b"n", b"\r": b"r", b"\t": b"t", b'"': b'"', b"'": b"'", b"\\": b"\\"}
 _BASE64 = re.compile(rb"([-\w]{4})*([-\w]{2}(==)?|[-\w]{3}=?)?")
 
 
@@ -45,7 +47,8 @@ def as_string(
 ) -> np.ndarray:
     kind = kind_of(x.dtype)
     is_inexact = kind in "fc"
-    expect(is_inexact or not (scientific or shortest or precision >= 0), "It takes only floats.")
+    takes_any = is_inexact or x.dtype == STRING
+    expect(takes_any or not (scientific or shortest or precision >= 0), "It takes only floats.")
     expect(not (scientific and shortest), "Choose either scientific or shortest.")
     expect(fill in ("", " ", "+", "-", "0", "#"), f"The fill {fill!r} is not supported.")
     if kind == "b":
@@ -70,10 +73,15 @@ def as_string(
     return each(formatted, x.astype(np.float64) if kind == "f" else x)
 
 
+def _escaped(match: re.Match[bytes]) -> bytes:
+    return b"\\" + _ESCAPES.get(match[0], b"%03o" % ord(match[0]))
+
+
 def _shown(item: Any) -> bytes:
     if isinstance(item, bytes):
-        escaped = repr(b"\"'" + item)[5:-1].replace('"', '\\"')
-        return b'"%s"' % escaped.encode()
+        return b'"%s"' % _UNPRINTABLE.sub(_escaped, item)
+    if item.dtype.kind == "c":
+        return b"?"
     if kind_of(item.dtype) != "f":
         return b"%d" % item
     if np.isnan(item):
@@ -93,18 +101,11 @@ def _summary(x: np.ndarray, edge: int, depth: int = 0) -> bytes:
     return b"[%s]" % gap.join(parts)
 
 
-@host_op(
-    "StringFormat",
-    fixed_shapes=True,
-    limits="Complex numbers, and the escapes of unprintable bytes, may be shown differently.",
-)
+@host_op("StringFormat", fixed_shapes=True)
 def format_(xs: list[Static], *, template: bytes, placeholder: bytes, summarize: int) -> bytes:
     first, *rest = template.split(placeholder)
     expect(len(rest) == len(xs), f"The template has {len(rest)} places for {len(xs)} inputs.")
-    shown = (
-        _summary(x.astype(str).astype("S").astype(object) if x.dtype.kind == "c" else x, summarize)
-        for x in xs
-    )
+    shown = (_summary(x, summarize) for x in xs)
     return first + b"".join(summary + text for summary, text in zip(shown, rest, strict=True))
 
 

@@ -11,21 +11,22 @@ from jax import lax
 from tf2jax._ops.arrays import scatter
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.arrays.gather import gather, gather_nd
+from tf2jax._ops.variables import moved
 from tf2jax._runtime import varying
 from tf2jax._runtime.checks import require
 from tf2jax._runtime.evaluator import Context
-from tf2jax._runtime.registry import Array, op
+from tf2jax._runtime.registry import Array, Value, op
 from tf2jax._runtime.resources import Resource
 
 
 @op("ResourceGather", ignore=["validate_indices"])
 def resource_gather(ctx: Context, variable: Resource, indices: Array, *, batch_dims: int) -> Array:
-    return gather(ctx.read_array(variable), indices, batch_dims=batch_dims)
+    return moved(ctx, functools.partial(gather, batch_dims=batch_dims), variable, indices)
 
 
 @op("ResourceGatherNd")
 def resource_gather_nd(ctx: Context, variable: Resource, indices: Array) -> Array:
-    return gather_nd(ctx.read_array(variable), indices)
+    return moved(ctx, gather_nd, variable, indices)
 
 
 def update_result(ctx: Context, variable: Resource) -> Resource | None:
@@ -50,32 +51,29 @@ def _divide(x: Array, indices: Array, divisors: Array) -> Array:
     return _in_turn(lax.div, x, indices, divisors)
 
 
-def _scatter_rows(
-    ctx: Context, variable: Resource, indices: Array, updates: Array, *, how: scatter.Scatter
-) -> Resource | None:
-    old = ctx.read_array(variable)
+def _scatter_rows(how: scatter.Scatter, old: Array, indices: Array, updates: Array) -> Array:
     expect(old.ndim > 0, "The variable must not be a scalar.")
     if updates.ndim == 0:
         updates = jnp.broadcast_to(updates, (*indices.shape, *old.shape[1:]))
     if indices.ndim == 0:
         indices, updates = indices[None], updates[None]
-    ctx.write(variable, scatter.scatter_nd(how, old, indices[..., None], updates))
-    return update_result(ctx, variable)
+    return scatter.scatter_nd(how, old, indices[..., None], updates)
 
 
 def _register(name: str, how: scatter.Scatter, *, has_nd_form: bool = True) -> None:
     register = functools.partial(op, ignore=["use_locking"])
 
     @register(f"Scatter{name}", f"ResourceScatter{name}")
-    def rows(ctx: Context, variable: Resource, indices: Array, updates: Array) -> Resource | None:
-        return _scatter_rows(ctx, variable, indices, updates, how=how)
+    def rows(ctx: Context, variable: Resource, indices: Array, updates: Value) -> Resource | None:
+        move = functools.partial(_scatter_rows, how)
+        ctx.write(variable, moved(ctx, move, variable, indices, updates))
+        return update_result(ctx, variable)
 
     def slices(
-        ctx: Context, variable: Resource, indices: Array, updates: Array, *, bad_indices_policy: str
+        ctx: Context, variable: Resource, indices: Array, updates: Value, *, bad_indices_policy: str
     ) -> Resource | None:
-        old = ctx.read_array(variable)
-        new = scatter.scatter_nd(how, old, indices, updates, bad_indices_policy=bad_indices_policy)
-        ctx.write(variable, new)
+        move = functools.partial(scatter.scatter_nd, how, bad_indices_policy=bad_indices_policy)
+        ctx.write(variable, moved(ctx, move, variable, indices, updates))
         return update_result(ctx, variable)
 
     if has_nd_form:

@@ -69,6 +69,7 @@ def _make_rule(
 ) -> Callable[..., Any]:
     parameters = inspect.signature(update).parameters.values()
     names = [p.name for p in parameters if p.kind is not p.KEYWORD_ONLY]
+    form = {p.name: is_sparse for p in parameters if p.name == "is_sparse"}
     if is_sparse:
         names.insert(names.index("grad") + 1, "indices")
 
@@ -85,7 +86,7 @@ def _make_rule(
         expect(len(set(shapes)) == 1, f"The shapes {shapes} must all be the variable's.")
 
         def step(arrays: Sequence[Array], grad: Array) -> Updated:
-            return update(*arrays, grad=grad, **scalars, **attrs)
+            return update(*arrays, grad=grad, **scalars, **attrs, **form)
 
         new = _apply_to_rows(step, arrays, grad, indices) if is_sparse else step(arrays, grad)
         for variable, value in zip(variables, new, strict=True):
@@ -98,7 +99,7 @@ def _make_rule(
             positional("ctx"),
             *(positional(name, annotation=Resource) for name in names[:count]),
             *(positional(name, annotation=Array) for name in names[count:]),
-            *(p for p in parameters if p.kind is p.KEYWORD_ONLY),
+            *(p for p in parameters if p.kind is p.KEYWORD_ONLY and p.name not in form),
         ]
     )
     return rule
@@ -116,7 +117,8 @@ def optimizer(
 
     The update takes the dense op's inputs, of which the first `variables` are read from
     variables and written back, one is called `grad`, and the rest are scalars. `check`
-    gets whether the op is sparse, and those scalars and the attributes as keywords.
+    gets whether the op is sparse, and those scalars and the attributes as keywords. An update
+    gets the same if it has the keyword `is_sparse`.
     """
 
     def register(update: Update) -> Update:

@@ -157,7 +157,7 @@ def _check_ftrl(
 @optimizer("FtrlV2", variables=3, check=_check_ftrl)
 def ftrl_v2(
     var: Array, accum: Array, linear: Array, grad: Array, lr: Array, l1: Array, l2: Array,
-    l2_shrinkage: Array | None, lr_power: Array, *, multiply_linear_by_lr: bool,
+    l2_shrinkage: Array | None, lr_power: Array, *, multiply_linear_by_lr: bool, is_sparse: bool,
 ) -> Updated:  # fmt: skip
     new_accum = accum + grad * grad
     old, new = (jnp.where(lr_power == -0.5, jnp.sqrt(x), x**-lr_power) for x in (accum, new_accum))
@@ -169,6 +169,9 @@ def ftrl_v2(
     else:
         linear = linear + (grad - (new - old) / lr * var)
         quadratic = new / lr + 2 * l2
+    if is_sparse:
+        # Unlike the dense kernel, this one makes NaN of 0 / 0.
+        return (jnp.clip(linear, -l1, l1) - linear) / quadratic, new_accum, linear
     var = jnp.where(jnp.abs(linear) > l1, (l1 * jnp.sign(linear) - linear) / quadratic, 0)
     return var, new_accum, linear
 
@@ -176,10 +179,10 @@ def ftrl_v2(
 @optimizer("Ftrl", variables=3, check=_check_ftrl)
 def ftrl(
     var: Array, accum: Array, linear: Array, grad: Array, lr: Array, l1: Array, l2: Array,
-    lr_power: Array, *, multiply_linear_by_lr: bool,
+    lr_power: Array, *, multiply_linear_by_lr: bool, is_sparse: bool,
 ) -> Updated:  # fmt: skip
     inputs = var, accum, linear, grad, lr, l1, l2, None, lr_power
-    return ftrl_v2(*inputs, multiply_linear_by_lr=multiply_linear_by_lr)
+    return ftrl_v2(*inputs, multiply_linear_by_lr=multiply_linear_by_lr, is_sparse=is_sparse)
 
 
 @optimizer("AddSign", variables=2, has_sparse_form=False)

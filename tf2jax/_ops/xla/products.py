@@ -8,6 +8,7 @@ from jax import lax
 from tf2jax._ops.linalg import spectral
 from tf2jax._ops.linalg.einsum import einsum
 from tf2jax._ops.linalg.matrices import adjoint_of
+from tf2jax._ops.math.common import widened
 from tf2jax._ops.xla import messages
 from tf2jax._runtime.registry import Array, Static, op
 from tf2jax._stablehlo.semantics import products
@@ -78,11 +79,13 @@ def self_adjoint_eig(
     x: Array, *, lower: bool, max_iter: int, epsilon: float
 ) -> tuple[Array, Array]:
     _check_converges(max_iter, epsilon)
-    vectors, values = lax.linalg.eigh(x if lower else adjoint_of(x), symmetrize_input=False)
+    vectors, values = lax.linalg.eigh(
+        widened(x if lower else adjoint_of(x)), symmetrize_input=False
+    )
     return values.astype(x.dtype), vectors
 
 
 @op("XlaSvd", ignore=["precision_config"], limits=_CONVERGED)
 def svd(x: Array, *, max_iter: int, epsilon: float) -> tuple[Array, ...]:
     _check_converges(max_iter, epsilon)
-    return spectral.svd(x, compute_uv=True, full_matrices=True)
+    return spectral.svd(widened(x), compute_uv=True, full_matrices=True)

@@ -14,19 +14,19 @@ def sum_of_optionals(x):
 
 
 SAMPLES = [
-    sample("Fill", [2, 3], f32(1.5), every_dtype=True),
+    sample("Fill", [2, 3], f32(1.5)),
     sample("Fill", const(i64([])), f32(NAN)),
     sample("Fill", [200, 0], f32(1)),
     sample("Fill", [2], f32([1, 2]), raises=True),
     sample("Empty", [2, 3], dtype=tf.int64, init=True),
-    sample("ZerosLike", f32([NAN, INF, 1]), every_dtype=[tf.bool, tf.int64, tf.complex64]),
-    sample("OnesLike", f32([NAN, INF, 0]), every_dtype=[tf.bool, tf.uint8, tf.bfloat16]),
+    sample("ZerosLike", f32([NAN, INF, 1])),
+    sample("OnesLike", f32([NAN, INF, 0])),
     graph(
         ["ZerosLike", "OnesLike"],
         lambda x: [tf.raw_ops.ZerosLike(x=x), tf.raw_ops.OnesLike(x=x)],
         normal(130, 130),
     ),
-    sample("OneHot", LABELS, 3, f32(2), f32(-1), axis=-1, every_dtype=True),
+    sample("OneHot", LABELS, 3, f32(2), f32(-1), axis=-1),
     sample("OneHot", LABELS, 4, f32(INF), f32(NAN), axis=1),
     sample("OneHot", np.array([255, 3], np.uint8), 300, i32(1), i32(0), axis=0),
     sample("OneHot", i64(1), 0, f32(1), f32(0), axis=-1),

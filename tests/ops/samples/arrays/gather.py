@@ -1,5 +1,4 @@
 import numpy as np
-import tensorflow as tf
 
 from tests.ops.sample import i32, i64, integers, normal, sample
 
@@ -7,7 +6,7 @@ X = normal(2, 3, 4)
 
 SAMPLES = [
     sample("Gather", X, i64([[1, 1], [0, 1]])),
-    sample("GatherV2", X, i32([3, 0, 3]), -1, every_dtype=True),
+    sample("GatherV2", X, i32([3, 0, 3]), -1),
     sample("GatherV2", X, i32(2), 1),
     sample("GatherV2", normal(300), np.array([299, 0], np.int16), 0, grad="TF has none for int16"),
     sample("GatherV2", X, integers(2, 5, high=4), 2, batch_dims=1),
@@ -16,9 +15,7 @@ SAMPLES = [
     sample("GatherV2", X, i32([]), 1),
     sample("GatherV2", X, i32([-1, 3, 1]), 1, raises=True, xla=True),
     sample("GatherV2", X, integers(3, 1, high=3), 1, batch_dims=1, raises=True),
-    sample(
-        "GatherNd", X, i32([[[1, 2], [0, 0]], [[1, 2], [1, 1]]]), every_dtype=[tf.bool, tf.half]
-    ),
+    sample("GatherNd", X, i32([[[1, 2], [0, 0]], [[1, 2], [1, 1]]])),
     sample("GatherNd", X, i64([1, 2, 3]), grad="TF's ScatterNd misreads a lone index vector"),
     sample("GatherNd", X, integers(2, 0), grad="TF's ScatterNd refuses empty index vectors"),
     sample("GatherNd", X, integers(0, 2)),

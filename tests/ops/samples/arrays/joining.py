@@ -10,12 +10,12 @@ def _parallel_concat(x, y):
 
 
 SAMPLES = [
-    sample("Pack", [X, Y], axis=-1, every_dtype=True),
+    sample("Pack", [X, Y], axis=-1),
     sample("Pack", [normal()], axis=0),
     sample("Pack", [X, Y[:1]], raises=True),
     sample("Unpack", X, num=3, axis=-2),
     sample("Unpack", X, num=3, axis=0, raises=True),
-    sample("ConcatV2", [X, Y[:, :0], Y[:, :2]], -2, every_dtype=[tf.bool, tf.int64, tf.bfloat16]),
+    sample("ConcatV2", [X, Y[:, :0], Y[:, :2]], -2),
     sample("ConcatV2", [X, Y[:1]], 1, raises=True),
     sample("Concat", 2, [X, Y]),
     graph("ParallelConcat", _parallel_concat, X[:1], Y[:1], grad="TensorFlow rewrites the op"),

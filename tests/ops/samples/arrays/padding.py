@@ -24,7 +24,7 @@ def _through_nhwc(op, data_format):
 
 
 SAMPLES = [
-    sample("Pad", X, [[1, 0], [2, 3]], every_dtype=True),
+    sample("Pad", X, [[1, 0], [2, 3]]),
     sample("Pad", normal(0, 2), const(i64([[1, 1], [0, 0]]))),
     sample("Pad", normal(), const(i32([]).reshape(0, 2))),
     sample("Pad", X, i32([[-1, 0], [0, 0]]), raises=True),
@@ -34,11 +34,9 @@ SAMPLES = [
     sample("MirrorPad", X, [[3, 1], [0, 4]], mode="SYMMETRIC"),
     sample("MirrorPad", X, [[3, 0], [0, 0]], mode="REFLECT", raises=True),
     sample("MirrorPadGrad", normal(6, 7), [[2, 1], [0, 3]], mode="REFLECT"),
-    sample(
-        "MirrorPadGrad", normal(6, 7), [[2, 2], [0, 3]], mode="SYMMETRIC", every_dtype=[tf.int32]
-    ),
+    sample("MirrorPadGrad", normal(6, 7), [[2, 2], [0, 3]], mode="SYMMETRIC"),
     sample("SpaceToBatchND", IMAGE, [3, 2], [[1, 1], [0, 2]]),
-    sample("SpaceToBatchND", X, [2], [[0, 0]], every_dtype=[tf.int8]),
+    sample("SpaceToBatchND", X, [2], [[0, 0]]),
     sample("SpaceToBatchND", X, [3], [[0, 0]], raises=True),
     sample("BatchToSpaceND", normal(12, 2, 3, 2), [3, 2], [[1, 2], [0, 1]]),
     sample("BatchToSpaceND", normal(4, 2), [2], [[2, 2]]),

@@ -13,7 +13,7 @@ def _gradient_axes(*pairs):
 
 
 SAMPLES = [
-    sample("Reshape", X, [4, -1], every_dtype=True),
+    sample("Reshape", X, [4, -1]),
     sample("Reshape", normal(1, 1), const(i64([]))),
     sample("Reshape", normal(0, 6), [0, -1, 2]),
     sample("Reshape", normal(0, 6), [-1, 2]),
@@ -27,7 +27,7 @@ SAMPLES = [
     sample("Squeeze", X, squeeze_dims=[1], raises=True),
     sample("Transpose", X, [2, 0, 1]),
     sample("Transpose", X, [0, 0, 1], raises=True),
-    sample("ConjugateTranspose", complex_normal(2, 3), [1, 0], every_dtype=[tf.bool, tf.float32]),
+    sample("ConjugateTranspose", complex_normal(2, 3), [1, 0]),
     graph("Tile", lambda x: [tf.tile(x, m) for m in ([2, 1, 3], i64([1, 0, 2]))], X),
     sample("Tile", normal(), const(i32([]))),
     sample("Tile", X, [2, 1], raises=True),
@@ -52,4 +52,8 @@ SAMPLES = [
     sample("ReverseSequence", X, i64([0, 3, 1, 2]), seq_dim=1, batch_dim=2),
     sample("ReverseSequence", np.ones((2, 0), bool), i32([0, 0]), seq_dim=1, batch_dim=0),
     sample("ReverseSequence", X, i32([1, 4]), seq_dim=1, batch_dim=0, raises=True),
+    sample("ExpandDims", X, 1),
+    sample("BroadcastTo", X[0, :, :1], [2, 3, 2]),
+    sample("ReverseV2", X, [1]),
+    sample("BroadcastGradientArgs", [2, 1], [3]),
 ]

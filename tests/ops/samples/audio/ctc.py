@@ -23,12 +23,23 @@ def with_first_blank(logits, indices, labels, lengths):
 
 LABELS = sparse([0, 0, 2, 1], [1, 2, 3], [2])
 LOGS = (4, "the gradient is the exponential of a difference between sums of logarithms")
+IN_FLOAT32 = {"except_in": ([tf.float64], "the last sample has it, with its own tolerance")}
 OUTSIDE_JIT = "the shapes depend on the data"
 
 SAMPLES = [
-    sample("CTCLoss", LOGITS, *LABELS, LENGTHS),
-    sample("CTCLoss", LOGITS, *LABELS, LENGTHS, ctc_merge_repeated=False, tolerance=LOGS),
-    sample("CTCLoss", LOGITS, *LABELS, LENGTHS, preprocess_collapse_repeated=True, tolerance=LOGS),
+    sample("CTCLoss", LOGITS, *LABELS, LENGTHS, **IN_FLOAT32),
+    sample(
+        "CTCLoss", LOGITS, *LABELS, LENGTHS, ctc_merge_repeated=False, tolerance=LOGS, **IN_FLOAT32
+    ),
+    sample(
+        "CTCLoss",
+        LOGITS,
+        *LABELS,
+        LENGTHS,
+        preprocess_collapse_repeated=True,
+        tolerance=LOGS,
+        **IN_FLOAT32,
+    ),
     # No path fits the first example, the second is too short, and the third is empty.
     sample("CTCLoss", LOGITS, *LABELS, i32([4, 2, 0]), ignore_longer_outputs_than_inputs=True),
     sample("CTCLoss", LOGITS, *LABELS, i32([6, 2, 3]), raises=True),
@@ -53,6 +64,7 @@ SAMPLES = [
         np.where(np.arange(4) == 0, -INF, LOGITS),
         *sparse([1, 1], [2, 1], [2, 3]),
         LENGTHS,
+        **IN_FLOAT32,
     ),
     sample(
         "CTCLoss",

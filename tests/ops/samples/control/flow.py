@@ -3,6 +3,7 @@ import tensorflow as tf
 from tensorflow.python.framework import function as v1_function
 from tensorflow.python.framework import op_def_library
 
+from tests.ops.kernels import COMPLEX
 from tests.ops.sample import f32, graph, i32, normal, sample, variable
 from tests.ops.v1 import in_v1_graph, v1
 
@@ -17,12 +18,23 @@ def traced(function, *dtypes):
     return tf.function(function, autograph=False).get_concrete_function(*specs)
 
 
+def flipped(x):
+    return x[::-1]
+
+
 def raw_if(op):
-    branches = {
-        "then_branch": traced(tf.sin, tf.float32),
-        "else_branch": traced(tf.cos, tf.float32),
-    }
-    return lambda cond, x: op(cond=cond, input=[x], Tout=[tf.float32], **branches)
+    def function(cond, x):
+        branches = {
+            "then_branch": traced(flipped, x.dtype),
+            "else_branch": traced(tf.identity, x.dtype),
+        }
+        return internal(op, cond=cond, input=[x], Tout=[x.dtype], **branches, **unset(op))
+
+    return function
+
+
+def unset(op):
+    return {} if op.startswith("_") else {"output_shapes": None}
 
 
 def internal(op, **arguments):
@@ -30,8 +42,23 @@ def internal(op, **arguments):
 
 
 def raw_case(op):
-    branches = [traced(f, tf.float32) for f in (tf.sin, tf.cos, tf.tanh)]
-    return lambda i, x: op(branch_index=i, input=[x], Tout=[tf.float32], branches=branches)
+    def function(i, x):
+        branches = [
+            traced(f, x.dtype) for f in (flipped, tf.identity, lambda x: tf.stack([x[1]] * 3))
+        ]
+        return op(branch_index=i, input=[x], Tout=[x.dtype], branches=branches)
+
+    return function
+
+
+def raw_while(op):
+    def function(x):
+        cond = traced(lambda i, y: i < 3, tf.int32, x.dtype)
+        body = traced(lambda i, y: (i + 1, flipped(y)), tf.int32, x.dtype)
+        hints = unset(op) | ({} if op.startswith("_") else {"parallel_iterations": None})
+        return internal(op, input=[0, x], cond=cond, body=body, **hints)
+
+    return function
 
 
 def repeat(x, count, **options):
@@ -106,7 +133,7 @@ def three_steps(x):
 
 
 def for_loop(x):
-    body = v1_function.Defun(tf.int32, tf.float32)(lambda i, y: tf.sin(y) + tf.cast(i, tf.float32))
+    body = v1_function.Defun(tf.int32, x.dtype)(lambda i, y: tf.gather(y, [i % 3, 0, 1]))
     return raw.For(start=7, limit=1, delta=-2, input=[x], body=body)
 
 
@@ -135,9 +162,10 @@ def merge_index(x, flag):
 SAMPLES = [
     graph("StatelessIf", lambda p, x: tf.cond(p, lambda: tf.sqrt(x), lambda: -x), FALSE, X),
     *(
-        graph("If", raw_if(raw.If), cond, X, grad=RAW)
-        for cond in (f32(0), i32(3), f32([0]), f32([]))
+        graph("If", raw_if("If"), cond, X.astype(np.float16), grad=RAW)
+        for cond in (f32(0), f32([0]), f32([]))
     ),
+    *(graph(op, raw_if(op), i32(3), X, grad=RAW) for op in ("If", "StatelessIf", "_If")),
     graph("If", lambda v, p: tf.cond(p, lambda: v.assign_add(X), lambda: v * 2), variable(X), TRUE),
     graph(
         "StatelessIf", chosen_variable, variable(X), variable(-X), FALSE, reference=chosen_by_name
@@ -146,7 +174,7 @@ SAMPLES = [
     *(graph("Case", raw_case(raw.Case), i32(i), X, grad=RAW) for i in (-1, 1, 5)),
     graph("StatelessWhile", lambda x: repeat(x, 4), X),
     graph("StatelessWhile", lambda x: repeat(x, 0), X),
-    graph("StatelessWhile", lambda x: repeat(tf.abs(x) + 1, 40), X),
+    graph("StatelessWhile", lambda x: repeat(tf.abs(x) + 1, 40), X, except_in=(COMPLEX, "chaotic")),
     graph("StatelessWhile", lambda x, n: repeat(x, n, maximum_iterations=5), X, i32(3)),
     graph("StatelessWhile", lambda x, n: repeat(x, n, maximum_iterations=2), X, i32(3)),
     graph("StatelessWhile", lambda x, n: repeat(x, n, maximum_iterations=2), X, i32(0)),
@@ -187,30 +215,7 @@ SAMPLES = [
     ),
     graph("If", in_v1_graph(backward(v1_case)), X, i32(1), grad=IMPORTED),
     graph("If", in_v1_graph(merge_index), X, FALSE, grad=IMPORTED),
-    graph(
-        "_If",
-        lambda p, x: internal(
-            "_If",
-            cond=p,
-            input=[x],
-            Tout=[tf.float32],
-            then_branch=traced(tf.sin, tf.float32),
-            else_branch=traced(tf.cos, tf.float32),
-        ),
-        TRUE,
-        X,
-        grad=RAW,
-    ),
-    graph(
-        "_While",
-        lambda x: internal(
-            "_While",
-            input=[x],
-            cond=traced(lambda y: y > 1, tf.float32),
-            body=traced(lambda y: y / 2, tf.float32),
-        ),
-        f32(9),
-        grad=RAW,
-    ),
+    *(graph(op, raw_while(op), X, grad=RAW) for op in ("While", "StatelessWhile", "_While")),
+    graph("StatelessCase", raw_case(raw.StatelessCase), i32(2), X, grad=RAW),
     sample("OptionalNone", post=lambda optional: raw.OptionalHasValue(optional=optional)),
 ]

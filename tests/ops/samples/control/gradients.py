@@ -7,7 +7,7 @@ X = normal(3)
 
 
 def symbolic_gradient(x, y):
-    @v1_function.Defun(tf.float32, tf.float32)
+    @v1_function.Defun(x.dtype, y.dtype)
     def product(a, b):
         return tf.sin(a) * b
 
@@ -29,7 +29,7 @@ def replaced_gradient(x):
 SAMPLES = [
     graph("StopGradient", lambda x: x * tf.stop_gradient(x), X),
     sample("PreventGradient", X, message="no", grad="it is refused"),
-    sample("CheckNumerics", X, message="x", every_dtype=True),
+    sample("CheckNumerics", X, message="x"),
     sample("CheckNumerics", f32([1, INF]), message="x", raises=True),
     sample("CheckNumericsV2", f32([NAN]), message="x", raises=True),
     graph("SymbolicGradient", symbolic_gradient, X, normal(3, seed=1), grad="TF has none"),
@@ -41,4 +41,6 @@ SAMPLES = [
         X,
         reference=lambda x: x / 2,
     ),
+    sample("StopGradient", X),
+    sample("CheckNumericsV2", X, message="x"),
 ]

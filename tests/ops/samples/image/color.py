@@ -16,14 +16,13 @@ def clipped_contrast(images):
 
 
 SAMPLES = [
-    sample("RGBToHSV", COLORS, every_dtype=True),
+    sample("RGBToHSV", COLORS),
     sample("RGBToHSV", uniform(3)),
     sample("RGBToHSV", uniform(2, 4), raises=True),
-    sample("HSVToRGB", COLORS, every_dtype=["float64"]),
+    sample("HSVToRGB", COLORS),
     sample(
         "HSVToRGB",
         IMAGES,
-        every_dtype=["float16", "bfloat16"],
         tolerance=(2, "TF rounds six times the hue to 16 bits"),
     ),
     *(sample("AdjustHue", COLORS, np.float32(delta)) for delta in (0.3, -1.45)),

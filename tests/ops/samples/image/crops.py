@@ -56,7 +56,6 @@ SAMPLES = [
         OWNERS,
         [4, 7],
         extrapolation_value=9.0,
-        every_dtype=["uint8", "float16", "float64"],
     ),
     sample("CropAndResize", IMAGES, BOXES, OWNERS, [1, 3], method="nearest"),
     # Rounding decides whether the last line of each of these boxes lies inside the image.

@@ -22,7 +22,6 @@ SAMPLES = [
         [7, 8],
         np.float32(2.5),
         interpolation="BILINEAR",
-        every_dtype=True,
     ),
     sample(V3, IMAGES, f32([[1, 0, 0.5, 0, 1, -1.5, 0, 0]]), [5, 6], 0.0, interpolation="NEAREST"),
     sample(

@@ -6,7 +6,6 @@ from tests.ops.sample import INF, NAN, graph, normal, sample
 IMAGE, GRAD = normal(2, 5, 7, 2), normal(2, 9, 4, 2)
 MODES = [{}, {"align_corners": True}, {"half_pixel_centers": True}]
 NAMES = ("ResizeBilinear", "ResizeBicubic", "ResizeNearestNeighbor")
-DTYPES = ["uint8", "int32", "float16", "bfloat16", "float64"]
 SPECIAL = np.where(IMAGE > 1.5, INF, np.where(IMAGE < -2, NAN, IMAGE))
 
 
@@ -20,17 +19,17 @@ def in_every_way(x):
 
 
 SAMPLES = [
-    *(sample(name, IMAGE, [9, 4], **MODES[2], every_dtype=DTYPES) for name in NAMES),
+    *(sample(name, IMAGE, [9, 4], **MODES[2]) for name in NAMES),
     *(sample(name, IMAGE, [1, 13], **MODES[1]) for name in NAMES),
     *(sample(name, IMAGE, [10, 7]) for name in NAMES),
     sample("ResizeBilinear", normal(0, 2, 2, 1), [3, 3]),
     sample("ResizeBilinear", IMAGE, [0, 3], raises=True),
     sample("ResizeBilinear", IMAGE, [3, 3], **MODES[1] | MODES[2], raises=True),
-    sample("ResizeBilinearGrad", GRAD, IMAGE, **MODES[2], every_dtype=["float16", "bfloat16"]),
+    sample("ResizeBilinearGrad", GRAD, IMAGE, **MODES[2]),
     sample("ResizeBicubicGrad", GRAD, IMAGE, **MODES[1]),
-    sample("ResizeNearestNeighborGrad", GRAD, [5, 7], every_dtype=["float16", "int32"]),
+    sample("ResizeNearestNeighborGrad", GRAD, [5, 7]),
     sample("ResizeNearestNeighborGrad", np.int32(GRAD * 9), [3, 2]),
-    sample("ResizeArea", IMAGE, [9, 4], every_dtype=DTYPES),
+    sample("ResizeArea", IMAGE, [9, 4]),
     sample("ResizeArea", normal(1, 40, 3, 1), [3, 5], **MODES[1]),
     *(sample(name, IMAGE[:, :1], [3, 4], **MODES[1]) for name in ("ResizeArea", "ResizeBicubic")),
     graph("ResizeBilinearGrad", scaled_by_gradient, GRAD),

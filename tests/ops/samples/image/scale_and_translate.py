@@ -33,7 +33,6 @@ SAMPLES = [
         [10, 4],
         f32([1.5, 0.4]),
         f32([2, -1]),
-        every_dtype=["uint8", "float16"],
     ),
     sample(
         "ScaleAndTranslate",

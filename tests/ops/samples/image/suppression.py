@@ -21,7 +21,6 @@ SAMPLES = [
         5,
         np.float32(0.1),
         0.3,
-        every_dtype=True,
         **OUTSIDE_JIT,
     ),
     sample("NonMaxSuppressionV3", normal(0, 4), normal(0), 5, 0.5, 0.0, **OUTSIDE_JIT),

@@ -3,10 +3,12 @@ import itertools
 import numpy as np
 import tensorflow as tf
 
+from tests.ops.kernels import COMPLEX
 from tests.ops.sample import complex_normal, f32, normal, sample
 
 DIAGONALS = normal(2, 3, 4) / 2 + f32([[0], [3], [0]])
 NEEDS_PIVOT = f32([[2, 1, 9], [0, 1, 3], [9, 1, 1]])
+NO_NAN = (COMPLEX, "by mistake, TF gives zeros for the NaNs of a complex failure")
 SINGULAR = f32([[1, 1, 0], [1, 1, 0], [0, 1, 0]])
 
 
@@ -33,14 +35,13 @@ SAMPLES = [
         "TridiagonalMatMul",
         *(normal(1, 1, seed=i) for i in range(3)),
         normal(1, 2),
-        every_dtype=True,
     ),
-    sample("TridiagonalSolve", DIAGONALS, normal(2, 4, 2), every_dtype=True),
+    sample("TridiagonalSolve", DIAGONALS, normal(2, 4, 2)),
     sample("TridiagonalSolve", DIAGONALS, normal(2, 4, 2), partial_pivoting=False),
     sample("TridiagonalSolve", DIAGONALS, normal(2, 4, 2), perturb_singular=True),
     sample("TridiagonalSolve", NEEDS_PIVOT, normal(3, 1)),
-    sample("TridiagonalSolve", NEEDS_PIVOT, normal(3, 1), partial_pivoting=False),
-    sample("TridiagonalSolve", SINGULAR, normal(3, 1)),
+    sample("TridiagonalSolve", NEEDS_PIVOT, normal(3, 1), partial_pivoting=False, except_in=NO_NAN),
+    sample("TridiagonalSolve", SINGULAR, normal(3, 1), except_in=NO_NAN),
     sample(
         "TridiagonalSolve", f32([[1, 9], [1, 1], [9, 1]]), f32([[1], [2]]), perturb_singular=True
     ),
@@ -51,7 +52,6 @@ SAMPLES = [
         "BandedTriangularSolve",
         f32([[2, 3, 4]]),
         normal(3, 2),
-        every_dtype=True,
         grad="TF's drops the axis of a single band",
     ),
     sample("BandedTriangularSolve", normal(3, 2), normal(2, 2), raises=True),

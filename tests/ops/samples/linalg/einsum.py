@@ -1,9 +1,7 @@
 from tests.ops.sample import complex_normal, normal, sample
 
 SAMPLES = [
-    sample(
-        "Einsum", [normal(2, 3, 4), normal(4, 2, 2)], equation="abc,cde->abde", every_dtype=True
-    ),
+    sample("Einsum", [normal(2, 3, 4), normal(4, 2, 2)], equation="abc,cde->abde"),
     sample(
         "Einsum", [complex_normal(2, 1, 2, 3), complex_normal(3, 3)], equation="...ij,...j->i..."
     ),

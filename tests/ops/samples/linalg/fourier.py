@@ -12,7 +12,7 @@ COMPLEX = {
 CROPPED = "TF's gradient has the wrong shape when the input is cropped"
 
 SAMPLES = [
-    *(sample(op, Z, every_dtype=op == "FFT" and "Tcomplex") for op in COMPLEX),
+    *(sample(op, Z) for op in COMPLEX),
     *(retired(sample(f"Batch{op}", Z), function) for op, function in COMPLEX.items()),
     sample("FFT", complex_normal(2, 0)),
     sample("FFT2D", complex_normal(3), raises=True),

@@ -6,7 +6,7 @@ from tests.ops.sample import f32, normal, sample
 from tests.ops.samples.linalg.matrices import COMPLEX, POSITIVE
 
 SAMPLES = [
-    sample("MatrixSquareRoot", POSITIVE, every_dtype=True),
+    sample("MatrixSquareRoot", POSITIVE),
     sample("MatrixSquareRoot", COMPLEX, grad="TF's leaves out a conjugate"),
     sample(
         "MatrixSquareRoot",

@@ -6,7 +6,7 @@ from tests.ops.sample import INF, NAN, complex_normal, f32, integers, normal, sa
 BFLOAT16 = tf.bfloat16.as_numpy_dtype
 
 SAMPLES = [
-    sample("MatMul", normal(2, 3), normal(3, 4), every_dtype=True),
+    sample("MatMul", normal(2, 3), normal(3, 4)),
     sample(
         "MatMul", complex_normal(3, 2), complex_normal(4, 3), transpose_a=True, transpose_b=True
     ),
@@ -30,7 +30,7 @@ SAMPLES = [
     ),
     sample("BatchMatMul", normal(2, 3, 2), normal(2, 3, 4), adj_x=True),
     sample("BatchMatMul", normal(1, 2, 3), normal(2, 3, 4), raises=True),
-    sample("BatchMatMulV2", normal(2, 1, 2, 3), normal(3, 3, 4), every_dtype=True),
+    sample("BatchMatMulV2", normal(2, 1, 2, 3), normal(3, 3, 4)),
     sample("BatchMatMulV2", complex_normal(2, 3, 2), complex_normal(4, 3), adj_x=True, adj_y=True),
     sample("BatchMatMulV2", normal(3), normal(3, 4), raises=True),
     sample("BatchMatMulV3", normal(2, 2, 3), normal(1, 3, 4), Tout=tf.float32),

@@ -15,18 +15,18 @@ def weight(value):
 
 
 SAMPLES = [
-    sample("MatrixInverse", GENERAL, every_dtype=True),
+    sample("MatrixInverse", GENERAL),
     sample("MatrixInverse", COMPLEX, adjoint=True),
     sample("MatrixInverse", normal(2, 0, 0)),
     sample("MatrixInverse", SINGULAR, raises=True),
-    sample("MatrixSolve", GENERAL, RHS, every_dtype=True),
+    sample("MatrixSolve", GENERAL, RHS),
     sample("MatrixSolve", COMPLEX, complex_normal(2, 3, 1), adjoint=True),
     sample("MatrixSolve", SINGULAR, normal(2, 1), raises=True),
     sample("MatrixSolve", GENERAL, RHS[0], raises=True),
-    sample("MatrixTriangularSolve", POSITIVE, normal(2, 1, 3, 2), every_dtype=True),
+    sample("MatrixTriangularSolve", POSITIVE, normal(2, 1, 3, 2)),
     sample("MatrixTriangularSolve", COMPLEX, complex_normal(3, 2), lower=False, adjoint=True),
     sample("MatrixTriangularSolve", POSITIVE, normal(2, 2, 2), raises=True),
-    sample("MatrixSolveLs", TALL, normal(2, 5, 3), weight(0.5), every_dtype=True),
+    sample("MatrixSolveLs", TALL, normal(2, 5, 3), weight(0.5)),
     sample("MatrixSolveLs", complex_normal(2, 4), complex_normal(2, 1), weight(0)),
     sample("MatrixSolveLs", RANK_ONE, RHS[0], weight(3), fast=False, grad="TF has none"),
     sample("MatrixSolveLs", f32([[1, 0], [2, 0]]), normal(2, 1), weight(0), raises=True),

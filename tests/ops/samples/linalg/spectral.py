@@ -5,7 +5,8 @@ from tests.ops.retired import retired
 from tests.ops.sample import INF, NAN, complex_normal, f32, normal, sample
 from tests.ops.samples.linalg.matrices import COMPLEX, GENERAL, HERMITIAN, POSITIVE
 
-DOUBLE = [tf.float64]
+# The vectors of singular values that lie close together are sensitive to rounding.
+SPREAD = f32([1, 2, 3])
 IDENTITY = np.eye(3, dtype=np.float32)
 
 
@@ -50,7 +51,7 @@ def raw_svd(x):
 
 
 SAMPLES = [
-    sample("SelfAdjointEigV2", POSITIVE, post=eigenspaces, every_dtype=DOUBLE),
+    sample("SelfAdjointEigV2", POSITIVE, post=eigenspaces),
     sample("SelfAdjointEigV2", HERMITIAN, post=eigenspaces),
     sample("SelfAdjointEigV2", POSITIVE, compute_v=False, post=values_only),
     sample("SelfAdjointEigV2", IDENTITY),
@@ -63,17 +64,23 @@ SAMPLES = [
         (COMPLEX + np.diag([4, 0, 2])).astype(np.complex128),
         Tout=tf.complex128,
         post=eigenspaces,
+        except_in=([tf.float32, tf.float64], "their order is open"),
     ),
     sample("Eig", f32([[1, 2], [3, 4]]), Tout=tf.complex64, compute_v=False, post=values_only),
-    sample("Svd", POSITIVE, post=singular_spaces, every_dtype=DOUBLE),
+    sample("Svd", POSITIVE * SPREAD, post=singular_spaces),
     sample("Svd", normal(2, 4), post=singular_spaces),
     sample("Svd", complex_normal(3, 2), full_matrices=True, post=singular_spaces),
     sample("Svd", complex_normal(2, 3), compute_uv=False, post=real_values),
-    sample("Svd", IDENTITY, post=singular_spaces),
+    sample(
+        "Svd",
+        IDENTITY,
+        post=singular_spaces,
+        except_in=([tf.complex64, tf.complex128], "equal values leave the vectors open"),
+    ),
     sample("Svd", f32([[[INF, 1], [1, 1]], [[NAN, 1], [1, 1]]]), post=values_only),
     sample("Svd", normal(2, 0), full_matrices=True, grad="TF's fails on empty matrices"),
     retired(sample("SelfAdjointEig", POSITIVE[0], post=packed_eigenspaces), packed_eig),
     retired(sample("BatchSelfAdjointEig", POSITIVE, post=packed_eigenspaces), packed_eig),
     retired(sample("BatchSelfAdjointEigV2", POSITIVE, post=eigenspaces), tf.linalg.eigh),
-    retired(sample("BatchSvd", POSITIVE, post=singular_spaces), raw_svd),
+    retired(sample("BatchSvd", POSITIVE * SPREAD, post=singular_spaces), raw_svd),
 ]

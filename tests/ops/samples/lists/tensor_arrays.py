@@ -21,12 +21,12 @@ def whole_family(version):
     def run(name, **arguments):
         return apply(f"TensorArray{name}{version}", **arguments)
 
-    def create(size):
-        made = run("", size=size, dtype=tf.float32, dynamic_size=True, clear_after_read=False)
+    def create(size, dtype):
+        made = run("", size=size, dtype=dtype, dynamic_size=True, clear_after_read=False)
         return made[0] if version == "V3" else made
 
     def function(x, i):
-        handle, parts, dtype = create(1), create(2), {"dtype": tf.float32}
+        handle, parts, dtype = create(1, x.dtype), create(2, x.dtype), {"dtype": x.dtype}
         flow = run("Scatter", handle=handle, indices=[2, 0], value=x[:2], flow_in=0.0)
         flow = run("Write", handle=handle, index=1, value=x[3], flow_in=flow)
         results = [
@@ -34,11 +34,12 @@ def whole_family(version):
             run("Size", handle=handle, flow_in=flow),
             run("Gather", handle=handle, indices=[1, 2], flow_in=flow, **dtype),
         ]
-        gradient = run("Grad", handle=handle, flow_in=flow, source="gradients")
-        gradient = gradient[0] if version == "V3" else gradient
-        for row in range(2):
-            flow = run("Write", handle=gradient, index=i, value=x[row], flow_in=flow)
-        results.append(run("Gather", handle=gradient, indices=[0, 1, 2], flow_in=flow, **dtype))
+        if x.dtype.is_floating or x.dtype.is_complex:
+            gradient = run("Grad", handle=handle, flow_in=flow, source="gradients")
+            gradient = gradient[0] if version == "V3" else gradient
+            for row in range(2):
+                flow = run("Write", handle=gradient, index=i, value=x[row], flow_in=flow)
+            results.append(run("Gather", handle=gradient, indices=[0, 1, 2], flow_in=flow, **dtype))
         flow = run(
             "Split", handle=parts, value=x, lengths=tf.constant([3, 1], tf.int64), flow_in=0.0
         )
@@ -69,34 +70,34 @@ def nested_maps(x):
 
 
 def grown(x):
-    start = tf.TensorArray(tf.float32, 0, dynamic_size=True)
+    start = tf.TensorArray(x.dtype, 0, dynamic_size=True)
     return v1.while_loop(
         lambda i, _: i < 4, lambda i, array: (i + 1, array.write(i, x[i] ** 2)), (0, start)
     )[1].stack()
 
 
 def gradient_with_shape(x):
-    handle, flow = tf.raw_ops.TensorArrayV3(size=2, dtype=tf.float32)
+    handle, flow = tf.raw_ops.TensorArrayV3(size=2, dtype=x.dtype)
     flow = tf.raw_ops.TensorArrayScatterV3(handle=handle, indices=[0, 1], value=x[:2], flow_in=flow)
     handle, flow = tf.raw_ops.TensorArrayGradWithShape(
         handle=handle, flow_in=flow, shape_to_prepend=[4], source="g"
     )
     flow = tf.raw_ops.TensorArrayWriteV3(handle=handle, index=1, value=x, flow_in=flow)
     return tf.raw_ops.TensorArrayGatherV3(
-        handle=handle, indices=[0, 1], flow_in=flow, dtype=tf.float32
+        handle=handle, indices=[0, 1], flow_in=flow, dtype=x.dtype
     )
 
 
-def stacks(version):
+def stacks(version, most=2):
     def function(x):
-        sized = {"max_size": -1} if version else {}
-        handle, done, popped = apply(f"Stack{version}", elem_type=tf.float32, **sized), [], []
+        sized = {"max_size": most} if version else {}
+        handle, done, popped = apply(f"Stack{version}", elem_type=x.dtype, **sized), [], []
         for value in (x, x[0]):
             with tf.control_dependencies(done):
                 done = [apply(f"StackPush{version}", handle=handle, elem=value)]
         for _ in range(2):
             with tf.control_dependencies(done + popped):
-                popped.append(apply(f"StackPop{version}", handle=handle, elem_type=tf.float32))
+                popped.append(apply(f"StackPop{version}", handle=handle, elem_type=x.dtype))
         with (
             tf.control_dependencies(popped),
             tf.control_dependencies([apply(f"StackClose{version}", handle=handle)]),
@@ -107,9 +108,31 @@ def stacks(version):
 
 
 def unpacked_and_packed(x):
-    handle = apply("TensorArray", size=4, dtype=tf.float32)
+    handle = apply("TensorArray", size=4, dtype=x.dtype)
     flow = apply("TensorArrayUnpack", handle=handle, value=x, flow_in=0.0)
-    return apply("TensorArrayPack", handle=handle, flow_in=flow, dtype=tf.float32)
+    return apply("TensorArrayPack", handle=handle, flow_in=flow, dtype=x.dtype)
+
+
+def accessed(*steps, **attrs):
+    """Each step reads or writes the element at a constant index, or with None at the argument."""
+
+    def function(x, i):
+        handle, flow = tf.raw_ops.TensorArrayV3(size=2, dtype=x.dtype, element_shape=[3], **attrs)
+        results = []
+        for name, index in steps:
+            at = i if index is None else index
+            given = {"indices": tf.stack([at])} if name in ("Gather", "Scatter") else {"index": at}
+            values = {"Write": x[0], "Scatter": x[:1]}
+            given |= {"value": values[name]} if name in values else {"dtype": x.dtype}
+            with tf.control_dependencies(results):
+                results.append(apply(f"TensorArray{name}V3", handle=handle, flow_in=flow, **given))
+        return results
+
+    return function
+
+
+def misused(*steps, **attrs):
+    return graph("TensorArrayV3", accessed(*steps, **attrs), X, i32(1), raises=True)
 
 
 def family(version):
@@ -134,5 +157,27 @@ SAMPLES = [
             grad=IMPORTED,
         )
         for version in ("", "V2")
+    ),
+    graph("StackV2", in_v1_graph(stacks("V2", 1)), X, raises=True),
+    misused(("Write", 1), ("Write", 1)),
+    misused(("Scatter", 1), ("Write", None)),
+    misused(("Write", None), ("Scatter", None)),
+    misused(("Write", 5), ("Write", 5), dynamic_size=True),
+    misused(("Read", 1), ("Write", 1), clear_after_read=False),
+    misused(("Write", 1), ("Read", 1), ("Read", None)),
+    misused(("Write", 1), ("Gather", 1), ("Read", 1)),
+    graph(
+        "TensorArrayV3",
+        accessed(("Write", 0), ("Write", None), ("Read", 0), ("Gather", None)),
+        X,
+        i32(1),
+        grad=IMPORTED,
+    ),
+    graph(
+        "TensorArrayV3",
+        accessed(("Write", 1), ("Read", 1), ("Read", None), clear_after_read=False),
+        X,
+        i32(1),
+        grad=IMPORTED,
     ),
 ]

@@ -11,7 +11,6 @@ SAMPLES = [
     together(
         f"{WAVES} {MODIFIED}",
         np.concatenate([POSITIVE, -POSITIVE[::3], f32([NAN])]),
-        every_dtype=True,
     ),
     together(f"BesselJ0 BesselJ1 BesselY0 {MODIFIED}", f32([0, INF, -INF])),
     together(MODIFIED, f32(40), grad="above", vmap="above"),

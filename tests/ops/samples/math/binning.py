@@ -14,15 +14,15 @@ def around(edges):
 
 
 SAMPLES = [
-    sample("Bucketize", VALUES, boundaries=[0, 0.1, 2, 2, 3], every_dtype=True),
+    sample("Bucketize", VALUES, boundaries=[0, 0.1, 2, 2, 3]),
     sample("Bucketize", VALUES, boundaries=np.linspace(-2, 8, 41).tolist()),
     sample("Bucketize", VALUES, boundaries=[]),
     sample("Bucketize", VALUES, boundaries=[1, 0], raises=True),
-    sample("LowerBound", ROWS, VALUES, every_dtype=True),
-    sample("UpperBound", ROWS, VALUES, out_type=tf.int64, every_dtype=True),
+    sample("LowerBound", ROWS, VALUES),
+    sample("UpperBound", ROWS, VALUES, out_type=tf.int64),
     sample("UpperBound", normal(2, 0), VALUES),
     sample("LowerBound", ROWS[:1], VALUES, raises=True),
-    sample("Bincount", BINS, 4, normal(2, 7), every_dtype=True),
+    sample("Bincount", BINS, 4, normal(2, 7)),
     sample("Bincount", BINS, 8, i32([])),
     sample("Bincount", i32([1, -1]), 3, NO_WEIGHTS, raises=True),
     sample("DenseBincount", BINS, 4, normal(2, 7)),
@@ -35,7 +35,7 @@ SAMPLES = [
         "HistogramFixedWidth", around(f32(np.linspace(-0.3, 2.2, 51))), const(f32([-0.3, 2.2])), 50
     ),
     sample("HistogramFixedWidth", np.arange(-9, 40, dtype=np.int32), const(i32([-3, 30])), 9),
-    sample("HistogramFixedWidth", f32([[-INF, 0.3], [1.3, INF]]), f32([0, 2]), 5, every_dtype=True),
+    sample("HistogramFixedWidth", f32([[-INF, 0.3], [1.3, INF]]), f32([0, 2]), 5),
     sample("HistogramFixedWidth", VALUES, f32([0, 2]), 5, raises=True),
     sample("HistogramFixedWidth", ROWS, f32([2, 2]), 5, raises=True),
     # The counts of constants are known at trace time.

@@ -1,6 +1,7 @@
 import numpy as np
 import tensorflow as tf
 
+from tests.ops.kernels import ALL, COMPLEX, FLOATS, UNSIGNED
 from tests.ops.sample import (
     INF,
     NAN,
@@ -50,6 +51,7 @@ def halves(x):
     return tf.bitcast(x, tf.uint32)
 
 
+UNDEFINED = "a float outside of an integer type's range has no defined value"
 BITS = "the bits of a float are not linear in it"
 
 SAMPLES = [
@@ -59,14 +61,21 @@ SAMPLES = [
         *(cast_array(uniform(3, high=9), dtype) for dtype in DTYPES),
         grad="sums in half precision",
         exact=True,
+        except_in=(ALL, "it has them all"),
     ),
     graph(
         "Cast", casts([tf.float32, tf.complex64]), complex_normal(3), normal(3), np.float16([1, 2])
     ),
     graph("Cast", casts([tf.int32, tf.int64, tf.bool]), f32([-1.9, -0.0, 0.1, 2.9])),
     graph("Cast", casts([tf.bool, tf.float16]), f32([NAN, INF, 1e9]), np.complex64([3j, 1])),
-    graph("Cast", casts([tf.uint8, tf.int8, tf.uint16, tf.uint32]), i32([-1, 200, 70000])),
-    graph("Cast", casts([tf.int32, tf.uint8]), f32([NAN, INF, -3e9, 300]), either_engine=True),
+    graph(
+        "Cast",
+        casts([tf.uint8, tf.int8, tf.uint16, tf.uint32]),
+        i32([-1, 200, 70000]),
+        except_in=(FLOATS + COMPLEX, UNDEFINED),
+    ),
+    # The CPU's result is undefined here, and differs even between the elements of one tensor.
+    graph("Cast", casts([tf.int32, tf.uint8]), f32([NAN, INF, -3e9, 300]), xla=True),
     graph(
         "Cast",
         casts([tf.float16, tf.bfloat16, tf.float32], truncate=True),
@@ -74,9 +83,26 @@ SAMPLES = [
         grad="sums in half precision",
         exact=True,
     ),
-    sample("Cast", normal(9), DstT=tf.bfloat16, Truncate=True, exact=True),
-    graph("Cast", lambda x: halves(tf.cast(x, tf.int64)), np.uint32([7, 2**32 - 1])),
-    graph("Cast", lambda x: halves(tf.cast(x, tf.uint64)), i32([7, -2])),
+    sample(
+        "Cast",
+        normal(9),
+        DstT=tf.bfloat16,
+        Truncate=True,
+        exact=True,
+        except_in=(UNSIGNED, UNDEFINED),
+    ),
+    graph(
+        "Cast",
+        lambda x: halves(tf.cast(x, tf.int64)),
+        np.uint32([7, 2**32 - 1]),
+        except_in=([tf.float16], UNDEFINED),
+    ),
+    graph(
+        "Cast",
+        lambda x: halves(tf.cast(x, tf.uint64)),
+        i32([7, -2]),
+        except_in=(FLOATS + COMPLEX, UNDEFINED),
+    ),
     graph("Bitcast", bitcasts(tf.int32, tf.uint8, tf.float16), normal(2, 3), grad=BITS),
     graph("Bitcast", bitcasts(tf.float32, tf.uint16), complex_normal(3), grad=BITS),
     graph(
@@ -97,5 +123,8 @@ SAMPLES = [
         "Cast",
         lambda x: halves(tf.cast(tf.reverse(tf.cast(x, tf.uint64), [0]), tf.int64)),
         np.uint32([7, 2**32 - 1]),
+        except_in=([tf.float16], UNDEFINED),
     ),
+    graph("Bitcast", lambda x: tf.bitcast(x, tf.uint8), cast_array(normal(3), tf.int8)),
+    graph("Bitcast", lambda x: tf.bitcast(tf.bitcast(x, tf.float32), tf.int8), np.int16([[1, -2]])),
 ]

@@ -19,7 +19,7 @@ def every_mode(op, x, axis):
 OPS = ["Cumsum", "Cumprod", "CumulativeLogsumexp"]
 
 SAMPLES = [
-    *(sample(op, normal(3, 2) / 2, 0, every_dtype=True) for op in OPS),
+    *(sample(op, normal(3, 2) / 2, 0) for op in OPS),
     every_mode("Cumsum", f32([[1, INF, -INF, 2], [1, 2, NAN, 3], [4, 3, 2, 1]]), -1),
     every_mode("Cumprod", f32([[2, 0, 3, 4], [2, 0, 3, 0], [1, -2, 3, 4]]), 1),
     every_mode(

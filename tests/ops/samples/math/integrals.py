@@ -5,7 +5,7 @@ X = f32([0, 1e-4, 0.2, 0.5, 0.9, 1, 1.9, 2.1, 3.5, -0.4, -1, -3, NAN])
 ALL = "Erf Erfc Erfinv Ndtri Dawsn Expint FresnelSin FresnelCos Spence"
 
 SAMPLES = [
-    together(ALL, X, every_dtype=True),
-    together("Dawsn Expint Spence", f32([6, 11.9, 12.1, 30, 80]), every_dtype=True, grad="cancels"),
+    together(ALL, X),
+    together("Dawsn Expint Spence", f32([6, 11.9, 12.1, 30, 80]), grad="cancels"),
     together(ALL, f32([INF, -INF])),
 ]

@@ -13,8 +13,9 @@ X = normal(6, 5)
 
 SAMPLES = [
     sample("TopKV2", TIES, 4),
-    sample("TopKV2", normal(2, 2, 5), 3, every_dtype=True),
-    sample("TopKV2", f32([1, NAN, 3]), 3, either_engine=True),
+    sample("TopKV2", normal(2, 2, 5), 3),
+    # The CPU's order of a NaN depends on its place and on k.
+    sample("TopKV2", f32([1, NAN, 3]), 3, xla=True),
     sample("TopKV2", X, 0),
     sample("TopKV2", normal(0, 3), 2),
     sample("TopKV2", X, 2, index_type=tf.int16, grad="TF's needs int32 indices"),
@@ -26,7 +27,7 @@ SAMPLES = [
     sample("InTopK", SCORES, i32(TARGETS), k=1),
     sample("InTopKV2", SCORES, i64(TARGETS), i64(3)),
     sample("InTopKV2", SCORES, i32([0]), i32(3), raises=True),
-    sample("NthElement", TIES, i32(1), every_dtype=True),
+    sample("NthElement", TIES, i32(1)),
     sample("NthElement", X, i32(1), reverse=True),
     sample("NthElement", np.float32([1, 2]), i32(2), raises=True),
 ]

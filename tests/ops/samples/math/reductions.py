@@ -22,7 +22,7 @@ def reduced(x, axis, ops=NUMERIC, **options):
 
 
 SAMPLES = [
-    *(sample(op, X, [-1, 0], keep_dims=True, every_dtype=True) for op in NUMERIC),
+    *(sample(op, X, [-1, 0], keep_dims=True) for op in NUMERIC),
     reduced(EDGES, 1),
     reduced(normal(0, 2), 0),
     reduced(normal(0, 2), 1),
@@ -32,7 +32,7 @@ SAMPLES = [
     reduced(complex_normal(2, 3), 1, ["Sum", "Prod", "Mean"]),
     sample("EuclideanNorm", complex_normal(2, 3), 1, post=tf.math.real),
     reduced(np.ones((1, 3000), tf.bfloat16.as_numpy_dtype), 1, ["Sum", "Mean"]),
-    reduced(np.full(3000, 20, np.float16), 0, ["Sum", "Mean"], either_engine=True),
+    reduced(np.full(3000, 20, np.float16), 0, ["Sum", "Mean"]),
     reduced(np.array([[True, False], [True, True], [False, False]]), -1, ["All", "Any"]),
     reduced(np.zeros((2, 0), bool), 1, ["All", "Any"]),
     sample("Mean", LARGE, 1),
@@ -40,9 +40,10 @@ SAMPLES = [
     sample("Mean", np.full((2, 300), -100, np.int8), 1),
     sample("Sum", X, 3, raises=True),
     sample("Sum", X, [2, -1], raises=True),
-    *(sample(op, X, -2, every_dtype=True) for op in ("ArgMax", "ArgMin")),
+    *(sample(op, X, -2) for op in ("ArgMax", "ArgMin")),
     *(sample(op, TIES, 1, output_type=tf.int32) for op in ("ArgMax", "ArgMin")),
     sample("ArgMax", X, 0, output_type=tf.uint16),
     sample("ArgMin", normal(0, 2), 1),
     sample("ArgMax", normal(2, 0), 1, raises=True),
+    *(sample(op, X > 0, [0, 2]) for op in ("All", "Any")),
 ]

@@ -12,11 +12,8 @@ EDGES = f32([NAN, 1, 1, NAN, -INF, INF, LOWEST, LOWEST])
 EDGE_IDS = [0, 0, 1, 1, 2, 3, 4, 4]
 
 SAMPLES = [
-    *(
-        sample(f"UnsortedSegment{kind}", DATA, i32([1, 1, -1, 3, 3, 1]), 5, every_dtype=True)
-        for kind in KINDS
-    ),
-    *(sample(f"Segment{kind}", DATA, SORTED, every_dtype=True) for kind in [*KINDS, "Mean"]),
+    *(sample(f"UnsortedSegment{kind}", DATA, i32([1, 1, -1, 3, 3, 1]), 5) for kind in KINDS),
+    *(sample(f"Segment{kind}", DATA, SORTED) for kind in [*KINDS, "Mean"]),
     *(sample(f"Segment{kind}V2", DATA, i32(SORTED), 5, xla=True) for kind in KINDS),
     *(sample(f"UnsortedSegment{kind}", EDGES, i32(EDGE_IDS), 6) for kind in ("Max", "Min")),
     *(sample(f"Segment{kind}", EDGES, EDGE_IDS) for kind in ("Max", "Min")),

@@ -3,9 +3,9 @@ from tests.ops.sample import complex_normal, const, i64, normal, sample
 INDICES, SHAPE = i64([[2, 1], [0, 3], [2, 1], [0, 0]]), const(i64([3, 4]))
 
 SAMPLES = [
-    sample("SparseTensorDenseAdd", INDICES, normal(4), SHAPE, normal(3, 4), every_dtype=True),
+    sample("SparseTensorDenseAdd", INDICES, normal(4), SHAPE, normal(3, 4)),
     sample("SparseTensorDenseAdd", INDICES, normal(4), i64([3, 5]), normal(3, 4), raises=True),
-    sample("SparseTensorDenseMatMul", INDICES, normal(4), SHAPE, normal(4, 2), every_dtype=True),
+    sample("SparseTensorDenseMatMul", INDICES, normal(4), SHAPE, normal(4, 2)),
     sample(
         "SparseTensorDenseMatMul",
         INDICES,

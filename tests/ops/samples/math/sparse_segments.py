@@ -6,7 +6,7 @@ INDICES, IDS = i32([4, 0, 4, 1, 1, 3]), i32([0, 0, 0, 1, 1, 3])
 UNSET = "TF's is uninitialized memory when there are no indices"
 
 SAMPLES = [
-    *(sample(op, DATA, INDICES, const(IDS), every_dtype=True) for op in OPS),
+    *(sample(op, DATA, INDICES, const(IDS)) for op in OPS),
     *(
         sample(f"{op}WithNumSegments", DATA, i64(INDICES), i64(IDS), 6, sparse_gradient=True)
         for op in OPS

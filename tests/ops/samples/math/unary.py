@@ -20,12 +20,12 @@ def unused_poles(x):
 SAMPLES = [
     together(ANALYTIC, EDGES),
     together(PIECEWISE, EDGES),
-    together(f"{ANALYTIC} {PIECEWISE}", normal(len(EDGES)) / 2, every_dtype=True, grad="above"),
+    together(f"{ANALYTIC} {PIECEWISE}", normal(len(EDGES)) / 2, grad="above"),
     together(ANALYTIC, complex_normal(6)),
     together("Exp Sqrt Sign", normal(0, 2)),
     together("Expm1 Sigmoid", f32(-30)),
     graph("Sqrt", unused_poles, f32([0, -1, 4])),
-    together(GRADIENTS, uniform(7, low=0.2), normal(7), every_dtype=True),
+    together(GRADIENTS, uniform(7, low=0.2), normal(7)),
     together(GRADIENTS, *pairs(0, -2, INF, NAN), grad="inf - inf in TF's second derivatives"),
     sample("TanhGrad", normal(2, 3), normal(3), raises=True),
     sample(
@@ -37,4 +37,5 @@ SAMPLES = [
     together(GRADIENTS, f32([2, -0.5]), f32([0, -0.0])),
     together("Asinh", f32([1e20, -1e30]), tolerance=(2, "the slope is the exponential of 70")),
     together("Asin Acos Acosh Atanh", np.conj(np.complex64([2, -2, 0.5]))),
+    sample("Rsqrt", np.conj(np.complex64([-4, 4]))),
 ]

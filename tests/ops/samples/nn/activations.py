@@ -5,12 +5,9 @@ SPECIAL = f32([NAN, INF, -INF, 1])
 NAMES = ("Relu", "Relu6", "LeakyRelu", "Elu", "Selu", "Softplus", "Softsign")
 
 SAMPLES = [
-    *(sample(name, KINKS, every_dtype=True) for name in NAMES),
+    *(sample(name, KINKS) for name in NAMES),
     *(sample(name, SPECIAL, grad="NaN has no slope") for name in NAMES),
-    *(
-        sample(f"{name}Grad", normal(12), KINKS, every_dtype=["float16", "float64"])
-        for name in NAMES
-    ),
+    *(sample(f"{name}Grad", normal(12), KINKS) for name in NAMES),
     sample("LeakyRelu", KINKS, alpha=3.0),
     sample("LeakyRelu", KINKS, alpha=-0.5),
     sample("ReluGrad", normal(2, 3), normal(3), raises=True),

@@ -38,9 +38,7 @@ def in_first_layout(x, cs_prev, h_prev, w, wci, wcf, wco, b):
 
 
 SAMPLES = [
-    sample(
-        "LSTMBlockCell", X, *STATE, *WEIGHTS, cell_clip=0.5, use_peephole=True, every_dtype=True
-    ),
+    sample("LSTMBlockCell", X, *STATE, *WEIGHTS, cell_clip=0.5, use_peephole=True),
     sample("LSTMBlockCell", X, *STATE, *WEIGHTS, forget_bias=0.3, cell_clip=-1.0),
     sample("LSTMBlockCell", X, *STATE, *WEIGHTS[:4], normal(1), raises=True),
     *(

@@ -24,7 +24,7 @@ def shapeless(x):
 
 
 SAMPLES = [
-    sample("Conv2D", IMAGE, KERNEL, **SAME, every_dtype=True),
+    sample("Conv2D", IMAGE, KERNEL, **SAME),
     sample("Conv2D", IMAGE, KERNEL, **EXPLICIT, dilations=[1, 2, 3, 1], grad="only XLA has it"),
     sample("Conv2D", IMAGE, KERNEL, **EXPLICIT, dilations=[1, 2, 3, 1], xla=True),
     sample("Conv2D", IMAGE, normal(2, 2, 2, 6), **SAME, xla=True),
@@ -42,7 +42,7 @@ SAMPLES = [
     sample("Conv2D", normal(1, 5, 1, 4), KERNEL, strides=[1] * 4, padding="VALID", raises=True),
     sample("Conv2D", normal(1, 5, 6, 3), KERNEL, **SAME, raises=True),
     sample("Conv2D", IMAGE, KERNEL, strides=[2, 1, 1, 1], padding="SAME", raises=True),
-    sample("Conv2DBackpropInput", [2, 5, 6, 4], KERNEL, GRAD, **SAME, every_dtype=True),
+    sample("Conv2DBackpropInput", [2, 5, 6, 4], KERNEL, GRAD, **SAME),
     sample("Conv2DBackpropInput", [5, 6], KERNEL, GRAD, **SAME),
     sample("Conv2DBackpropInput", [2, 7, 6, 4], KERNEL, GRAD, **SAME, raises=True),
     sample("Conv2DBackpropFilter", IMAGE, [2, 3, 4, 3], normal(2, 6, 8, 3), **EXPLICIT),
@@ -62,7 +62,7 @@ SAMPLES = [
         **SAME,
         reference=lambda x, w, g: tf.compat.v1.nn.conv2d_backprop_filter(x, w.shape, g, **SAME),
     ),
-    sample("Conv3D", VOLUME, KERNEL_3D, **SAME_3D, every_dtype=True),
+    sample("Conv3D", VOLUME, KERNEL_3D, **SAME_3D),
     sample(
         "Conv3D",
         normal(1, 2, 3, 4, 5),
@@ -83,7 +83,7 @@ SAMPLES = [
         sample("Conv3DBackpropFilter", VOLUME, KERNEL_3D, GRAD_3D, **SAME_3D),
         lambda x, w, g: tf.compat.v1.nn.conv3d_backprop_filter(x, w.shape, g, **SAME_3D),
     ),
-    sample("DepthwiseConv2dNative", IMAGE, DEPTHWISE, **SAME, every_dtype=True),
+    sample("DepthwiseConv2dNative", IMAGE, DEPTHWISE, **SAME),
     sample("DepthwiseConv2dNative", IMAGE, DEPTHWISE, **EXPLICIT, dilations=[1, 2, 2, 1], xla=True),
     sample("DepthwiseConv2dNative", normal(1, 5, 6, 8), DEPTHWISE, **SAME, raises=True),
     sample("DepthwiseConv2dNativeBackpropInput", [2, 5, 6, 4], DEPTHWISE, GRAD_DEPTHWISE, **SAME),

@@ -34,7 +34,7 @@ def with_prelu(x, kernel, bias, slope):
 
 
 SAMPLES = [
-    sample("_FusedMatMul", A, B, [BIAS], fused_ops=["BiasAdd", "Relu"], every_dtype=["float16"]),
+    sample("_FusedMatMul", A, B, [BIAS], fused_ops=["BiasAdd", "Relu"]),
     sample(
         "_FusedMatMul",
         A.T,
@@ -113,7 +113,6 @@ SAMPLES = [
         mode="REFLECT",
         strides=[1] * 4,
         padding="VALID",
-        every_dtype=["float64"],
     ),
     sample(
         "FusedPadConv2D",

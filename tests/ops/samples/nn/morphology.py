@@ -8,9 +8,7 @@ SAME = {"strides": [1, 2, 1, 1], "rates": [1, 1, 2, 1], "padding": "SAME"}
 VALID = {"strides": [1, 1, 2, 1], "rates": [1, 2, 1, 1], "padding": "VALID"}
 
 SAMPLES = [
-    sample(
-        "Dilation2D", IMAGE, KERNEL, **VALID, every_dtype=["float16", "float64", "int8", "uint8"]
-    ),
+    sample("Dilation2D", IMAGE, KERNEL, **VALID),
     sample("Dilation2D", *TIES, **SAME),
     sample(
         "Dilation2D",
@@ -22,8 +20,8 @@ SAMPLES = [
         grad="NaN has no slope",
     ),
     sample("Dilation2D", IMAGE, normal(2, 3, 1), **SAME, raises=True),
-    sample("Dilation2DBackpropInput", *TIES, GRAD, **SAME, every_dtype=["int32"]),
-    sample("Dilation2DBackpropFilter", *TIES, GRAD, **SAME, every_dtype=["int32"]),
+    sample("Dilation2DBackpropInput", *TIES, GRAD, **SAME),
+    sample("Dilation2DBackpropFilter", *TIES, GRAD, **SAME),
     sample("Dilation2D", IMAGE[:0], KERNEL, **SAME),
     # Both taps of the filter fall outside the image.
     sample("Dilation2D", normal(1, 1, 1, 2), normal(2, 1, 2), **SAME | {"rates": [1, 3, 1, 1]}),

@@ -19,7 +19,7 @@ def declared(*outputs):
 
 def backward(forward, op, is_training, **attrs):
     def function(grad, x, scale):
-        attrs["is_training"] = is_training
+        attrs["is_training"], scale = is_training, tf.cast(scale, tf.float32)
         saved = forward(x=x, scale=scale, offset=OFFSET, mean=MEAN, variance=VARIANCE, **attrs)[3:]
         saved = saved if is_training else (MEAN, VARIANCE)
         spaces = {f"reserve_space_{i + 1}": space for i, space in enumerate(saved)}
@@ -35,12 +35,12 @@ def with_side_input(x, scale, offset, mean, variance, side):
 
 def global_norm(scaled):
     return lambda x, mean, variance, beta, gamma: tf.nn.batch_normalization(
-        x, mean, variance, beta, gamma if scaled else None, 0.01
+        x, mean, variance, beta, gamma if scaled else None, float(np.float32(0.01))
     )
 
 
 def global_norm_grad(x, mean, variance, gamma, grad):
-    sources = [x, mean, variance, tf.zeros(3), gamma]
+    sources = [x, mean, variance, tf.zeros_like(gamma), gamma]
     with tf.GradientTape() as tape:
         tape.watch(sources)
         y = global_norm(True)(*sources)
@@ -50,7 +50,7 @@ def global_norm_grad(x, mean, variance, gamma, grad):
 SAMPLES = [
     sample("FusedBatchNorm", X, *STATISTICS),
     sample("FusedBatchNorm", X, SCALE, OFFSET, normal(0), normal(0)),
-    sample("FusedBatchNormV2", X, *STATISTICS, is_training=False, post=declared, every_dtype=True),
+    sample("FusedBatchNormV2", X, *STATISTICS, is_training=False, post=declared),
     sample(
         "FusedBatchNormV3",
         X,
@@ -58,7 +58,6 @@ SAMPLES = [
         exponential_avg_factor=0.25,
         epsilon=1e-7,
         post=declared,
-        every_dtype=True,
     ),
     sample(
         "FusedBatchNormV3", X, *STATISTICS, data_format="NCHW", is_training=False, post=declared
@@ -135,7 +134,7 @@ SAMPLES = [
         ),
         global_norm_grad,
     ),
-    sample("LRN", normal(1, 2, 2, 7), **LRN, every_dtype=True),
+    sample("LRN", normal(1, 2, 2, 7), **LRN),
     sample("LRN", X),
     graph(
         "LRNGrad",

@@ -11,7 +11,6 @@ SAMPLES = [
         strides=[1, 2, 3, 1],
         rates=ONES,
         padding="VALID",
-        every_dtype=["uint8", "bfloat16", "complex64"],
     ),
     sample(
         "ExtractImagePatches",

@@ -17,12 +17,19 @@ EXPLICIT = SAME | {"padding": "EXPLICIT", "explicit_paddings": [0, 0, 1, 0, 2, 1
 ACROSS_DEPTH = {"ksize": [1, 1, 1, 2], "strides": [1, 1, 1, 2], "padding": "VALID"}
 SPECIAL = f32([NAN, 1, 1, NAN, -INF, -INF, INF, 0]).reshape(1, 1, 8, 1)
 PAIRS = {"ksize": [1, 1, 2, 1], "strides": [1, 1, 2, 1], "padding": "VALID"}
+PAIRS_3D = {"ksize": [1, 1, 1, 2, 1], "strides": [1, 1, 1, 2, 1], "padding": "VALID"}
+UNORDERED = f32([NAN, NAN, -INF, -INF]).reshape(1, 1, 1, 4)
 raw = tf.raw_ops
 
 
 def after(pool, op, attrs):
-    """An op that needs the true pooled values."""
-    return lambda x, grad: op(orig_input=x, orig_output=pool(input=x, **attrs), grad=grad, **attrs)
+    """An op that needs the true pooled values, and may take dtypes that `pool` does not."""
+
+    def function(x, grad):
+        pooled = pool(input=tf.cast(x, tf.int64) if x.dtype.is_integer else x, **attrs)
+        return op(orig_input=x, orig_output=tf.cast(pooled, x.dtype), grad=grad, **attrs)
+
+    return function
 
 
 def with_argmax(op, include_batch):
@@ -46,14 +53,14 @@ def pooled_in_lanes(x):
 
 
 SAMPLES = [
-    sample("AvgPool", IMAGE, **SAME, every_dtype=True),
+    sample("AvgPool", IMAGE, **SAME),
     sample("AvgPool", IMAGE, **NCHW, xla=True),
     sample("AvgPool", normal(0, 5, 6, 4), **SAME),
     sample("AvgPool", IMAGE, **ACROSS_DEPTH, raises=True),
-    sample("AvgPool3D", VOLUME, **SAME_3D, every_dtype=True),
-    sample("AvgPoolGrad", [2, 5, 6, 4], POOLED, **SAME, every_dtype=True),
+    sample("AvgPool3D", VOLUME, **SAME_3D),
+    sample("AvgPoolGrad", [2, 5, 6, 4], POOLED, **SAME),
     sample("AvgPool3DGrad", [1, 3, 4, 5, 2], POOLED_3D, **SAME_3D),
-    sample("MaxPool", IMAGE, **SAME, every_dtype=True),
+    sample("MaxPool", IMAGE, **SAME),
     sample("MaxPool", TIES, **SAME),
     sample("MaxPool", IMAGE, **EXPLICIT),
     sample("MaxPool", IMAGE, **NCHW, xla=True),
@@ -68,12 +75,13 @@ SAMPLES = [
         "MaxPool",
         SPECIAL,
         **PAIRS,
-        either_engine=True,
-        grad="NaN has no slope",
+        grad="TF's goes to the NaN that leads a window",
     ),
-    sample("MaxPool", f32([[[[NAN], [NAN]]]]), **PAIRS, grad="NaN has no slope"),
+    sample("MaxPool", f32([NAN, NAN, 1, NAN, -INF, -INF]).reshape(1, 1, 6, 1), **PAIRS),
+    sample("MaxPool", UNORDERED, **ACROSS_DEPTH, grad="TF's gradient kernel refuses the depth"),
+    sample("MaxPool3D", UNORDERED[..., None], **PAIRS_3D),
     sample("MaxPoolV2", IMAGE, KSIZE, STRIDES, padding="SAME"),
-    sample("MaxPool3D", VOLUME, **SAME_3D, every_dtype=True),
+    sample("MaxPool3D", VOLUME, **SAME_3D),
     sample("MaxPool3D", np.sign(VOLUME), **SAME_3D),
     sample("MaxPool3D", VOLUME * 1e-5, **SAME_3D),
     graph("MaxPoolGrad", after(raw.MaxPool, raw.MaxPoolGrad, SAME), TIES, POOLED),
@@ -94,7 +102,7 @@ SAMPLES = [
         VOLUME,
         normal(1, 3, 4, 5, 2, seed=1),
     ),
-    sample("MaxPoolWithArgmax", TIES, **SAME, every_dtype=["float16", "int32", "uint8"]),
+    sample("MaxPoolWithArgmax", TIES, **SAME),
     sample("MaxPoolWithArgmax", IMAGE, **SAME, include_batch_in_index=True),
     graph("MaxPoolGradWithArgmax", with_argmax(raw.MaxPoolGradWithArgmax, True), IMAGE, POOLED),
     sample("MaxPoolWithArgmax", SPECIAL, **PAIRS, grad="NaN has no slope"),

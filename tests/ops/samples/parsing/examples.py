@@ -1,7 +1,8 @@
 import numpy as np
 import tensorflow as tf
 
-from tests.ops.sample import f32, i64, normal
+from tests.ops.kernels import ALL, NUMBERS
+from tests.ops.sample import cast_array, f32, i64, normal
 from tests.ops.samples.host import WORDS, host_graph, on_host, text
 
 io = tf.io
@@ -21,8 +22,8 @@ def example(**features):
 
 RECORDS = text(
     [
-        example(size=[1.0, 2.0], ids=[3, -4, 5, 6], name=[b"a\0"]),
-        example(size=[0.5, 0.25], ids=[], other=[1]),
+        example(size=[1.0, 2.0], ids=[3, -4, 5, 6], name=[b"a\0"], names=[b"b", b""]),
+        example(size=[0.5, 0.25], ids=[], other=[1], sizes=[0.5]),
         example(size=[9.0, 9.0], name=None) + example(size=[7.0, 8.0], ids=[1, 2]),
     ]
 )
@@ -34,8 +35,14 @@ DENSE = {
 VARYING = {
     "ids": io.VarLenFeature(tf.int64),
     "name": io.RaggedFeature(tf.string),
+    "names": io.VarLenFeature(tf.string),
+    "size": io.RaggedFeature(tf.float32, row_splits_dtype=tf.int64),
     "absent": io.VarLenFeature(tf.float32),
 }
+
+
+def serialized(x):
+    return on_host("ParseTensor", text(io.serialize_tensor(x).numpy()), out_type=x.dtype, **FIXED)
 
 
 def parsing(schema, records=RECORDS, **options):
@@ -45,7 +52,10 @@ def parsing(schema, records=RECORDS, **options):
     return host_graph("ParseExampleV2", parse, records, **options)
 
 
-OLD = {"sparse_types": [tf.int64], "dense_shapes": [[2], []]}
+FIXED = {"except_in": (ALL, "the records decide the dtypes")}
+KINDS = [tf.int64, tf.float32, tf.string]
+DEFAULTS = {"size": f32([]), "name": text("-"), "absent": i64(7)}
+OLD = {"sparse_types": KINDS, "dense_shapes": [[2], [], []], **FIXED}
 
 SAMPLES = [
     *(
@@ -59,7 +69,13 @@ SAMPLES = [
     parsing({"ids": io.FixedLenFeature([], tf.int64, 0)}, RECORDS[1:2], raises=True),
     parsing(DENSE, text([b"\xff\xff"]), raises=True),
     on_host(
-        "ParseExample", RECORDS, text([]), ["ids"], ["size", "name"], [f32([]), text("-")], **OLD
+        "ParseExample",
+        RECORDS,
+        text([]),
+        ["ids", "sizes", "names"],
+        list(DEFAULTS),
+        [*DEFAULTS.values()],
+        **OLD,
     ),
     on_host(
         "ParseExampleV2",
@@ -70,19 +86,18 @@ SAMPLES = [
         ragged_value_types=[tf.int64],
         ragged_split_types=[tf.int32],
         dense_shapes=[],
+        **FIXED,
     ),
     on_host(
         "ParseSingleExample",
         RECORDS[0, ...],
-        [f32([]), text("-")],
-        num_sparse=1,
-        sparse_keys=["ids"],
-        dense_keys=["size", "name"],
+        [*DEFAULTS.values()],
+        num_sparse=3,
+        sparse_keys=["ids", "sizes", "names"],
+        dense_keys=list(DEFAULTS),
         **OLD,
     ),
-    *(
-        on_host("ParseTensor", text(io.serialize_tensor(x).numpy()), out_type=tf.as_dtype(x.dtype))
-        for x in (normal(2, 3), WORDS, i64(5), np.zeros((0, 2), bool))
-    ),
+    *(serialized(tf.constant(x)) for x in (WORDS, i64(5), np.zeros((0, 2), bool))),
+    *(serialized(tf.constant(cast_array(normal(2, 3), dtype))) for dtype in NUMBERS),
     on_host("ParseTensor", text(io.serialize_tensor(1.0).numpy()), out_type=tf.int32, raises=True),
 ]

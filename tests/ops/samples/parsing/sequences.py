@@ -1,8 +1,8 @@
 import tensorflow as tf
 
-from tests.ops.sample import i64
+from tests.ops.sample import cast_array, i64
 from tests.ops.samples.host import host_graph, on_host, text
-from tests.ops.samples.parsing.examples import feature
+from tests.ops.samples.parsing.examples import FIXED, KINDS, feature
 
 io = tf.io
 
@@ -49,6 +49,7 @@ TYPES = {
     "feature_list_dense_types": [tf.float32],
     "feature_list_sparse_types": [tf.int64],
     "feature_list_dense_shapes": [[2]],
+    **FIXED,
 }
 
 
@@ -58,7 +59,30 @@ def sizes_of_outputs(record):
     return [tf.raw_ops.Size(input=x) for x in op.outputs]
 
 
+def in_each_role(dtype):
+    """Samples of each op, whose features all have this dtype."""
+    a, b = cast_array(i64([[3, 4], [5, 6]]), dtype).tolist()
+    record = text(sequence(dict.fromkeys("dsr", a), **{key: [a, b] for key in "DSR"}))
+    ragged = io.RaggedFeature(dtype, row_splits_dtype=tf.int64)
+    context = {"d": io.FixedLenFeature([2], dtype), "s": io.VarLenFeature(dtype), "r": ragged}
+    lists = {"D": io.FixedLenSequenceFeature([2], dtype), "S": context["s"], "R": ragged}
+    kinds = ("context_sparse", "context_dense", "feature_list_sparse", "feature_list_dense")
+    attrs = {f"{kind}_types": [dtype] for kind in kinds if kind != "context_dense"} | FIXED
+    attrs |= {f"{kind}_shapes": [[2]] for kind in kinds[1::2]}
+    batched = {f"{kind}_keys": [key] for kind, key in zip(kinds, "sdSD", strict=True)}
+    batched |= {f"N{kind}": 1 for kind in kinds} | {"feature_list_dense_missing_assumed_empty": []}
+    none, default = text([]), [cast_array(i64([0, 0]), dtype)]
+    return [
+        parsing((context, lists), record[None]),
+        on_host("ParseSequenceExample", record[None], none, default, **attrs, **batched),
+        on_host(
+            "ParseSingleSequenceExample", record, none, *map(list, "sdSD"), default, "", **attrs
+        ),
+    ]
+
+
 SAMPLES = [
+    *(sample for dtype in KINDS for sample in in_each_role(dtype)),
     *(
         parsing(schemas, x)
         for schemas in ((CONTEXT, LISTS), RAGGED)

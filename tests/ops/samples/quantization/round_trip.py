@@ -13,7 +13,7 @@ SAMPLES = [
     retired(
         sample("QuantizeAndDequantize", TIES, input_min=-1.0, input_max=1.3, **GIVEN),
         lambda x: tf.raw_ops.QuantizeAndDequantizeV2(
-            input=x, input_min=-1.0, input_max=1.3, range_given=True
+            input=x, input_min=-1.0, input_max=float(f32(1.3)), range_given=True
         ),
     ),
     sample(
@@ -23,7 +23,6 @@ SAMPLES = [
         f32(1.3),
         round_mode="HALF_UP",
         **GIVEN,
-        every_dtype=True,
     ),
     sample("QuantizeAndDequantizeV2", X, 0.0, 0.0, signed_input=False, num_bits=4, exact=True),
     sample("QuantizeAndDequantizeV2", X * 0, 0.0, 0.0, exact=True),

@@ -7,12 +7,13 @@ raw = tf.raw_ops
 SCALES, ZEROS = [0.1, 0.25, 0.013], [3, -7, 0]
 BYTES = integers(4, 3, 5, low=-128, high=128, dtype=np.int8)
 WORDS = integers(4, 3, 5, low=-9000, high=9000)
+UNSIGNED = {"quantization_min_val": 0, "quantization_max_val": 255}
 # Batch 0, features 3, space 1 and 2; the kernel is HWIO.
 CHANNELS_LAST = bytes([16, 3, 26, 2, 1, 2, 32, 2, 40, 3, 50, 2, 0, 1, 64, 3, 74, 2, 1, 2])
 
 
 def quantized(x):
-    return tf.bitcast(x, {tf.int8: tf.qint8, tf.int32: tf.qint32}[x.dtype])
+    return tf.bitcast(x, {tf.int8: tf.qint8, tf.uint8: tf.quint8, tf.int32: tf.qint32}[x.dtype])
 
 
 def described(prefix, scales, zeros, axis=-1, bits=8):
@@ -149,5 +150,13 @@ SAMPLES = [
         explicit_padding=[1, 0, 2, 1],
         batch_group_count=2,
         dimension_numbers=CHANNELS_LAST,
+    ),
+    unary("UniformQuantize", normal(9) * 9, Tout=tf.quint8, **described("", 0.1, 99) | UNSIGNED),
+    unary("UniformDequantize", WORDS, Tout=tf.float32, **described("", 0.1, 3, bits=32)),
+    unary(
+        "UniformDequantize",
+        BYTES.view(np.uint8),
+        Tout=tf.float32,
+        **described("", 0.1, 3) | UNSIGNED,
     ),
 ]

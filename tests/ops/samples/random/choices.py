@@ -1,4 +1,5 @@
 import numpy as np
+import tensorflow as tf
 
 from tests.ops.sample import const, i32, i64, integers, sample
 from tests.ops.samples.random.stateless import as_words
@@ -17,6 +18,7 @@ SAMPLES = [
         SEED,
         const(i64([2**34, 2**63 - 1])),
         post=as_words,
+        except_in=([tf.int32, tf.uint32], "the numbers do not fit"),
     ),
     sample("RandomIndexShuffle", i32(5), SEED, i32(4), raises=True),
 ]

@@ -2,7 +2,7 @@ import tensorflow as tf
 
 from tests.ops.sample import f32, graph, i32, integers, normal, sample
 
-SIZE, BOXES = i32([97, 150, 3]), f32([[[0.1, 0.2, 0.5, 0.4], [0.6, 0.6, 0.9, 1]]])
+SIZE, BOXES = i32([97, 120, 3]), f32([[[0.1, 0.2, 0.5, 0.4], [0.6, 0.6, 0.9, 1]]])
 NO_BOXES, SEED = normal(1, 0, 4), i32([1, 2])
 STATELESS = "StatelessSampleDistortedBoundingBox"
 
@@ -13,8 +13,8 @@ def _several_crops(size, boxes, seeds):
 
 
 def _area_is_in_range(begin, size, box):
-    area = size[0] * size[1]
-    return (area >= 97 * 150 // 5) & (area <= 97 * 150 // 2), tf.shape(begin), tf.shape(box)
+    area = tf.reduce_prod(tf.cast(size[:2], tf.int32))
+    return (area >= 97 * 120 // 5) & (area <= 97 * 120 // 2), tf.shape(begin), tf.shape(box)
 
 
 SAMPLES = [

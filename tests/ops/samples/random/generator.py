@@ -3,23 +3,34 @@
 import numpy as np
 import tensorflow as tf
 
+from tests.ops.kernels import ALL, FLOATS
 from tests.ops.retired import retired
 from tests.ops.sample import const, f32, graph, i32, i64, sample, variable
 
 STATE = variable(i64([-300, 2**32 - 1, -(2**60)]))
 
 
-def _normal_after_the_tag(state):
-    state.assign_add(i64([0, 3 * 256, 0, 0]))
-    key, counter = np.uint64([7]), np.uint64([5, 6])
-    return tf.raw_ops.StatelessRandomNormalV2(shape=[3], key=key, counter=counter, alg=1)
+def _oldest_normal(dtype):
+    def after_the_tag(state):
+        state.assign_add(i64([0, 3 * 256, 0, 0]))
+        stream = {"key": np.uint64([7]), "counter": np.uint64([5, 6]), "alg": 1}
+        return tf.raw_ops.StatelessRandomNormalV2(shape=[3], **stream, dtype=dtype)
+
+    options = {"dtype": dtype, "x64": True, "except_in": (FLOATS, "each has its own reference")}
+    old = sample("StatefulStandardNormal", variable(i64([1, 5, 6, 7])), [3], **options)
+    return retired(old, after_the_tag)
 
 
-def _binomial(state, probs):
-    generator = tf.random.Generator(state=state, alg="philox")
-    # TensorFlow's kernel loses its update while the state shares a buffer; this gives it its own.
-    generator.skip(1)
-    return generator.binomial([5, 2], 50.0, probs)
+def _binomial(dtype, shape_type):
+    def function(state, probs):
+        # TensorFlow's kernel loses its update while the state shares a buffer; this gives it its own.
+        tf.random.Generator(state=state, alg="philox").skip(1)
+        shape, counts = tf.constant([5, 2], shape_type), tf.constant(50, probs.dtype)
+        return tf.raw_ops.StatefulRandomBinomial(
+            resource=state.handle, algorithm=1, shape=shape, counts=counts, probs=probs, dtype=dtype
+        )
+
+    return function
 
 
 SAMPLES = [
@@ -32,11 +43,19 @@ SAMPLES = [
     sample("StatefulTruncatedNormal", STATE, 1, [9], dtype=tf.float32, x64=True),
     sample("StatefulUniformFullInt", STATE, 1, [3], dtype=tf.uint64, x64=True),
     sample("StatefulUniformInt", STATE, 1, [5], i32(-3), i32(40), x64=True),
-    graph("StatefulRandomBinomial", _binomial, STATE, f32([0.1, 0.6]), x64=True),
-    retired(
-        sample(
-            "StatefulStandardNormal", variable(i64([1, 5, 6, 7])), [3], dtype=tf.float32, x64=True
-        ),
-        _normal_after_the_tag,
+    graph(
+        "StatefulRandomBinomial", _binomial(tf.int32, tf.int32), STATE, f32([0.1, 0.6]), x64=True
+    ),
+    *map(_oldest_normal, FLOATS),
+    *(
+        graph(
+            "StatefulRandomBinomial",
+            _binomial(dtype, tf.int64),
+            STATE,
+            f32([0.1, 0.6]),
+            x64=True,
+            except_in=(ALL, "the first has them"),
+        )
+        for dtype in (tf.int64, tf.float16, tf.float32, tf.float64)
     ),
 ]

@@ -13,14 +13,13 @@ def within(low, high):
     return {"post": post, "grad": "the draws are not TensorFlow's"}
 
 
-FLOATS = {"dtype": tf.float32, "every_dtype": "dtype"}
 RATES = f32([0.5, 30])
 
 SAMPLES = [
-    sample("RandomUniform", [2, 50], **FLOATS, **within(0, 1 - 2**-24)),
-    sample("RandomStandardNormal", [2, 50], **FLOATS, **within(-7, 7)),
-    sample("TruncatedNormal", [2, 50], **FLOATS, **within(-2, 2)),
-    sample("RandomUniformInt", [50], i32(-3), i32(2), every_dtype="Tout", **within(-3, 1)),
+    sample("RandomUniform", [2, 50], dtype=tf.float32, **within(0, 1 - 2**-24)),
+    sample("RandomStandardNormal", [2, 50], dtype=tf.float32, **within(-7, 7)),
+    sample("TruncatedNormal", [2, 50], dtype=tf.float32, **within(-2, 2)),
+    sample("RandomUniformInt", [50], i32(-3), i32(2), **within(-3, 1)),
     sample("RandomUniformInt", [1], i32(2), i32(2), raises=True),
     sample("NonDeterministicInts", [2, 3], dtype=tf.int64, post=tf.zeros_like),
     sample(
@@ -34,7 +33,7 @@ SAMPLES = [
     sample("RandomPoissonV2", const(i64([3])), i32([[1, 30]]), dtype=tf.half, **within(0, 100)),
     retired(
         sample("RandomPoisson", [3], RATES, **within(0, 100)),
-        lambda rates: tf.random.poisson([3], rates),
+        lambda rates: tf.random.poisson([3], rates, rates.dtype),
     ),
     sample(
         "ParameterizedTruncatedNormal",

@@ -1,16 +1,16 @@
 import numpy as np
 import tensorflow as tf
 
+from tests.ops.kernels import ALL
 from tests.ops.sample import INF, NAN, const, f32, graph, i32, i64, normal, sample
 
 SEED = i32([12, -34])
 # The counter carries into each of its words within the first blocks.
 KEY, COUNTER = const(np.uint64([0xFEDCBA9876543210])), const(np.uint64([2**64 - 2, 2**32 - 1]))
 PHILOX, THREEFRY = (KEY, COUNTER, 1), (KEY, COUNTER, 2)
-FLOATS = [tf.half, tf.bfloat16, tf.float64]
 SHAPES = ([], [3, 5], [3, 4, 2], [1, 0])
 IN_HALF = (5, "XLA rounds each step to float16, and we only the result")
-FROM_DOUBLES = (20, "TensorFlow draws in float64, and we in float32 while x64 is off")
+HALF_APART = ([tf.float16], "the next sample has it, with its own tolerance")
 
 
 def as_words(*tensors):
@@ -38,13 +38,22 @@ def _under_xla(op, **options):
 
 
 def _floats(name, **options):
-    each = {"dtype": tf.float32, "every_dtype": FLOATS, **options}
+    each = {"dtype": tf.float32, **options}
     return [
         sample(name, [7], SEED, dtype=tf.float32, **options),
         graph(f"{name}V2", _in_shapes(f"{name}V2", alg=3), SEED, **options),
         sample(f"{name}V2", [41], *PHILOX, **each),
-        sample(f"{name}V2", [3, 3], *THREEFRY, xla=True, **each | {"every_dtype": FLOATS[1:]}),
-        sample(f"{name}V2", [9], *THREEFRY, xla=True, dtype=tf.half, tolerance=IN_HALF, **options),
+        sample(f"{name}V2", [3, 3], *THREEFRY, xla=True, **each, except_in=HALF_APART),
+        sample(
+            f"{name}V2",
+            [9],
+            *THREEFRY,
+            xla=True,
+            dtype=tf.half,
+            tolerance=IN_HALF,
+            except_in=(ALL, "above"),
+            **options,
+        ),
         _under_xla(f"{name}V2", **options),
     ]
 
@@ -90,7 +99,7 @@ SAMPLES = [
         for alg in ("philox", "threefry")
     ),
     sample("StatelessRandomUniformFullInt", [5], SEED, dtype=tf.int64, post=as_words),
-    sample("StatelessRandomUniformFullIntV2", [2, 3], *PHILOX, dtype=tf.int32, every_dtype="dtype"),
+    sample("StatelessRandomUniformFullIntV2", [2, 3], *PHILOX, dtype=tf.int32),
     sample(
         "StatelessRandomUniformFullIntV2", [3], *THREEFRY, dtype=tf.uint64, post=as_words, xla=True
     ),
@@ -98,7 +107,7 @@ SAMPLES = [
     sample("StatelessRandomUniformInt", [9], SEED, i64(-7), i64(1000)),
     sample("StatelessRandomUniformInt", [0], SEED, i32(3), i32(3)),
     sample("StatelessRandomUniformInt", [1], SEED, i32(3), i32(3), raises=True),
-    sample("StatelessRandomUniformIntV2", [9], *PHILOX, i32(3), i32(10), every_dtype="dtype"),
+    sample("StatelessRandomUniformIntV2", [9], *PHILOX, i32(3), i32(10)),
     sample(
         "StatelessRandomUniformIntV2",
         [9],
@@ -106,6 +115,7 @@ SAMPLES = [
         const(i64(-(2**62))),
         const(i64(2**63 - 1)),
         post=as_words,
+        except_in=([tf.int32], "the bounds do not fit"),
     ),
     sample(
         "StatelessRandomUniformIntV2",
@@ -114,7 +124,6 @@ SAMPLES = [
         i32(-3),
         i32(10),
         xla=True,
-        every_dtype=[tf.int64],
     ),
     sample("StatelessRandomGammaV2", [40, 5], SEED, np.float64([0.1, 0.9, 1, 1.1, 500])),
     sample(
@@ -122,13 +131,18 @@ SAMPLES = [
         [40, 2, 2],
         *PHILOX,
         f32([[0.5, 1], [1.5, 50]]),
-        tolerance=FROM_DOUBLES,
-        every_dtype=[tf.half],
     ),
     sample("StatelessRandomGammaV3", [40], *PHILOX, f32(1e5), grad="TF's series stops too soon"),
     sample("StatelessRandomGammaV2", [2, 3], SEED, f32([1, 2]), raises=True),
     sample("StatelessRandomPoisson", [50, 7], SEED, RATES, dtype=tf.int32),
-    sample("StatelessRandomPoisson", [50, 2], SEED, np.float64([7, 1e12]), dtype=tf.float64),
+    sample(
+        "StatelessRandomPoisson",
+        [50, 2],
+        SEED,
+        np.float64([7, 1e12]),
+        dtype=tf.float64,
+        except_in=(ALL, "only float64 holds the numbers"),
+    ),
     sample("StatelessRandomBinomial", [20, 4, 6], SEED, COUNTS, PROBS, dtype=tf.int32),
     sample(
         "StatelessRandomBinomial",
@@ -137,8 +151,9 @@ SAMPLES = [
         np.float64(1e10),
         np.float64([0.6, 1e-10, NAN]),
         dtype=tf.float64,
+        except_in=(ALL, "only float64 holds the numbers"),
     ),
-    sample("StatelessMultinomial", LOGITS, 7, SEED, every_dtype=True),
+    sample("StatelessMultinomial", LOGITS, 7, SEED),
     sample("StatelessMultinomial", normal(1, 300), 100, SEED, output_dtype=tf.int32),
     sample("StatelessMultinomial", normal(2, 0), 1, SEED, raises=True),
     sample(
@@ -148,12 +163,11 @@ SAMPLES = [
         MEANS,
         STDDEVS,
         *BOUNDS,
-        every_dtype=[tf.float64],
     ),
     sample(
         "StatelessParameterizedTruncatedNormal", [2], SEED, *map(f32, (0, 1, 2, 1)), raises=True
     ),
-    sample("StatelessShuffle", normal(11, 2), *PHILOX, every_dtype=[tf.bool]),
+    sample("StatelessShuffle", normal(11, 2), *PHILOX),
     sample("StatelessShuffle", normal(), *PHILOX),
     sample(
         "StochasticCastToInt",
@@ -161,7 +175,6 @@ SAMPLES = [
         *PHILOX,
         Tout=tf.int8,
         xla=True,
-        every_dtype=[tf.bfloat16, tf.float64],
     ),
     sample("StochasticCastToInt", TO_ROUND, *THREEFRY, Tout=tf.int32, xla=True),
 ]

@@ -25,7 +25,7 @@ def to_tensor(shape, values, default, **options):
 
 
 SAMPLES = [
-    to_tensor(-1, normal(5), f32(9), every_dtype=True),
+    to_tensor(-1, normal(5), f32(9)),
     to_tensor([4, -1, 2], normal(5), f32(9)),
     to_tensor([-1, 1, -1, 2], normal(5, 2), f32([8, 9])),
     graph("RaggedTensorToTensor", by_rowids, normal(5)),

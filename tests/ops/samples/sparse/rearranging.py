@@ -14,8 +14,8 @@ SAMPLES = [
     sample(
         "SparseReshape", const(np.zeros((0, 2), np.int64)), const(i64([3, 0])), const(i64([-1]))
     ),
-    sample("SparseReorder", SHUFFLED, normal(5), SHAPE, every_dtype=True),
-    sample("SparseFillEmptyRows", SHUFFLED, normal(5), SHAPE, f32(7), every_dtype=True),
+    sample("SparseReorder", SHUFFLED, normal(5), SHAPE),
+    sample("SparseFillEmptyRows", SHUFFLED, normal(5), SHAPE, f32(7)),
     sample("SparseFillEmptyRows", const(np.zeros((0, 2), np.int64)), normal(0), SHAPE, f32(7)),
     on_host("SparseFillEmptyRows", INDICES, WORDS, SHAPE, text("-")),
     on_host("SparseFillEmptyRows", INDICES.value, WORDS, i64([2, 4]), text("-"), raises=True),

@@ -19,6 +19,13 @@ def ragged_cross(function):
     return host_graph("RaggedCross", cross, VALUES[0], x64=True)
 
 
+def cross_of_other_kinds(numbers):
+    ragged = tf.RaggedTensor.from_row_lengths(numbers, tf.constant([2, 0, 2], tf.int32))
+    sparse = tf.SparseTensor(INDICES[0], VALUES[0], SHAPES[0])
+    crossed = tf.ragged.cross([DENSE[0], ragged, sparse])
+    return crossed.values, crossed.row_splits
+
+
 SAMPLES = [
     *(
         on_host(
@@ -30,6 +37,7 @@ SAMPLES = [
             out_type=tf.int64 if is_hashed else tf.string,
             internal_type=tf.int64 if is_hashed else tf.string,
             x64=True,
+            except_in=([tf.string], "integers must be hashed") if is_hashed else None,
         )
         for is_hashed, count in ((False, 0), (False, 9), (True, 0), (True, 100))
     ),
@@ -39,4 +47,5 @@ SAMPLES = [
     ragged_cross(tf.ragged.cross),
     ragged_cross(tf.ragged.cross_hashed),
     ragged_cross(lambda columns: tf.ragged.cross_hashed(columns, 50, hash_key=9)),
+    host_graph("RaggedCross", cross_of_other_kinds, VALUES[1], x64=True),
 ]

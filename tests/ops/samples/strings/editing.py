@@ -3,6 +3,8 @@ from tests.ops.samples.host import BROKEN, WORDS, on_host, text
 
 GRID = text([[["a", "b"], ["c", ""]], [["é", "f"], ["g", "h"]]])
 LONG = text(["héllo", "wörld!", "€€€"])
+# Every script with capitals lies in the first two planes.
+CASED = text(" ".join(chr(code) for code in range(1, 0x20000) if not 0xD800 <= code < 0xE000))
 TOKENS, SPLITS = text(list("abcdef")), i64([0, 3, 3, 4, 6])
 
 
@@ -55,4 +57,5 @@ SAMPLES = [
     *(ngrams(widths, pad) for widths in ([2], [3, 1]) for pad in (0, 1, -1)),
     ngrams([5], 1, short=True),
     ngrams([2], -1, tokens=TOKENS[:0], splits=i32([0, 0, 0])),
+    *(on_host(op, CASED, encoding="utf-8") for op in ("StringLower", "StringUpper")),
 ]

@@ -2,7 +2,6 @@ import tensorflow as tf
 from tensorflow.python.framework import op_def_registry
 
 from tests.ops.sample import const, f32, i32, i64, normal, sample, uniform, variable
-from tests.ops.samples.updates.references import on_references
 
 _SCALARS = {
     "lr": 0.3,
@@ -58,17 +57,18 @@ _FLAGS = {
     "update_slots": ["Adagrad", "AdagradV2"],
     "multiply_linear_by_lr": ["Ftrl", "FtrlV2"],
 }
+NOTHING_YET = {name: f32([[0] * 3] * 4) for name in ("accum", "linear", "grad")} | {"l2": f32(0)}
 
 SAMPLES = [
     *(_step(name) for name in _WITH_REFERENCE_FORM),
-    *(on_references(op, *_inputs(op)) for op in _WITH_REFERENCE_FORM),
+    *(sample(op, *_inputs(op)) for op in _WITH_REFERENCE_FORM),
     *map(_step, ["ApplyKerasMomentum", "SparseApplyKerasMomentum", "ApplyAdamWithAmsgrad"]),
     *(
         _step(f"Apply{name}", **{flag: flag != "update_slots"})
         for flag, names in _FLAGS.items()
         for name in names
     ),
-    _step("ApplyAdam", every_dtype=True),
+    _step("ApplyAdam"),
     _step("SparseApplyFtrlV2", {"lr_power": f32(-0.3)}, multiply_linear_by_lr=True),
     _step("ApplyFtrl", {"lr_power": f32(-0.3), "l1": f32(1)}),
     _step("ApplyAdagradDA", {"l1": f32(0)}),
@@ -80,4 +80,5 @@ SAMPLES = [
     _step("ApplyMomentum", {"lr": normal(3)}, raises=True),
     _step("SparseApplyFtrl", {"lr_power": f32(1)}, raises=True),
     _step("ApplyProximalAdagrad", {"lr": f32(0)}, raises=True),
+    *(_step(f"{form}Ftrl", NOTHING_YET) for form in ("Apply", "SparseApply")),
 ]

@@ -16,15 +16,14 @@ WINDOWS = message(
 )
 PACKED = integers(2, 3, high=2**32, dtype=np.uint32)
 TILES = [normal(2, 3, seed=seed) for seed in range(6)]
-SOME = [tf.bool, tf.uint8, tf.int64, tf.bfloat16, tf.complex64]
 
 SAMPLES = [
     in_xla("XlaBroadcastHelper", normal(2, 3, 4), normal(2, 4), [0, 2]),
     in_xla("XlaBroadcastHelper", normal(3), normal(2, 3), [1]),
-    in_xla("XlaDynamicSlice", normal(4, 5), i32([-1, 4]), [2, 3], every_dtype=SOME),
+    in_xla("XlaDynamicSlice", normal(4, 5), i32([-1, 4]), [2, 3]),
     in_xla("XlaDynamicSlice", normal(4, 5), [-2, 1], [2, 0]),
-    in_xla("XlaDynamicUpdateSlice", normal(4, 5), normal(2, 3), i64([-1, 4]), every_dtype=SOME),
-    in_xla("XlaPad", normal(3, 4), f32(7), [1, -1], [-2, 2], [2, 0], every_dtype=SOME),
+    in_xla("XlaDynamicUpdateSlice", normal(4, 5), normal(2, 3), i64([-1, 4])),
+    in_xla("XlaPad", normal(3, 4), f32(7), [1, -1], [-2, 2], [2, 0]),
     in_xla(
         "XlaGather",
         normal(4, 3),
@@ -68,7 +67,7 @@ SAMPLES = [
     ),
     in_xla("XlaSetBound", i32(3), 5),
     in_xla("XlaSetDynamicDimensionSize", normal(2, 5), 1, 3),
-    in_xla("XlaSplitND", normal(3, 6), N=6, num_splits=[2, 3], paddings=[1, 0], every_dtype=SOME),
+    in_xla("XlaSplitND", normal(3, 6), N=6, num_splits=[2, 3], paddings=[1, 0]),
     in_xla("XlaSplitND", normal(4, 2), N=2, num_splits=[2, 1]),
     in_xla("XlaConcatND", TILES, num_concats=[2, 3], paddings=[1, 2]),
     in_xla("XlaConcatND", TILES[:2], num_concats=[1, 2]),

@@ -1,5 +1,6 @@
 import tensorflow as tf
 
+from tests.ops.kernels import COMPLEX
 from tests.ops.sample import INF, NAN, const, f32, i32, integers, normal
 from tests.ops.samples.xla.support import in_xla, message, scalars
 
@@ -15,6 +16,7 @@ ROWS = message(
 )
 SPECIAL = f32([[3, NAN, -0.0, 0.0, -INF, -NAN, 1], [5, 4, 3, 2, 1, INF, 0]])
 TIED = integers(3, 11, high=4).astype("float32")
+UNORDERED = (COMPLEX, "they have no order")
 ZERO = const(f32(0))
 
 
@@ -112,8 +114,8 @@ SAMPLES = [
             (lambda a, b: a > b, MAX, ZERO),
         ]
     ),
-    in_xla("XlaSort", SPECIAL, post=bits),
-    in_xla("XlaSort", integers(2, 5, low=-5)),
+    in_xla("XlaSort", SPECIAL, post=bits, except_in=UNORDERED),
+    in_xla("XlaSort", integers(2, 5, low=-5), except_in=UNORDERED),
     in_xla("XlaKeyValueSort", SPECIAL, integers(2, 7), post=bits),
     sort(lambda a, b, i, j: a > b),
     sort(lambda a, b, i, j: (a < b) | (tf.equal(a, b) & (j < i))),
@@ -126,7 +128,7 @@ SAMPLES = [
         then_branch=ADD,
         else_branch=HYPOT,
         Tout=[F],
-        reference=lambda which, a, b: tf.cond(which, lambda: ADD(a, b), lambda: HYPOT(a, b)),
+        reference=lambda which, a, b: tf.cond(which, lambda: a + b, lambda: HYPOT.function(a, b)),
     ),
     in_xla(
         "XlaWhile",

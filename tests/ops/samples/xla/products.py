@@ -1,6 +1,7 @@
 import numpy as np
 import tensorflow as tf
 
+from tests.ops.kernels import COMPLEX, FLOATS
 from tests.ops.sample import complex_normal, integers, normal
 from tests.ops.samples.xla.support import in_xla, message
 
@@ -40,7 +41,6 @@ SAMPLES = [
         normal(2, 5, 4),
         dimension_numbers=BATCHED,
         precision_config=HIGHEST,
-        every_dtype=[tf.int32, tf.complex64, tf.bfloat16],
     ),
     in_xla("XlaDot", normal(2), normal(3), dimension_numbers=OUTER, precision_config=b""),
     in_xla(
@@ -50,6 +50,7 @@ SAMPLES = [
         dimension_numbers=BATCHED,
         precision_config=b"",
         preferred_element_type=tf.int32,
+        except_in=(FLOATS + COMPLEX, "the result is an integer"),
     ),
     in_xla(
         "XlaConv",
@@ -89,6 +90,7 @@ SAMPLES = [
         dimension_numbers=CHANNELS_LAST,
         precision_config=b"",
         preferred_element_type=tf.int32,
+        except_in=(FLOATS + COMPLEX, "the result is an integer"),
     ),
     in_xla("XlaEinsum", normal(2, 3, 4), normal(4, 2), equation="abc,ca->ba"),
     in_xla(
@@ -107,6 +109,10 @@ SAMPLES = [
             epsilon=1e-7,
             post=without_signs,
             tolerance=ITERATIVE,
+            except_in=(
+                (tf.float64, *COMPLEX),
+                "XLA stops at float32's epsilon, and misreads complex matrices",
+            ),
         )
         for lower in (True, False)
     ),
@@ -118,5 +124,6 @@ SAMPLES = [
         precision_config=HIGHEST,
         post=without_signs,
         tolerance=ITERATIVE,
+        except_in=([tf.float64], "XLA stops at float32's epsilon"),
     ),
 ]

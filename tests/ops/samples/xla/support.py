@@ -16,5 +16,4 @@ def message(name, **fields):
 
 
 def scalars(function, *dtypes):
-    specs = [tf.TensorSpec((), dtype) for dtype in dtypes or [tf.float32] * 2]
-    return tf.function(function, autograph=False).get_concrete_function(*specs)
+    return sample.subgraph(function, dtypes or (tf.float32,) * 2)

@@ -1,0 +1,69 @@
+"""Which elements of a TensorArray were written or read, for the errors that depend on that."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from tf2jax._runtime.checks import require
+from tf2jax._runtime.evaluator import Context
+from tf2jax._runtime.resources import Resource
+from tf2jax._runtime.values import is_tensor, known, to_device
+
+LIMIT = (
+    "Inside a compiled loop or branch, an element at a traced index may be written twice or read"
+    " again, as under XLA."
+)
+_WRITABLE, _READABLE, _CLEARED = map(np.int8, range(3))
+
+
+@dataclasses.dataclass(frozen=True)
+class Usage:
+    # A state for each element. A gradient array has none, nor one whose size is symbolic.
+    states: Resource | None = None
+    clear_after_read: bool = False
+
+    @staticmethod
+    def of(ctx: Context, size: Any, clear_after_read: bool) -> Usage:
+        if not isinstance(size, int):
+            return Usage()
+        return Usage(ctx.new_resource(np.broadcast_to(_WRITABLE, size)), clear_after_read)
+
+    def write(self, ctx: Context, indices: Any) -> None:
+        message = "An element of the TensorArray is written after it was written or read."
+        self._advance(ctx, indices, _READABLE, message)
+
+    def read(self, ctx: Context, indices: Any) -> None:
+        if self.clear_after_read:
+            message = "An element of the TensorArray is read twice, and clear_after_read is set."
+            self._advance(ctx, indices, _CLEARED, message)
+        else:
+            self._advance(ctx, indices, _READABLE, None)
+
+    def _advance(self, ctx: Context, indices: Any, state: np.int8, message: str | None) -> None:
+        """With a message, it is an error that an element has reached this state before."""
+        if self.states is None:
+            return
+        listed = np.asarray(indices) if isinstance(indices, int) else known(indices)
+        is_known = listed is not None and listed.dtype != object
+        is_inside = ctx.state.depth > self.states.depth
+        # To follow a loop's counter would slow down every RNN, for a check that never fails.
+        if is_inside and not is_known:
+            return
+        old = ctx.read(self.states)
+        if listed is not None and is_known and isinstance(old, np.ndarray):
+            growth = 0 if is_inside else max(listed.max(initial=-1) + 1 - len(old), 0)
+            new = np.pad(old, (0, growth))
+            places = listed[(listed >= 0) & (listed < len(new))]
+            is_first = (new[places] < state).all() & (len(np.unique(places)) == len(places))
+            new[places] = state
+        else:
+            places = to_device(indices) if is_tensor(indices) else jnp.asarray(indices)
+            counts = jnp.zeros(len(old), np.int32).at[places].add(1, mode="drop")
+            is_first, new = counts + (old >= state) <= 1, jnp.where(counts > 0, state, old)
+        if message is not None:
+            require(is_first, message)
+        ctx.write(self.states, new)
