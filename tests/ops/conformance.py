@@ -227,8 +227,6 @@ def _check_transformed(case):
     if gradients:
         factor = max(case.factor, 1.0) * GRADIENT_FACTOR
         for ours, (position, theirs) in zip(got["gradients"], gradients.items(), strict=True):
-            # TF's own gradient may be NaN where the true one is finite; ours need not be.
-            ours = np.where(np.isnan(theirs), theirs, ours)
             assert_same([ours], [theirs], f"{case.label} gradient of argument {position}", factor)
     if is_mapped:
         second = run([jnp.asarray(x[1, ...]) for x in batch], batch)["values"]

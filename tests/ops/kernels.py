@@ -43,19 +43,24 @@ _BROKEN = {
     (_TABLE_OPS, "Tkey Tkeys Tin"): [d for d in _ANY if d not in _KEYS],
     (_TABLE_OPS, "Tval Tvalues Tout"): [d for d in _ANY if d not in (*_KEYS, *_VALUES)],
     (_GENERATOR_OPS, "shape_dtype"): [d for d in _ANY if d not in (tf.int32, tf.int64)],
-    ("SymbolicGradient", "Tin Tout"): [tf.bool, tf.string, *INTEGERS],
+    ("SymbolicGradient", "Tin Tout"): [tf.bool, tf.string, *INTEGERS, *COMPLEX],
     ("TileGrad", "T"): [tf.bool, tf.string],
-    # TensorFlow cannot write these, and a loop cannot carry them.
+    # No kernel puts these dtypes into a TensorArray or a variable, or takes them out again.
     ("TensorArrayConcat TensorArrayConcatV2 TensorArrayConcatV3", "dtype"): QUANTIZED,
     ("TensorArrayGather TensorArrayGatherV2 TensorArrayGatherV3", "dtype"): QUANTIZED,
+    ("ResourceGather", "dtype"): QUANTIZED,
+    ("StridedSliceAssign", "T"): TINY,
     # These never give a value.
     ("FakeParam PlaceholderV2", "dtype"): ALL,
+    ("ArgMax", "Tidx"): [tf.int16],
+    ("XlaIf", "Tcond"): NUMBERS[1:],
+    ("XlaConv XlaConvV2", "T LhsT"): COMPLEX,
     ("Where", "T"): [tf.float16],
     ("Tile", "T"): [tf.uint16],
     ("SplitV", "Tlen"): [tf.int8],
     ("ParallelConcat", "T"): [tf.string],
     ("InplaceAdd InplaceSub", "T"): [tf.bool, tf.string],
-    ("TensorStridedSliceUpdate", "T"): QUANTIZED + TINY,
+    ("TensorStridedSliceUpdate ResourceStridedSliceAssign", "T"): QUANTIZED + TINY,
     ("StatelessRandomUniformFullInt", "Tseed"): UNSIGNED,
 }
 # These take only certain pairs of dtypes, which the registry does not say.

@@ -130,18 +130,24 @@ def _can_jit(case):
 
 
 @contextlib.contextmanager
-def _without_grappler():
-    """Its rewrites are not TensorFlow's kernels, and in rare dtypes some of them are wrong."""
-    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+def _without_rewrites():
+    """Grappler's are not TensorFlow's kernels, and in rare dtypes some of them are wrong."""
+    rewrites = (
+        "arithmetic_optimization",
+        "constant_folding",
+        "dependency_optimization",
+        "remapping",
+    )
+    tf.config.optimizer.set_experimental_options(dict.fromkeys(rewrites, False))
     try:
         yield
     finally:
-        tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": False})
+        tf.config.optimizer.set_experimental_options(dict.fromkeys(rewrites, True))
 
 
 def compare(cases):
     """Each case under `jit` with x64 off, and one that has 64 bits also plainly with x64 on."""
-    with settings(), _without_grappler():
+    with settings(), _without_rewrites():
         with jax.enable_x64(True):
             for case in filter(_has_64_bits, cases):
                 _compare(case, case.ours(*case.arrays), "with x64 on")

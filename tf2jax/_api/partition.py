@@ -21,6 +21,13 @@ _SHAPE_OPS = ("Shape", "ShapeN", "Size", "Rank")
 _HEAVY_PARTS = ("MatMul", "Conv", "Einsum", "XlaCallModule", "LSTM", "CudnnRNN")
 # Their shapes follow from their inputs' shapes more often than not.
 _SELDOM_DYNAMIC = ("Broadcast", "Fill", "Pad", "Range", "Reshape", "Slice", "Strided", "Tile")
+_WITH_STRING_HANDLES = (
+    "Stack",
+    "TensorArray",
+    "TensorArrayGrad",
+    "TensorArrayGradV2",
+    "TensorArrayV2",
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -109,7 +116,16 @@ class _Analysis:
         # What must be in the core, and what therefore cannot come before it.
         self.anchors = self.where(lambda n: _is_model_proper(n) or not state.isdisjoint(n.inputs))
         self.late = self.with_descendants(self.anchors)
-        makers = self.where(lambda node: RESOURCE in (node.dtypes or ()) and not node.resource)
+        self.dtypes |= {Tensor(n.name): RESOURCE for n in nodes if n.op in _WITH_STRING_HANDLES}
+        handles = {tensor for tensor, dtype in self.dtypes.items() if dtype == RESOURCE}
+        makers = {tensor.node for tensor in handles} & self.where(lambda node: not node.resource)
+        # What one call makes and then changes, such as a stack, cannot be computed a second time.
+        new = makers & self.where(lambda n: handles.isdisjoint(n.inputs) and not any(n.functions()))
+        self.stateful = self.with_descendants(new)
+        users = self.where(
+            lambda n: any(t in handles and t.node in self.stateful for t in n.inputs)
+        )
+        self.effects = self.where(has_effect) | users
         # Any other node is a constant, which each stage can compute for itself.
         self.varying = self.late | self.with_descendants(makers) | downstream(nodes, self.inputs)
         self.on_host = self.where(self._is_on_host) & self.varying
@@ -157,7 +173,7 @@ class _Analysis:
     def last_stage(self, first: set[str]) -> set[str]:
         """What follows from the core's numbers on the host, if nothing there needs the core."""
         needed = self.ancestors(tensor.node for tensor in self.outputs)
-        held_back = self.ancestors(self.anchors | (self.where(has_effect) & self.late))
+        held_back = self.ancestors(self.anchors | (self.effects & self.late))
         seeds = (self.on_host & needed) - first
         stage = self.with_descendants(seeds - held_back) & needed
         # A string that the core would have to hand over is computed again instead.
@@ -167,7 +183,7 @@ class _Analysis:
             if tensor.node in self.varying - stage - first and not self.is_number(tensor)
         }:
             stage |= more
-        is_pure = not any(name in self.anchors or has_effect(self.nodes[name]) for name in stage)
+        is_pure = stage.isdisjoint(self.anchors | self.effects)
         return stage if is_pure else set()
 
     def deciding_shapes(self, core: Function) -> set[Tensor]:
@@ -213,7 +229,11 @@ def partition(closure: Closure, input_dtypes: Sequence[np.dtype]) -> Partition:
             for tensor in read_by(last, graph.outputs)
             if (graph.is_varying(tensor) or tensor in graph.outputs)
             and tensor.node not in last
-            and (graph.is_number(tensor) or tensor.node in graph.late)
+            and (
+                graph.is_number(tensor)
+                or tensor.node in graph.late
+                or tensor.node in graph.stateful
+            )
         )
         whole = graph.function(
             name, [*results, *(t for t in graph.inputs if t not in results)], graph.outputs
@@ -224,7 +244,7 @@ def partition(closure: Closure, input_dtypes: Sequence[np.dtype]) -> Partition:
         )
         after = graph.function(name, [*results, *inputs_after], graph.outputs)
 
-    effects = graph.where(has_effect) - first
+    effects = graph.effects - first
     ends = [*(tensor.node for tensor in results), *effects]
     inside = reachable(ends, lambda node: None if node in first else graph.nodes.get(node))
     features = tuple(t for t in read_by(inside, results) if t.node in first or t in graph.inputs)
@@ -236,7 +256,7 @@ def partition(closure: Closure, input_dtypes: Sequence[np.dtype]) -> Partition:
         if not graph.is_number(tensor)
         or (tensor.node in first and Tensor(f"{tensor}:fed") in deciding)
     )
-    before = graph.function(name, graph.inputs, features, first & graph.where(has_effect))
+    before = graph.function(name, graph.inputs, features, first & graph.effects)
     return Partition(
         before, core, after, features, static, results, inputs_after,
         graph.inputs, graph.outputs, graph.short_names, graph.dtypes,

@@ -80,10 +80,9 @@ def _escaped(match: re.Match[bytes]) -> bytes:
 def _shown(item: Any) -> bytes:
     if isinstance(item, bytes):
         return b'"%s"' % _UNPRINTABLE.sub(_escaped, item)
-    if item.dtype.kind == "c":
-        return b"?"
     if kind_of(item.dtype) != "f":
         return b"%d" % item
+    item = item.astype(np.float64 if item.dtype == np.float64 else np.float32)
     if np.isnan(item):
         return b"-nan" if np.signbit(item) else b"nan"
     few, all_ = (15, 17) if item.dtype == np.float64 else (6, 9)
@@ -92,6 +91,11 @@ def _shown(item: Any) -> bytes:
 
 
 def _summary(x: np.ndarray, edge: int, depth: int = 0) -> bytes:
+    if x.dtype.kind == "c":
+        # TensorFlow shows no complex numbers, nor their shape.
+        marks = b" ".join([b"?"] * (x.size if edge < 0 else min(edge, x.size)))
+        marks += b"..." * (0 <= edge < x.size)
+        return b"[%s]" % marks if x.ndim else marks
     if x.ndim == 0:
         return _shown(x[()])
     is_long = 0 <= 2 * edge < len(x)

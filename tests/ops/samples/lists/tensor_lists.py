@@ -1,5 +1,6 @@
 import tensorflow as tf
 
+from tests.ops.kernels import QUANTIZED
 from tests.ops.sample import graph, i32, normal
 
 raw = tf.raw_ops
@@ -55,6 +56,17 @@ def pushed_in_a_loop(x, count, most):
     return item(handle, count - 1, x)
 
 
+def rearranged(x):
+    """With no op but those of lists, which take more dtypes than others do."""
+    like = {"element_shape": [3], "element_dtype": x.dtype}
+    gathered = raw.TensorListGather(input_handle=rows(x), indices=[2, 0], **like)
+    handle = raw.TensorListScatterIntoExistingList(
+        input_handle=rows(x), tensor=gathered, indices=[3, 1]
+    )
+    rest, last = raw.TensorListPopBack(input_handle=handle, **like)
+    return stack(rest, x), last
+
+
 def with_int64_shapes(x):
     shape, like = tf.constant([-1, 3], tf.int64), {"element_dtype": x.dtype}
     parts = raw.TensorListSplit(tensor=x, element_shape=shape, lengths=[1, 3])
@@ -68,6 +80,7 @@ def with_int64_shapes(x):
     ]
     return [
         *(stack(handle, x) for handle in lists),
+        item(parts, 1, x, shape),
         raw.TensorListElementShape(input_handle=parts, shape_type=tf.int64),
         raw.TensorListConcatV2(input_handle=parts, element_shape=shape, leading_dims=[], **like),
     ]
@@ -251,7 +264,7 @@ SAMPLES = [
     graph("TensorListSetItem", lambda x: mapped(x, 1, lambda i: 2 * i, dynamic_size=True), X),
     graph("TensorListSetItem", stops_early, X, i32(2)),
     graph("TensorListSetItem", reads_its_own_writes, X),
-    graph("TensorListConcatV2", ragged, X),
+    graph("TensorListConcatV2", ragged, X, except_in=(QUANTIZED, "TF's loops cannot carry them")),
     graph("TensorListPopBack", with_backward_pass, X, grad="too slow in TF"),
     graph(
         ["OptionalFromValue", "OptionalHasValue", "OptionalGetValue"],
@@ -271,4 +284,5 @@ SAMPLES = [
     graph("EmptyTensorList", pushed_in_a_loop, X, i32(40), i32(40), grad="too slow in TF"),
     graph("EmptyTensorList", pushed_in_a_loop, X, i32(40), i32(39), raises=True),
     graph("EmptyTensorList", lambda x: pushed_in_a_loop(x, 40, 39), X, raises=True),
+    graph("TensorListGather", rearranged, X),
 ]

@@ -26,4 +26,7 @@ SAMPLES = [
     sample("LinSpace", f32(-1), f32(0.7), 7),
     sample("LinSpace", np.float32(3), f32(5), 1),
     sample("LinSpace", f32(3), f32(5), i32(0), raises=True),
+    sample(
+        "Range", f32(1), f32(40), f32(0.7), jit="the values decide the size", grad="TF has none"
+    ),
 ]

@@ -1,7 +1,7 @@
 import numpy as np
 import tensorflow as tf
 
-from tests.ops.kernels import COMPLEX, FLOATS
+from tests.ops.kernels import COMPLEX, FLOATS, INTEGERS, UNSIGNED
 from tests.ops.sample import complex_normal, integers, normal
 from tests.ops.samples.xla.support import in_xla, message
 
@@ -90,7 +90,7 @@ SAMPLES = [
         dimension_numbers=CHANNELS_LAST,
         precision_config=b"",
         preferred_element_type=tf.int32,
-        except_in=(FLOATS + COMPLEX, "the result is an integer"),
+        except_in=((*FLOATS, *COMPLEX, *UNSIGNED, tf.int64), "the result is int32"),
     ),
     in_xla("XlaEinsum", normal(2, 3, 4), normal(4, 2), equation="abc,ca->ba"),
     in_xla(
@@ -110,7 +110,7 @@ SAMPLES = [
             post=without_signs,
             tolerance=ITERATIVE,
             except_in=(
-                (tf.float64, *COMPLEX),
+                (*INTEGERS, tf.float64, *COMPLEX),
                 "XLA stops at float32's epsilon, and misreads complex matrices",
             ),
         )
