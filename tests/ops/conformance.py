@@ -121,15 +121,15 @@ class Case:
             return self.traced
         return self._trace(lambda *tensors: self.call(function, tensors), xla)
 
-    def _in_tf(self, traced):
+    def _in_tf(self, traced, arrays):
         self.reset()
-        pairs = zip(self.arrays, self.specs, strict=True)
+        pairs = zip(arrays, self.specs, strict=True)
         results = traced(*(tf.constant(x, spec.dtype) for x, spec in pairs))
         return [np.asarray(x.numpy(), object if x.dtype == tf.string else None) for x in results]
 
     @functools.cached_property
     def tf_values(self):
-        return list(map(_stored, self._in_tf(self.oracle)))
+        return list(map(_stored, self._in_tf(self.oracle, self.arrays)))
 
     def tf_gradients(self):
         """TF's gradients by argument position, or None where it has none."""
@@ -151,12 +151,28 @@ class Case:
             return [tf.convert_to_tensor(found[i]) for i in positions]
 
         try:
-            values = self._in_tf(self._trace(gradients, self.sample.xla))
+            values = self._in_tf(self._trace(gradients, self.sample.xla), self.arrays)
         except LookupError as error:
             if "gradient" not in str(error).lower():
                 raise
             return {}
         return dict(zip(positions, values, strict=True))
+
+    def tf_slope(self, position, index, step=2.0**-10):
+        """The gradient of one element, by a central difference."""
+
+        def moved_by(change):
+            arrays = list(map(np.array, self.arrays))
+            arrays[position][index] += change
+            return self._in_tf(self.oracle, arrays)
+
+        with np.errstate(invalid="ignore"):
+            changes = [
+                c * np.where((a == b) | (np.isnan(a) & np.isnan(b)), 0, a - b)
+                for a, b, c in zip(moved_by(step), moved_by(-step), self.cotangents, strict=True)
+                if c is not None
+            ]
+        return sum(map(np.sum, changes)) / (2 * step)
 
     def choose_cotangents(self, outputs):
         def cotangent(y):
@@ -183,6 +199,14 @@ class Case:
 def _second_example(array):
     """Other values of the same kind: a real tensor a little smaller, anything else the same."""
     return np.asarray(array * 0.75).astype(array.dtype) if is_inexact(array.dtype) else array
+
+
+def _mended(case, position, ours, theirs):
+    """TF's gradient, with the slope of TF's own values for each NaN that we do not have."""
+    mended = np.array(theirs)
+    for index in map(tuple, np.argwhere(np.isnan(theirs) & ~np.isnan(ours))):
+        mended[index] = case.tf_slope(position, index)
+    return mended
 
 
 def _check_error(case):
@@ -227,6 +251,8 @@ def _check_transformed(case):
     if gradients:
         factor = max(case.factor, 1.0) * GRADIENT_FACTOR
         for ours, (position, theirs) in zip(got["gradients"], gradients.items(), strict=True):
+            if sample.spurious_nans:
+                ours, theirs = np.asarray(ours), _mended(case, position, ours, theirs)
             assert_same([ours], [theirs], f"{case.label} gradient of argument {position}", factor)
     if is_mapped:
         second = run([jnp.asarray(x[1, ...]) for x in batch], batch)["values"]

@@ -52,6 +52,7 @@ _BROKEN = {
     ("StridedSliceAssign", "T"): TINY,
     # These never give a value.
     ("FakeParam PlaceholderV2", "dtype"): ALL,
+    ("StatefulRandomBinomial", "S"): [tf.int64],
     ("ArgMax", "Tidx"): [tf.int16],
     ("XlaIf", "Tcond"): NUMBERS[1:],
     ("XlaConv XlaConvV2", "T LhsT"): COMPLEX,

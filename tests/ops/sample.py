@@ -84,6 +84,7 @@ class Sample:
     jit: bool | str = True
     reference: Callable | None = None
     xla: bool = False
+    spurious_nans: str | None = None
     raises: bool = False
     tolerance: tuple[float, str] | None = None
     exact: bool = False
@@ -154,6 +155,8 @@ def sample(op, *inputs, **settings):
     reference: Where TF has no CPU kernel, an equivalent TF function of the array arguments.
     xla: TF's XLA kernel is the reference, as only it exists, takes these inputs or defines
         the result.
+    spurious_nans: Why TF's gradient has NaNs where the derivative is finite. There, ours must be
+        the slope of TF's values.
     raises: TF's CPU kernel raises, and so must we, under `jit` too.
     tolerance: (factor, reason), to widen the dtype's tolerance.
     exact: Floats must be equal too.

@@ -18,6 +18,7 @@ from tf2jax._runtime.precision import is_x64_on
 LinearMap = Callable[[Sequence[Any], Sequence[Any]], Sequence[Any]]
 
 _CALLS = {"jit": "jaxpr", "closed_call": "call_jaxpr", "custom_jvp_call": "call_jaxpr"}
+_CALLS["tf2jax_sealed"] = "call_jaxpr"
 
 
 def is_variable(atom: Any) -> bool:

@@ -14,6 +14,7 @@ import jax
 from jax import lax
 
 from tf2jax._runtime.reuse import compiled_once
+from tf2jax._runtime.sealing import sealed
 
 Axes = frozenset[Any]
 
@@ -55,7 +56,7 @@ def settled(carry: Any, after: Callable[[Any], Sequence[Axes]]) -> Any:
 
 
 def plain_scan(step: Callable[..., Any], carry: Any, xs: Any, **options: Any) -> Any:
-    carry, ys = compiled_once(functools.partial(lax.scan, step, **options), carry, xs)
+    carry, ys = compiled_once(functools.partial(lax.scan, sealed(step), **options), carry, xs)
     if jax.__version_info__ < (0, 12, 1):
         # These fail to transpose a scan if a cotangent of its `ys` is a symbolic zero, as it is
         # under a custom gradient. The barrier makes it an array.

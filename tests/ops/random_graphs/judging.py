@@ -227,10 +227,8 @@ def judge_gradients(node, results):
         want = comparison.theirs(comparison.inputs)
     except _NO_KERNEL:
         return "no gradient in TensorFlow"
-    # TensorFlow's gradient may be NaN where the true one is finite; ours need not be.
-    pairs = zip(comparison.agreement(want), want, strict=True)
     try:
-        return comparison.excuse(want, [agrees | np.isnan(y) for agrees, y in pairs])
+        return comparison.excuse(want, comparison.agreement(want))
     except MismatchError as error:
         raise MismatchError(
             f"{error} Cotangents: {', '.join(map(array_text, cotangents))}"

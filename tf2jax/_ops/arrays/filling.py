@@ -12,6 +12,7 @@ from jax import lax
 from tf2jax._formats.allowances import enforce
 from tf2jax._formats.dtypes import STRING
 from tf2jax._ops.arrays.arguments import Dims, as_shape, expect
+from tf2jax._ops.math.half_sums import broadcast
 from tf2jax._runtime import variants
 from tf2jax._runtime.host_jaxprs import MAX_HOST_SIZE, fits
 from tf2jax._runtime.registry import Array, Static, Value, op
@@ -22,7 +23,7 @@ from tf2jax._runtime.values import is_tensor
 def fill(dims: Static, value: Array) -> Array:
     # Old graphs give the value as a vector of one element.
     expect(value.shape in ((), (1,)), f"The value must be a scalar, not of shape {value.shape}.")
-    return lax.broadcast(value.reshape(()), as_shape(dims))
+    return broadcast(value.reshape(()), as_shape(dims))
 
 
 def full(shape: Dims, number: int, dtype: np.dtype) -> Any:

@@ -7,6 +7,7 @@ import numpy as np
 from jax import lax
 
 from tf2jax._ops.arrays.arguments import Dims, as_axis, expect
+from tf2jax._ops.math.half_sums import broadcast, repeated
 from tf2jax._runtime.checks import require
 from tf2jax._runtime.registry import Array, Static, op
 
@@ -45,7 +46,11 @@ def take_slices(x: Array, indices: Array, axis: int = 0, batch_dims: int = 0) ->
         start_indices_batching_dims=batch,
     )
     sizes = [1 if i in batch + indexed else size for i, size in enumerate(x.shape)]
-    return lax.gather(x, indices, numbers, tuple(sizes), mode="promise_in_bounds")
+
+    def take(x: Array, indices: Array) -> Array:
+        return lax.gather(x, indices, numbers, tuple(sizes), mode="promise_in_bounds")
+
+    return repeated(take, x, indices)
 
 
 @op("Gather", "GatherV2", ignore=["validate_indices"])
@@ -72,7 +77,7 @@ def gather_nd(x: Array, indices: Array, *, bad_indices_policy: str = "") -> Arra
         f"Indices of shape {indices.shape} do not index a tensor of shape {x.shape}.",
     )
     if indices.shape[-1] == 0:
-        return lax.broadcast(x, indices.shape[:-1])
+        return broadcast(x, (*indices.shape[:-1], *x.shape))
     indices = as_indices(indices)
     is_inside = check_indices(indices, x.shape[: indices.shape[-1]], bad_indices_policy)
     result = take_slices(x, indices)

@@ -57,8 +57,11 @@ def _extreme(primitive: Any, neutral: float) -> Scatter:
         result = of_floats(*primals)
         is_kept, is_chosen = x == result, slices == take_slices(result, indices)
         ties = add(is_kept.astype(np.int32), indices, is_chosen.astype(np.int32))
-        total = add(jnp.where(is_kept, x_dot, 0), indices, jnp.where(is_chosen, slices_dot, 0))
-        return result, total / jnp.maximum(ties, 1).astype(x.dtype)
+        # A NaN ties with nothing, so its share is 0 / 0.
+        own, others = is_kept / ties, is_chosen / take_slices(ties, indices)
+        return result, add(
+            x_dot * own.astype(x.dtype), indices, slices_dot * others.astype(x.dtype)
+        )
 
     def scatter(x: Array, indices: Array, slices: Array) -> Array:
         if jnp.issubdtype(x.dtype, jnp.floating):

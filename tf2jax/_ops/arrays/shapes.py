@@ -9,6 +9,7 @@ import numpy as np
 from jax import lax
 
 from tf2jax._ops.arrays.arguments import as_axis, as_shape, as_vector, expect, is_negative, replaced
+from tf2jax._ops.math.half_sums import broadcast, repeated
 from tf2jax._runtime.checks import require
 from tf2jax._runtime.registry import Array, Static, op
 
@@ -53,8 +54,8 @@ def tile(x: Array, multiples: Static) -> Array:
     counts = as_shape(multiples)
     expect(len(counts) == x.ndim, f"{x.ndim} multiples are needed, not {counts}.")
     pairs = list(zip(counts, x.shape, strict=True))
-    repeated = lax.broadcast_in_dim(x, sum(pairs, ()), range(1, 2 * x.ndim, 2))
-    return repeated.reshape([count * size for count, size in pairs])
+    copies = repeated(lambda x: lax.broadcast_in_dim(x, sum(pairs, ()), range(1, 2 * x.ndim, 2)), x)
+    return copies.reshape([count * size for count, size in pairs])
 
 
 @op("TileGrad")
@@ -66,7 +67,7 @@ def tile_grad(grad: Array, multiples: Static) -> Array:
 
 @op("BroadcastTo", moves_data=True)
 def broadcast_to(x: Array, shape: Static) -> Array:
-    return jnp.broadcast_to(x, as_shape(shape))
+    return broadcast(x, as_shape(shape))
 
 
 @op("BroadcastArgs")

@@ -63,7 +63,9 @@ def tridiagonal_solve(
     x = lax.linalg.tridiagonal_solve(below, main, above, rhs, perturb_singular=perturb_singular)
     if partial_pivoting:
         return x
-    return jnp.where(_meets_zero_pivot(below, main, above)[..., None, None], np.nan, x)
+    has_failed = _meets_zero_pivot(below, main, above)[..., None, None]
+    # As a product, it makes the gradient NaN too.
+    return x * jnp.where(has_failed, np.nan, 1)
 
 
 def _substitute_forward(bands: Array, rhs: Array) -> Array:

@@ -11,6 +11,7 @@ from jax import lax
 
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.linalg.matrices import adjoint_of
+from tf2jax._ops.nn.arithmetic import with_derivative_of
 from tf2jax._runtime import mixed_precision, rewrites, varying
 from tf2jax._runtime.registry import Array, op
 
@@ -72,7 +73,7 @@ def sparse_mat_mul(
         lambda: [_skipping_zeros(a, b) if a_is_sparse else _skipping_zeros(b.T, a.T).T],
     ]
     (mended,) = varying.switch(is_nan.any().astype(np.int32), branches)
-    return jnp.where(is_nan, mended, product)
+    return with_derivative_of(jnp.where(is_nan, mended, product), product)
 
 
 @op("BatchMatMulV2", ignore=["grad_x", "grad_y"])

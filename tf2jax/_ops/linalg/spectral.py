@@ -20,7 +20,7 @@ from tf2jax._ops.linalg.matrices import (
     hermitian_from_lower,
     product,
 )
-from tf2jax._ops.math.common import is_complex
+from tf2jax._ops.math.common import is_complex, with_tangents
 from tf2jax._runtime.checks import require
 from tf2jax._runtime.registry import Array, op
 
@@ -144,11 +144,16 @@ def _svd_jvp(full_matrices: bool, primals: Any, tangents: Any) -> Any:
     )
 
 
+# LAPACK refuses NaN at once, but may never return from an infinity.
+_without_infinities = with_tangents(
+    lambda x: jnp.where(jnp.isfinite(x), x, jnp.nan), lambda t, *_: t
+)
+
+
 @op("Svd", "BatchSvd", limits=_FREE_SIGNS)
 def svd(x: Array, *, compute_uv: bool, full_matrices: bool) -> tuple[Array, Array, Array]:
     check_matrices(x)
-    # LAPACK refuses NaN at once, but may never return from an infinity.
-    x = jnp.where(jnp.isfinite(x), x, jnp.nan)
+    x = _without_infinities(x)
     if compute_uv:
         return _svd(x, full_matrices)
     values = lax.linalg.svd(x, full_matrices=False, compute_uv=False)

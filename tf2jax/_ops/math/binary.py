@@ -19,6 +19,7 @@ from tf2jax._ops.math.common import (
     with_tangents,
 )
 from tf2jax._ops.math.division import xdivy
+from tf2jax._ops.math.half_sums import broadcasting
 from tf2jax._ops.math.strong_zero import scale_unless_zero
 from tf2jax._runtime import variants
 from tf2jax._runtime.checks import require
@@ -62,25 +63,25 @@ _mul_no_nan = with_tangents(
     lambda t, _, x, y: scale_unless_zero(t, x),
 )
 
-op("Xlogy", limits=TRUE_COMPLEX_GRADIENT)(xlogy)
-op("Xlog1py", limits=TRUE_COMPLEX_GRADIENT)(xlog1py)
-op("MulNoNan", limits=TRUE_COMPLEX_GRADIENT)(_mul_no_nan)
+op("Xlogy", limits=TRUE_COMPLEX_GRADIENT)(broadcasting(xlogy))
+op("Xlog1py", limits=TRUE_COMPLEX_GRADIENT)(broadcasting(xlog1py))
+op("MulNoNan", limits=TRUE_COMPLEX_GRADIENT)(broadcasting(_mul_no_nan))
 
 elementwise(
-    Add=jnp.add,
-    AddV2=jnp.add,
-    Sub=jnp.subtract,
-    Mul=jnp.multiply,
-    Maximum=_extreme(jnp.maximum, jnp.greater_equal),
-    Minimum=_extreme(jnp.minimum, jnp.less_equal),
-    Atan2=jnp.arctan2,
+    Add=broadcasting(jnp.add),
+    AddV2=broadcasting(jnp.add),
+    Sub=broadcasting(jnp.subtract),
+    Mul=broadcasting(jnp.multiply),
+    Maximum=broadcasting(_extreme(jnp.maximum, jnp.greater_equal)),
+    Minimum=broadcasting(_extreme(jnp.minimum, jnp.less_equal)),
+    Atan2=broadcasting(jnp.arctan2),
     NextAfter=with_tangents(jnp.nextafter, lambda t, *_: t, None),
 )
 
 
 @op("SquaredDifference")
 def squared_difference(x: Array, y: Array) -> Array:
-    difference = x - y
+    difference = broadcasting(jnp.subtract)(x, y)
     return difference * jnp.conj(difference)
 
 
@@ -103,7 +104,7 @@ _inexact_power: Function = with_slopes(
 @op("Pow")
 def power(x: Array, y: Array) -> Array:
     if not is_integer(x):
-        return _inexact_power(x, y)
+        return broadcasting(_inexact_power)(x, y)
     x, y = jnp.broadcast_arrays(x, y)
     require(y >= 0, "Integers to negative integer powers are not allowed.")
     result, square = jnp.ones_like(x), x
@@ -135,7 +136,7 @@ def clip_by_value(x: Array, low: Array, high: Array) -> Array:
         {low.shape, high.shape} <= {(), x.shape},
         f"The bounds must be scalars or have shape {x.shape}, not {low.shape} and {high.shape}.",
     )
-    return (_clip if is_complex(x) else _clip_real)(x, low, high)
+    return (_clip if is_complex(x) else broadcasting(_clip_real))(x, low, high)
 
 
 @op("AddN")

@@ -9,7 +9,7 @@ import numpy as np
 from jax import lax
 
 from tf2jax._ops.arrays.arguments import as_axis, expect
-from tf2jax._ops.math.common import Function, finite_limits, is_empty, widened
+from tf2jax._ops.math.common import Function, finite_limits, is_empty, widened, with_slopes
 from tf2jax._runtime.registry import Array, Static, op
 
 
@@ -28,10 +28,18 @@ def _cumulative(scan: Function, identity: Any) -> Function:
     return rule
 
 
+_undefined_at_infinity = with_slopes(
+    lambda x, largest: x,
+    lambda _, x, largest: jnp.where(jnp.isinf(x) & (x == largest), np.nan, 1),
+    None,
+)
+
+
 def _log_sum_exp(x: Array, axis: int, reverse: bool) -> Array:
-    # Infinities are kept out of the sum, whose gradient they would make NaN.
-    result = lax.cumlogsumexp(jnp.where(jnp.isinf(x), finite_limits(x.dtype)[0], x), axis, reverse)
     largest = lax.cummax(lax.stop_gradient(x), axis, reverse)
+    # An infinity that decides a result has a gradient of NaN, and gives that to no other element.
+    x = _undefined_at_infinity(x, largest)
+    result = lax.cumlogsumexp(jnp.where(jnp.isinf(x), finite_limits(x.dtype)[0], x), axis, reverse)
     return jnp.where(jnp.isinf(largest) & ~jnp.isnan(result), largest, result)
 
 

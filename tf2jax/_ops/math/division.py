@@ -16,6 +16,7 @@ from tf2jax._ops.math.common import (
     with_slopes,
     with_tangents,
 )
+from tf2jax._ops.math.half_sums import broadcasting
 from tf2jax._runtime.checks import require
 from tf2jax._runtime.registry import Array, elementwise, op
 
@@ -46,7 +47,7 @@ def exact_quotient(x: Array, y: Array) -> Array:
 @op("Div", "RealDiv")
 def div(x: Array, y: Array) -> Array:
     _require_divisor(x, y)
-    return lax.div(*jnp.broadcast_arrays(x, y)) if is_integer(x) else divide(x, y)
+    return lax.div(*jnp.broadcast_arrays(x, y)) if is_integer(x) else broadcasting(divide)(x, y)
 
 
 @op("TruncateDiv")
@@ -75,7 +76,9 @@ def _floor_mod(x: Array, y: Array) -> Array:
 
 
 elementwise(
-    FloorMod=with_tangents(_floor_mod, lambda t, *_: t, lambda t, _, x, y: t * -floor_div(x, y)),
+    FloorMod=broadcasting(
+        with_tangents(_floor_mod, lambda t, *_: t, lambda t, _, x, y: t * -floor_div(x, y))
+    ),
 )
 
 

@@ -43,6 +43,8 @@ def _zeta(x: Array, q: Array) -> Array:
     starts = jnp.stack([fraction, lax.ceil(q) - q, 1 - q])
     first, second, third = _broadcasting(lax.zeta)(x, starts)
     total = jnp.where(q < 0, first + sign * (second - third), jnp.where(q == np.inf, 0, first))
+    # For a huge x XLA's sum overflows, and only the first term counts.
+    total = jnp.where(jnp.isnan(total) & (q > 0), q**-x, total)
     is_pole = (q <= 0) & (q == lax.floor(q))
     total = jnp.where(is_pole, jnp.where(lax.floor(x / 2) == x / 2, np.inf, np.nan), total)
     is_undefined = (x < 1) | ((q < 0) & (x != lax.floor(x)))
@@ -61,8 +63,12 @@ polygamma: Function = with_slopes(
 )
 
 
-def _on_domain(function: Function) -> Function:
-    return lambda a, x: jnp.where((a > 0) & (x >= 0), function(a, x), np.nan)
+def _on_domain(function: Function, at_infinite_a: int = 0) -> Function:
+    def guarded(a: Array, x: Array) -> Array:
+        value = jnp.where(a == np.inf, at_infinite_a * (x < a), function(a, x))
+        return jnp.where((a > 0) & (x >= 0), value, np.nan)
+
+    return guarded
 
 
 def _zero_at_zero(function: Function) -> Function:
@@ -87,7 +93,7 @@ elementwise(
         lambda y, a, x: _gamma_density(a, x),
     ),
     Igammac=with_slopes(
-        _broadcasting(_on_domain(lax.igammac)),
+        _broadcasting(_on_domain(lax.igammac, 1)),
         lambda y, a, x: -igamma_grad_a(a, x),
         lambda y, a, x: -_gamma_density(a, x),
     ),

@@ -10,6 +10,7 @@ from jax import lax
 
 from tf2jax._formats.dtypes import STRING
 from tf2jax._ops.arrays.arguments import expect
+from tf2jax._ops.math.half_sums import broadcasting
 from tf2jax._runtime.registry import Array, Value, elementwise, op
 from tf2jax._runtime.values import is_host, to_device, to_static
 
@@ -26,7 +27,7 @@ elementwise(
     LogicalAnd=jnp.logical_and,
     LogicalOr=jnp.logical_or,
     LogicalNot=jnp.logical_not,
-    SelectV2=jnp.where,
+    SelectV2=broadcasting(jnp.where),
     BitwiseAnd=jnp.bitwise_and,
     BitwiseOr=jnp.bitwise_or,
     BitwiseXor=jnp.bitwise_xor,

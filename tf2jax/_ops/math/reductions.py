@@ -19,6 +19,7 @@ from tf2jax._ops.math.common import (
     is_integer,
     limits,
     widened,
+    with_tangents,
 )
 from tf2jax._runtime.registry import Array, Static, op
 
@@ -64,14 +65,32 @@ def _filled(x: Array, axes: Axes, value: Any) -> Array:
     return jnp.full([size for axis, size in enumerate(x.shape) if axis not in axes], value, x.dtype)
 
 
+def _extreme(reduce: Reducer, x: Array, axes: Axes) -> Array:
+    def shared(tangent: Array, result: Array, x: Array) -> Array:
+        is_chosen = x == lax.expand_dims(result, axes)
+        ties = jnp.sum(is_chosen, axes, widened(x).dtype, keepdims=True)
+        # A NaN ties with nothing, so each share is 0 * inf.
+        return lax.reduce_sum(tangent * (jnp.where(is_chosen, 1, 0) * (1 / ties)), axes)
+
+    return with_tangents(lambda x: reduce(x, axes), shared)(x)
+
+
 @_reduction("Max")
 def max_(x: Array, axes: Axes) -> Array:
-    return _filled(x, axes, limits(x.dtype)[0]) if is_empty(x.shape) else lax.reduce_max(x, axes)
+    return (
+        _filled(x, axes, limits(x.dtype)[0])
+        if is_empty(x.shape)
+        else _extreme(lax.reduce_max, x, axes)
+    )
 
 
 @_reduction("Min")
 def min_(x: Array, axes: Axes) -> Array:
-    return _filled(x, axes, limits(x.dtype)[1]) if is_empty(x.shape) else lax.reduce_min(x, axes)
+    return (
+        _filled(x, axes, limits(x.dtype)[1])
+        if is_empty(x.shape)
+        else _extreme(lax.reduce_min, x, axes)
+    )
 
 
 def integer_mean(x: Array, axes: Axes, count: Any) -> Array:

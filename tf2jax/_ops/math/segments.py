@@ -19,6 +19,7 @@ from tf2jax._ops.math.common import (
     limits,
     widened,
 )
+from tf2jax._ops.math.half_sums import repeated
 from tf2jax._runtime.checks import require
 from tf2jax._runtime.registry import PADDED_UNDER_JIT, Array, Static, op
 from tf2jax._runtime.values import to_device
@@ -36,7 +37,9 @@ def rows_of(x: Array, ids: Array) -> Array:
     """The row of each id, and zeros for an id that is out of range."""
     if x.shape[0] == 0:
         return jnp.zeros((*ids.shape, *x.shape[1:]), x.dtype)
-    return x.at[ids].get(mode="fill", fill_value=0, wrap_negative_indices=False)
+    return repeated(
+        lambda x, ids: x.at[ids].get(mode="fill", fill_value=0, wrap_negative_indices=False), x, ids
+    )
 
 
 def segment_sum(data: Array, ids: Array, count: Any) -> Array:

@@ -95,6 +95,9 @@ def _gradient_op(chain: Function, conjugates: bool = True) -> Function:
     return rule
 
 
+_through_sigmoid = with_slopes(
+    lambda y, dy: dy * y * (1 - y), lambda _, y, dy: dy - 2 * dy * y, lambda _, y, dy: y * (1 - y)
+)
 _reciprocal_grad = _gradient_op(lambda y, dy: scale_unless_zero(dy, -y * y))
 
 elementwise(
@@ -102,7 +105,7 @@ elementwise(
     ReciprocalGrad=_reciprocal_grad,
     SqrtGrad=_gradient_op(lambda y, dy: scale_unless_zero(dy, 0.5 / y)),
     RsqrtGrad=_gradient_op(lambda y, dy: scale_unless_zero(scale_unless_zero(dy, y), -0.5 * y * y)),
-    SigmoidGrad=_gradient_op(lambda y, dy: dy * y * (1 - y), conjugates=False),
+    SigmoidGrad=_gradient_op(_through_sigmoid, conjugates=False),
     TanhGrad=_gradient_op(lambda y, dy: dy * (1 - y * y), conjugates=False),
 )
 

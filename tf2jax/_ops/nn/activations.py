@@ -38,14 +38,20 @@ def _with_slope(
     return decorate
 
 
-def _choose(condition: Array, gradients: Array, otherwise: Array | int) -> Array:
+def _choose(condition: Array, gradients: Array, otherwise: Array) -> Array:
     check_shape(gradients, condition.shape, "gradients")
     return jnp.where(condition, gradients, otherwise)
 
 
+def _masked(condition: Array, gradients: Array) -> Array:
+    """A product, so that a gradient that is not finite gives NaN, as in TensorFlow."""
+    check_shape(gradients, condition.shape, "gradients")
+    return gradients * jnp.where(condition, 1, 0).astype(gradients.dtype)
+
+
 @op("ReluGrad")
 def relu_grad(gradients: Array, features: Array) -> Array:
-    return _choose(features > 0, gradients, 0)
+    return _masked(features > 0, gradients)
 
 
 @op("Relu")
@@ -56,7 +62,7 @@ def relu(x: Array) -> Array:
 
 @op("Relu6Grad")
 def relu6_grad(gradients: Array, features: Array) -> Array:
-    return _choose((features > 0) & (features < 6), gradients, 0)
+    return _masked((features > 0) & (features < 6), gradients)
 
 
 @op("Relu6")
@@ -82,7 +88,7 @@ def _exponential_unit(x: Array, below: float, above: float) -> Array:
 
 def _exponential_unit_slope(x: Array, below: float, above: float) -> Array:
     x = widened(x)
-    return jnp.where(x < 0, below * jnp.exp(jnp.minimum(x, 0)), above)
+    return jnp.where(x >= 0, above, below * jnp.exp(jnp.where(x >= 0, 0, x)))
 
 
 @op("Elu")

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.math.common import widened
+from tf2jax._ops.math.half_sums import broadcasting
 from tf2jax._ops.nn.common import check_shape
 from tf2jax._runtime.registry import Array, op
 
@@ -28,10 +29,7 @@ def per_channel(vector: Array, x: Array, axis: int, name: str) -> Array:
 @op("BiasAdd", "BiasAddV1")
 def bias_add(x: Array, bias: Array, *, data_format: str = "NHWC") -> Array:
     bias = per_channel(bias, x, channel_axis(x, data_format), "bias")
-    if bias.dtype == jnp.float16:
-        # So that its gradient is summed in float32, as TensorFlow's is.
-        bias = jnp.broadcast_to(widened(bias), x.shape).astype(bias.dtype)
-    return x + bias
+    return broadcasting(jnp.add)(x, bias)
 
 
 @op("BiasAddGrad")

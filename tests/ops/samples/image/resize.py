@@ -33,5 +33,5 @@ SAMPLES = [
     sample("ResizeArea", normal(1, 40, 3, 1), [3, 5], **MODES[1]),
     *(sample(name, IMAGE[:, :1], [3, 4], **MODES[1]) for name in ("ResizeArea", "ResizeBicubic")),
     graph("ResizeBilinearGrad", scaled_by_gradient, GRAD),
-    graph([*NAMES, "ResizeArea"], in_every_way, SPECIAL, grad="NaN has no slope"),
+    graph([*NAMES, "ResizeArea"], in_every_way, SPECIAL),
 ]

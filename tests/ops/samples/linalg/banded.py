@@ -40,8 +40,21 @@ SAMPLES = [
     sample("TridiagonalSolve", DIAGONALS, normal(2, 4, 2), partial_pivoting=False),
     sample("TridiagonalSolve", DIAGONALS, normal(2, 4, 2), perturb_singular=True),
     sample("TridiagonalSolve", NEEDS_PIVOT, normal(3, 1)),
-    sample("TridiagonalSolve", NEEDS_PIVOT, normal(3, 1), partial_pivoting=False, except_in=NO_NAN),
-    sample("TridiagonalSolve", SINGULAR, normal(3, 1), except_in=NO_NAN),
+    sample(
+        "TridiagonalSolve",
+        NEEDS_PIVOT,
+        normal(3, 1),
+        partial_pivoting=False,
+        except_in=NO_NAN,
+        spurious_nans="the two corners are not read",
+    ),
+    sample(
+        "TridiagonalSolve",
+        SINGULAR,
+        normal(3, 1),
+        except_in=NO_NAN,
+        spurious_nans="the two corners are not read",
+    ),
     sample(
         "TridiagonalSolve", f32([[1, 9], [1, 1], [9, 1]]), f32([[1], [2]]), perturb_singular=True
     ),

@@ -24,7 +24,6 @@ SAMPLES = [
             transpose_b=True,
             a_is_sparse=a,
             b_is_sparse=b,
-            grad="what is not finite has none",
         )
         for a, b in ((True, False), (False, True), (True, True))
     ),

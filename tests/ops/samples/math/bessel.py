@@ -12,6 +12,6 @@ SAMPLES = [
         f"{WAVES} {MODIFIED}",
         np.concatenate([POSITIVE, -POSITIVE[::3], f32([NAN])]),
     ),
-    together(f"BesselJ0 BesselJ1 BesselY0 {MODIFIED}", f32([0, INF, -INF])),
+    together(f"{WAVES} {MODIFIED}", f32([0, INF, -INF])),
     together(MODIFIED, f32(40), grad="above", vmap="above"),
 ]

@@ -30,7 +30,7 @@ def masked_product(x, y):
 
 SAMPLES = [
     together(GENERAL, *EDGES),
-    sample("Pow", *EDGES, except_in=NEGATIVE),
+    sample("Pow", *EDGES, except_in=NEGATIVE, spurious_nans="x ** 0 is constant at 0 too"),
     together(GENERAL, normal(2, 1, 3), uniform(4, 1)),
     together("Mul Pow", *COMPLEX, except_in=NEGATIVE),
     # TensorFlow's own gradients of these leave out a conjugate.
@@ -43,7 +43,7 @@ SAMPLES = [
     graph("MulNoNan", masked_product, f32([INF, NAN, 2]), f32([0, 0, 3])),
     sample("Pow", uniform(2, 3, low=0.3), uniform(3)),
     sample("Pow", f32([-2, 0, 3]), const(f32(2))),
-    sample("Pow", np.complex64([0, 0]), np.complex64([2, 1 + 1j]), grad="NaN at zero"),
+    sample("Pow", np.complex64([0, 0]), np.complex64([2, 1 + 1j])),
     sample("Pow", i32([[0], [1], [-1], [2], [-3]]), i32([0, 1, 5, 31, 64, 65, 1125])),
     sample("Pow", i32([1, -1, -1, 2, 0]), i32([-1, -2, -3, -1, -2]), raises=True, xla=True),
     sample("ClipByValue", normal(2, 4), f32(-0.5), f32(0.5)),

@@ -5,7 +5,7 @@ import tensorflow as tf
 from tests.ops.sample import INF, NAN, f32, graph, normal, sample
 
 
-def every_mode(op, x, axis):
+def every_mode(op, x, axis, **options):
     def function(*xs):
         modes = itertools.product([False, True], repeat=2)
         return [
@@ -13,7 +13,7 @@ def every_mode(op, x, axis):
             for x, (exclusive, reverse) in zip(xs, modes, strict=True)
         ]
 
-    return graph(op, function, *[x] * 4)
+    return graph(op, function, *[x] * 4, **options)
 
 
 OPS = ["Cumsum", "Cumprod", "CumulativeLogsumexp"]
@@ -23,7 +23,10 @@ SAMPLES = [
     every_mode("Cumsum", f32([[1, INF, -INF, 2], [1, 2, NAN, 3], [4, 3, 2, 1]]), -1),
     every_mode("Cumprod", f32([[2, 0, 3, 4], [2, 0, 3, 0], [1, -2, 3, 4]]), 1),
     every_mode(
-        "CumulativeLogsumexp", f32([[-INF, -INF, 1, 2], [9, -90, 0, 9], [0, INF, 1, INF]]), 1
+        "CumulativeLogsumexp",
+        f32([[-INF, -INF, 1, 2], [9, -90, 0, 9], [0, INF, 1, INF]]),
+        1,
+        spurious_nans="an exclusive sum never reads its last element",
     ),
     sample("Cumsum", normal(2, 0), 1, exclusive=True),
     sample("Cumprod", normal(1), 0, exclusive=True),

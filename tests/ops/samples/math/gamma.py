@@ -36,4 +36,6 @@ SAMPLES = [
     sample("Betainc", uniform(2, 1), uniform(3), uniform(3), raises=True),
     sample("Polygamma", f32(1), f32(-1e-6)),
     together("Zeta Polygamma", f32([2, 3]), f32(INF)),
+    together("Igamma Igammac IgammaGradA", f32(INF), f32([0.5, 2, 100])),
+    sample("Zeta", f32([[1e30], [INF]]), f32([0.5, 1, 2])),
 ]

@@ -26,7 +26,7 @@ SAMPLES = [
     together("Expm1 Sigmoid", f32(-30)),
     graph("Sqrt", unused_poles, f32([0, -1, 4])),
     together(GRADIENTS, uniform(7, low=0.2), normal(7)),
-    together(GRADIENTS, *pairs(0, -2, INF, NAN), grad="inf - inf in TF's second derivatives"),
+    together(GRADIENTS, *pairs(0, -2, INF, NAN)),
     sample("TanhGrad", normal(2, 3), normal(3), raises=True),
     sample(
         "_UnaryOpsComposition",

@@ -17,7 +17,6 @@ SAMPLES = [
         strides=[1] * 4,
         rates=[1] * 4,
         padding="SAME",
-        grad="NaN has no slope",
     ),
     sample("Dilation2D", IMAGE, normal(2, 3, 1), **SAME, raises=True),
     sample("Dilation2DBackpropInput", *TIES, GRAD, **SAME),

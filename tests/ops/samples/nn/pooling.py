@@ -105,7 +105,7 @@ SAMPLES = [
     sample("MaxPoolWithArgmax", TIES, **SAME),
     sample("MaxPoolWithArgmax", IMAGE, **SAME, include_batch_in_index=True),
     graph("MaxPoolGradWithArgmax", with_argmax(raw.MaxPoolGradWithArgmax, True), IMAGE, POOLED),
-    sample("MaxPoolWithArgmax", SPECIAL, **PAIRS, grad="NaN has no slope"),
+    sample("MaxPoolWithArgmax", SPECIAL, **PAIRS),
     graph(
         "MaxPoolGradGradWithArgmax",
         with_argmax(raw.MaxPoolGradGradWithArgmax, False),

@@ -21,13 +21,18 @@ def _oldest_normal(dtype):
     return retired(old, after_the_tag)
 
 
-def _binomial(dtype, shape_type):
+def _binomial(dtype):
     def function(state, probs):
         # TensorFlow's kernel loses its update while the state shares a buffer; this gives it its own.
         tf.random.Generator(state=state, alg="philox").skip(1)
-        shape, counts = tf.constant([5, 2], shape_type), tf.constant(50, probs.dtype)
+        counts = tf.constant(50, probs.dtype)
         return tf.raw_ops.StatefulRandomBinomial(
-            resource=state.handle, algorithm=1, shape=shape, counts=counts, probs=probs, dtype=dtype
+            resource=state.handle,
+            algorithm=1,
+            shape=[5, 2],
+            counts=counts,
+            probs=probs,
+            dtype=dtype,
         )
 
     return function
@@ -43,14 +48,12 @@ SAMPLES = [
     sample("StatefulTruncatedNormal", STATE, 1, [9], dtype=tf.float32, x64=True),
     sample("StatefulUniformFullInt", STATE, 1, [3], dtype=tf.uint64, x64=True),
     sample("StatefulUniformInt", STATE, 1, [5], i32(-3), i32(40), x64=True),
-    graph(
-        "StatefulRandomBinomial", _binomial(tf.int32, tf.int32), STATE, f32([0.1, 0.6]), x64=True
-    ),
+    graph("StatefulRandomBinomial", _binomial(tf.int32), STATE, f32([0.1, 0.6]), x64=True),
     *map(_oldest_normal, FLOATS),
     *(
         graph(
             "StatefulRandomBinomial",
-            _binomial(dtype, tf.int64),
+            _binomial(dtype),
             STATE,
             f32([0.1, 0.6]),
             x64=True,
