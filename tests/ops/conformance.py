@@ -72,7 +72,8 @@ class Case:
         self.arrays = list(map(_stored, given))
         # TF refuses some bad shapes while tracing, unless it does not know them yet.
         hidden = tf.TensorShape(None) if sample.raises else None
-        self.specs = [tf.TensorSpec(None if sample.raises else x.shape, dtype_of(x)) for x in given]
+        self.specs = [tf.TensorSpec(x.shape, dtype_of(x)) for x in given]
+        self.examples = [tf.TensorSpec(None, x.dtype) if sample.raises else x for x in self.specs]
         self.variables = {
             index: tf.Variable(arg.value, name=f"v{index}", shape=hidden)
             for index, arg in enumerate(sample.args)
@@ -80,9 +81,10 @@ class Case:
         }
         self.factor = 0.0 if sample.exact else sample.tolerance[0] if sample.tolerance else 1.0
         self.label = " ".join([*sample.ops[:1], *(f"{a.dtype}{list(a.shape)}" for a in given)])
-        self.traced = self._trace(lambda *tensors: self.call(sample.function, tensors))
+        function = tf.function(lambda *xs: self.call(sample.function, xs), autograph=False)
+        self.traced = function.get_concrete_function(*self.examples)
 
-    def _trace(self, function, xla=False):
+    def _trace(self, function, xla):
         function = tf.function(function, autograph=False, jit_compile=xla)
         return function.get_concrete_function(*self.specs)
 
@@ -107,7 +109,7 @@ class Case:
     @functools.cached_property
     def converted(self):
         self.reset()
-        return tf2jax.convert(self.traced, *self.specs)
+        return tf2jax.convert(self.traced, *self.examples)
 
     def ours(self, *arrays):
         fn, params = self.converted
@@ -117,7 +119,7 @@ class Case:
     def oracle(self):
         """The function that gives TensorFlow's values."""
         function, xla = self.sample.reference or self.sample.function, self.sample.xla
-        if function is self.sample.function and not xla:
+        if function is self.sample.function and not (xla or self.sample.raises):
             return self.traced
         return self._trace(lambda *tensors: self.call(function, tensors), xla)
 

@@ -28,7 +28,7 @@ _KEYS, _VALUES = (tf.int32, tf.int64, tf.string), (tf.bool, tf.float32, tf.float
 _TABLE_OPS = " ".join(
     [
         "InitializeTableV2",
-        *(f"LookupTable{x}V2" for x in "Export Find Import Insert Remove".split()),
+        *(f"LookupTable{x}V2" for x in ["Export", "Find", "Import", "Insert", "Remove"]),
     ]
 )
 _GENERATOR_OPS = (

@@ -73,3 +73,12 @@ def test_symbolic_batch(function):
     )
     x = normal(3, 4, 6)
     assert_same(export(spec).call(x), traced(x))
+
+
+def test_strings_at_one_index_are_not_joined():
+    def scatter(words):
+        return tf.scatter_nd([[1], [1]], words, [3])
+
+    fn = tf2jax.convert_functional(scatter, tf.TensorSpec([2], tf.string))
+    with pytest.raises(tf2jax.errors.UnsupportedError, match="same index"):
+        fn(["a", "b"])

@@ -132,3 +132,20 @@ def test_intermediate_values_that_would_have_to_change_a_signature():
 def test_an_implementation_of_another_signature_is_not_taken(tmp_path):
     want, ours = through_every_door(by_attribute(lambda x: tf.cast(x, tf.int32), False), tmp_path)
     assert [want, *(fn(X) for fn in ours)] == [2] * 4
+
+
+def test_a_saved_function_that_is_itself_an_implementation(tmp_path):
+    def on(device, f):
+        attributes = {"api_implements": tmp_path.name, "api_preferred_device": device}
+        return function(f, [tf.TensorSpec([])], experimental_attributes=attributes)
+
+    module = tf.Module()
+    module.gpu, module.cpu = on("GPU", lambda x: x * 2), on("CPU", triple)
+    module.concrete = module.gpu.get_concrete_function()
+    tf.saved_model.save(module, tmp_path)
+    restored = tf.saved_model.load(tmp_path)
+    assert (restored.gpu(X), restored.concrete(X)) == (3, 2)
+    for name in ("gpu", "concrete"):
+        fn, params = tf2jax.load(tmp_path, function=name)
+        converted = tf2jax.convert_functional_from_restored(getattr(restored, name))
+        assert fn(params, X)[0] == converted(X) == getattr(restored, name)(X)

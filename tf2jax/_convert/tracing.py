@@ -58,7 +58,9 @@ def only_trace(function: Any) -> Any:
         )
     if "api_implements" in traces[0].function_def.attr:
         # It is the call around a restored trace for which TensorFlow chooses an implementation.
-        args, kwargs = traces[0].structured_input_signature
+        args, kwargs = (
+            ((), {}) if function.input_signature else traces[0].structured_input_signature
+        )
         return function.get_concrete_function(*args, **kwargs)
     return traces[0]
 

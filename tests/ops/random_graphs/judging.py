@@ -227,8 +227,11 @@ def judge_gradients(node, results):
         want = comparison.theirs(comparison.inputs)
     except _NO_KERNEL:
         return "no gradient in TensorFlow"
+    # Only for these is TensorFlow's gradient NaN where the derivative is finite.
+    is_spurious = node.op.startswith(("Pow", "Cumprod", "CumulativeLogsumexp", "Conv"))
+    pairs = zip(comparison.agreement(want), want, strict=True)
     try:
-        return comparison.excuse(want, comparison.agreement(want))
+        return comparison.excuse(want, [ok | (np.isnan(y) & is_spurious) for ok, y in pairs])
     except MismatchError as error:
         raise MismatchError(
             f"{error} Cotangents: {', '.join(map(array_text, cotangents))}"

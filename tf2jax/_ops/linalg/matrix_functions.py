@@ -65,7 +65,7 @@ def _square_root_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
 
 @op(
     "MatrixSquareRoot",
-    limits=f"On GPU and TPU a matrix that is singular or has no root raises. {TRUE_COMPLEX_GRADIENT}",
+    limits=f"Off the CPU, a singular or rootless matrix raises. {TRUE_COMPLEX_GRADIENT}",
 )
 def matrix_square_root(x: Array) -> Array:
     check_square(x)

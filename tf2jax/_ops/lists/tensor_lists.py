@@ -100,7 +100,7 @@ def stack(source: Value, element_shape: Value, *, num_elements: int) -> Any:
 
 @op(
     "TensorListGather",
-    limits="The gradients of a repeated index add up; TensorFlow keeps only the last of them.",
+    limits="The gradient is the true one; TensorFlow's drops all uses of an index but the last.",
 )
 def gather(source: Value, indices: Value, element_shape: Value) -> Any:
     return bulk.gather(_list(source), indices, partial_shape(element_shape))

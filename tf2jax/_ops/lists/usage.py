@@ -14,8 +14,8 @@ from tf2jax._runtime.resources import Resource
 from tf2jax._runtime.values import is_tensor, known, to_device
 
 LIMIT = (
-    "Inside a compiled loop or branch, an element at a traced index may be written twice or read"
-    " again, as under XLA."
+    "Inside a compiled loop or branch, it is no error to write an element at a traced index twice,"
+    " or to read it again, as under XLA."
 )
 _WRITABLE, _READABLE, _CLEARED = map(np.int8, range(3))
 
@@ -55,15 +55,25 @@ class Usage:
             return
         old = ctx.read(self.states)
         if listed is not None and is_known and isinstance(old, np.ndarray):
-            growth = 0 if is_inside else max(listed.max(initial=-1) + 1 - len(old), 0)
-            new = np.pad(old, (0, growth))
-            places = listed[(listed >= 0) & (listed < len(new))]
-            is_first = (new[places] < state).all() & (len(np.unique(places)) == len(places))
-            new[places] = state
+            # A value that a loop or a branch changes must keep its shape.
+            is_first, new = _on_host(old, listed, state, may_grow=not is_inside)
         else:
-            places = to_device(indices) if is_tensor(indices) else jnp.asarray(indices)
-            counts = jnp.zeros(len(old), np.int32).at[places].add(1, mode="drop")
-            is_first, new = counts + (old >= state) <= 1, jnp.where(counts > 0, state, old)
+            is_first, new = _on_device(old, indices, state)
         if message is not None:
             require(is_first, message)
         ctx.write(self.states, new)
+
+
+def _on_host(old: Any, indices: np.ndarray, state: np.int8, may_grow: bool) -> tuple[Any, Any]:
+    """Whether no element had reached the state, and the new states."""
+    new = np.pad(old, (0, max(indices.max(initial=-1) + 1 - len(old), 0) if may_grow else 0))
+    places = indices[(indices >= 0) & (indices < len(new))]
+    is_first = (new[places] < state).all() and len(np.unique(places)) == len(places)
+    new[places] = state
+    return is_first, new
+
+
+def _on_device(old: Any, indices: Any, state: np.int8) -> tuple[Any, Any]:
+    places = to_device(indices) if is_tensor(indices) else jnp.asarray(indices)
+    counts = jnp.zeros(len(old), np.int32).at[places].add(1, mode="drop")
+    return counts + (old >= state) <= 1, jnp.where(counts > 0, state, old)

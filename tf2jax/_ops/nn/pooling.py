@@ -25,8 +25,8 @@ from tf2jax._runtime.registry import Array, Static, op
 # In a volume, TensorFlow gives the whole gradient to each element this near to the maximum.
 _TIE_WIDTH = 1e-5
 _LEADING_NAN = (
-    "The gradient goes to the maximum. TensorFlow's goes to a NaN that leads the window, though its"
-    " value passes over that NaN."
+    "The gradient is the true one; TensorFlow's goes to a NaN that leads a window, though its value"
+    " passes over that NaN."
 )
 
 

@@ -48,7 +48,7 @@ def bits(stream: Stream, shape: Dims, dtype: np.dtype) -> Words:
 
 
 def to_uniform(drawn: Words, dtype: np.dtype) -> jax.Array:
-    """A float32 from one word or a float64 from two. XLA takes the highest bits, but for float16."""
+    """A float32 from one word or a float64 from two. XLA takes the top bits, but for float16."""
     if dtype == np.float16:
         return (drawn[0] & 0x3FF).astype(FLOAT32) * 2.0**-10
     if len(drawn) == 2:

@@ -126,5 +126,10 @@ SAMPLES = [
         except_in=([tf.float16], UNDEFINED),
     ),
     graph("Bitcast", lambda x: tf.bitcast(x, tf.uint8), cast_array(normal(3), tf.int8)),
-    graph("Bitcast", lambda x: tf.bitcast(tf.bitcast(x, tf.float32), tf.int8), np.int16([[1, -2]])),
+    graph(
+        "Bitcast",
+        lambda x: tf.bitcast(tf.bitcast(x, tf.float32), tf.int8),
+        np.int16([[1, -2]]),
+        reference=lambda x: tf.bitcast(tf.reverse(tf.bitcast(x, tf.float32), [0]), tf.int8),
+    ),
 ]

@@ -31,4 +31,5 @@ SAMPLES = [
     sample("Cumsum", normal(2, 0), 1, exclusive=True),
     sample("Cumprod", normal(1), 0, exclusive=True),
     sample("Cumsum", normal(2), 1, raises=True),
+    sample("Cumprod", f32([2, 3, NAN]), 0, exclusive=True, spurious_nans="TF divides by the input"),
 ]

@@ -20,7 +20,7 @@ def unused_poles(x):
 SAMPLES = [
     together(ANALYTIC, EDGES),
     together(PIECEWISE, EDGES),
-    together(f"{ANALYTIC} {PIECEWISE}", normal(len(EDGES)) / 2, grad="above"),
+    together(f"{ANALYTIC} {PIECEWISE}", normal(len(EDGES)) / 2),
     together(ANALYTIC, complex_normal(6)),
     together("Exp Sqrt Sign", normal(0, 2)),
     together("Expm1 Sigmoid", f32(-30)),

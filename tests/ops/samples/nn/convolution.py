@@ -1,7 +1,7 @@
 import tensorflow as tf
 
 from tests.ops.retired import retired
-from tests.ops.sample import graph, normal, sample
+from tests.ops.sample import INF, f32, graph, normal, sample
 
 IMAGE, KERNEL = normal(2, 5, 6, 4), normal(2, 3, 4, 3)
 VOLUME, KERNEL_3D = normal(1, 3, 4, 5, 2), normal(2, 2, 3, 2, 3)
@@ -119,5 +119,13 @@ SAMPLES = [
         padding="SAME",
         data_format="NCHW",
         xla=True,
+    ),
+    sample(
+        "Conv3D",
+        normal(1, 1, 1, 5, 1),
+        f32([INF, 1]).reshape(1, 1, 2, 1, 1),
+        strides=[1, 1, 1, 3, 1],
+        padding="VALID",
+        spurious_nans="TF multiplies the filter by zeros for the lines that no window reads",
     ),
 ]

@@ -23,7 +23,7 @@ def _oldest_normal(dtype):
 
 def _binomial(dtype):
     def function(state, probs):
-        # TensorFlow's kernel loses its update while the state shares a buffer; this gives it its own.
+        # TensorFlow's kernel loses its update unless the state has a buffer of its own.
         tf.random.Generator(state=state, alg="philox").skip(1)
         counts = tf.constant(50, probs.dtype)
         return tf.raw_ops.StatefulRandomBinomial(
