@@ -13,10 +13,12 @@ import tf2jax
 from tests.ops.random_graphs import campaign, thresholds
 from tests.ops.random_graphs.modes import MODES
 from tf2jax._api import dtype_conversion
+from tf2jax._eval.edge.status import ignore_check
+from tf2jax._eval.edge.x64 import staged
 from tf2jax._eval.registry import RULES, Static
 from tf2jax._ops.arrays.gather import gather
 from tf2jax._passes import demanded_bits
-from tf2jax._values.checks import collecting, require
+from tf2jax._values.checks import require
 
 
 def _seeds(name, x64=False):
@@ -49,8 +51,7 @@ def _in_32_bits(x, y):
 
 
 def _unchecked(x, indices, axis: Static, *, batch_dims):
-    with collecting():
-        return gather(x, indices, axis, batch_dims=batch_dims)
+    return staged(lambda: gather(x, indices, axis, batch_dims=batch_dims), False, ignore_check)
 
 
 def _overly_checked(x, y):
@@ -102,6 +103,7 @@ def test_every_threshold_in_the_source_is_aimed_at():
     for path in (p for part in parts for p in (root / part).rglob("*.py")):
         for names in re.findall(r"^([A-Z_, ]+) = ", path.read_text(), re.MULTILINE):
             found.update(re.findall(r"\b_?(?:MAX|MOST|FEW|MANY|LARGE)_\w+", names))
-    # These bound messages, attributes and random draws.
-    others = {"_MAX_LISTED", "_MOST_ATTEMPTS", "_MOST_BITS", "_MOST_ROUNDS"}
+    # These bound messages, attributes, random draws, caches and searches.
+    others = {"_MAX_LISTED", "_MOST_LISTED", "_MOST_ATTEMPTS", "_MOST_BITS", "_MOST_ROUNDS"}
+    others |= {"MAX_SIGNATURES", "_MOST_STRINGS", "_MOST_ELEMENTS", "_MOST_OPS_BETWEEN"}
     assert found - set(thresholds.THRESHOLDS) == others

@@ -14,15 +14,15 @@ OF_TENSORS = (
 # Each of these has a recipe that aims at it.
 OF_RECIPES = (
     "_ops.image.taps._MOST_UNROLLED_TAPS",
-    "_ops.linalg.products._FEW_ROWS",
-    "_ops.linalg.products._MANY_WEIGHTS",
+    "_passes.optimizations.thin_products._FEW_ROWS",
+    "_passes.optimizations.thin_products._MANY_WEIGHTS",
     "_ops.math.binning._FEW_EDGES",
     "_ops.nn.cpu_convolution._COLOURS",
     "_ops.nn.cpu_convolution._FEW_EXAMPLES",
     "_ops.nn.cpu_convolution._MANY_CHANNELS",
     "_ops.nn.cpu_convolution._MAX_POSITIONS_FOR_PATCHES",
     "_ops.nn.cpu_convolution._MAX_TAPS",
-    "_ops.nn.cpu_pooling._MAX_WIDTH",
+    "_passes.optimizations.cpu_pooling._MAX_WIDTH",
     "_eval.control.compiled_loops._MAX_FOLLOWED_STEPS",
     "_eval.control.counting.MAX_SIMULATED_STEPS",
     "_eval.control.loops._MAX_UNROLLED_STEPS",

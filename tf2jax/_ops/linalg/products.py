@@ -13,6 +13,7 @@ from tf2jax._eval.registry import Array, op
 from tf2jax._graph.ir import INTERNAL_PREFIX
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.linalg.matrices import adjoint_of
+from tf2jax._ops.nn.arithmetic import with_derivative_of
 
 THIN_PRODUCT = f"{INTERNAL_PREFIX}ThinProduct"
 
@@ -74,7 +75,7 @@ def sparse_mat_mul(
         lambda: [_skipping_zeros(a, b) if a_is_sparse else _skipping_zeros(b.T, a.T).T],
     ]
     (mended,) = manual_axes.switch(is_nan.any().astype(np.int32), branches)
-    return jnp.where(is_nan, mended, product)
+    return with_derivative_of(jnp.where(is_nan, mended, product), product)
 
 
 @op("BatchMatMulV2", is_heavy=True, ignore=["grad_x", "grad_y"])

@@ -49,6 +49,13 @@ def _inverse_sine(function: Function, sign: int) -> Function:
     return lambda x: (of_complex if is_complex(x) else value)(x)
 
 
+def _rsqrt(x: Array) -> Array:
+    if is_complex(x):
+        # Here it is TensorFlow that ignores the sign of a zero imaginary part.
+        x = lax.complex(x.real, jnp.where(x.imag == 0, 0, x.imag))
+    return lax.rsqrt(x)
+
+
 def round_half_to_even(x: Array) -> Array:
     return x if is_integer(x) else lax.round(x, lax.RoundingMethod.TO_NEAREST_EVEN)
 
@@ -60,7 +67,7 @@ elementwise(
     Inv=reciprocal,
     Reciprocal=reciprocal,
     Sqrt=_with_pole(lax.sqrt, lambda y: 0.5 / y),
-    Rsqrt=_with_pole(lax.rsqrt, lambda y: -0.5 * y * y * y),
+    Rsqrt=_with_pole(_rsqrt, lambda y: -0.5 * y * y * y),
     Exp=lax.exp,
     Expm1=with_slopes(lax.expm1, lambda y, x: lax.exp(x)),
     Log=lax.log,
@@ -99,6 +106,9 @@ def _gradient_op(chain: Function, conjugates: bool = True) -> Function:
     return rule
 
 
+_through_sigmoid = with_slopes(
+    lambda y, dy: dy * y * (1 - y), lambda _, y, dy: dy - 2 * dy * y, lambda _, y, dy: y * (1 - y)
+)
 _reciprocal_grad = _gradient_op(lambda y, dy: scale_unless_zero(dy, -y * y))
 
 elementwise(
@@ -107,7 +117,7 @@ elementwise(
     ReciprocalGrad=_reciprocal_grad,
     SqrtGrad=_gradient_op(lambda y, dy: scale_unless_zero(dy, 0.5 / y)),
     RsqrtGrad=_gradient_op(lambda y, dy: scale_unless_zero(scale_unless_zero(dy, y), -0.5 * y * y)),
-    SigmoidGrad=_gradient_op(lambda y, dy: dy * y * (1 - y), conjugates=False),
+    SigmoidGrad=_gradient_op(_through_sigmoid, conjugates=False),
     TanhGrad=_gradient_op(lambda y, dy: dy * (1 - y * y), conjugates=False),
 )
 

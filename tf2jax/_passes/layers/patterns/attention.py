@@ -199,7 +199,7 @@ class _Scores:
         return layout
 
 
-def _is_per_place(graph: Graph, layer: Layer | None) -> TypeGuard[Layer]:
+def _is_per_place(layer: Layer | None, graph: Graph) -> TypeGuard[Layer]:
     """Whether it is a plain dense layer on all axes after the batch and the places."""
     if layer is None or layer.kind != "dense" or layer.config["activation"]:
         return False
@@ -210,7 +210,7 @@ def _projected(graph: Graph, core: Match, operands: dict[str, _Operand], y: Tens
     """With the weights as Flax's `MultiHeadAttention` has them."""
     config, reader = dict(core.config), graph.reader(y)
     last, heads = graph.layers.get(reader.name) if reader else None, config["heads"]
-    if "bhtd" in config.pop("layouts").values() or not _is_per_place(graph, last):
+    if "bhtd" in config.pop("layouts").values() or not _is_per_place(last, graph):
         return
     inputs: dict[str, Any] = {}
     weights: dict[str, Weight | None] = {}
@@ -218,7 +218,7 @@ def _projected(graph: Graph, core: Match, operands: dict[str, _Operand], y: Tens
     for role, (tensor, spelling, *_) in operands.items():
         whole, start = (spelling == "btf" and columns(graph, tensor)) or (tensor, 0)
         dense, count = graph.layer(whole, "dense"), math.prod(graph.shape(tensor)[2:])
-        if not _is_per_place(graph, dense) or len(dense.config["in_features"]) > 1:
+        if not _is_per_place(dense, graph) or len(dense.config["in_features"]) > 1:
             return
         inputs[role] = graph.source(dense.inputs["x"])
         roles.setdefault(dense, []).append(role)
