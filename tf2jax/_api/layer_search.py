@@ -65,7 +65,7 @@ class Search:
 
     def typed(self, inputs: Sequence[Any], part: Trace | None = None) -> Function:
         """The graph that the records refer to."""
-        program = dataclasses.replace(self._program, _runners={}) if part else self._program
+        program = dataclasses.replace(self._program) if part else self._program
         typed = typed_graph(program, part or self._trace, self._params, inputs)
         with _config.overridden(program.options):
             return optimize(typed, Stage.INLINE)

@@ -13,6 +13,8 @@ from typing import Any
 import jax
 from jax import lax
 
+from tf2jax._eval.sealing import sealed
+
 Axes = frozenset[Any]
 
 
@@ -53,7 +55,7 @@ def settled(carry: Any, after: Callable[[Any], Sequence[Axes]]) -> Any:
 
 
 def plain_scan(step: Callable[..., Any], carry: Any, xs: Any, **options: Any) -> Any:
-    carry, ys = lax.scan(step, carry, xs, **options)
+    carry, ys = lax.scan(sealed(step), carry, xs, **options)
     if jax.__version_info__ < (0, 12, 1):
         # These fail to transpose a scan if a cotangent of its `ys` is a symbolic zero, as it is
         # under a custom gradient. The barrier makes it an array.

@@ -14,6 +14,8 @@ from jax import lax
 
 from tf2jax._config import get_config
 from tf2jax._eval.context import Context
+from tf2jax._eval.edge import x64
+from tf2jax._eval.jax_internals import bind
 from tf2jax._eval.registry import RULES, InputKind, Rule, extend
 from tf2jax._eval.rule_calls import RuleCall
 from tf2jax._formats.dtypes import STRING
@@ -122,12 +124,11 @@ class PaddedCall:
         """As `run`. Without a real row, what stands in for one must not fail a check."""
         if is_number(size):
             return self.run(*inputs)
-        with checks.collecting() as collected:
-            results = self.run(*inputs)
-        for condition, failure in collected:
-            if isinstance(condition, jax.Array) or not np.all(condition):
-                checks.verify(jnp.all(condition) | (sizes.value_of(size) == 0), failure)
-        return results
+
+        def unless_empty(eqn: Any, has_passed: Any, number: Any) -> Any:
+            return bind(eqn, [has_passed | (sizes.value_of(size) == 0), number])[0]
+
+        return x64.staged(lambda: self.run(*inputs), False, unless_empty)
 
     def fixed(self, value: Any, size: Any) -> jax.Array:
         """A padded tensor as a plain one, where TensorFlow needs it to have this size."""

@@ -8,6 +8,7 @@ from jax import lax
 
 from tf2jax._eval.registry import Array, Static, op
 from tf2jax._ops.arrays.arguments import Dims, as_axis, expect
+from tf2jax._ops.math.half_sums import broadcast, repeated
 from tf2jax._values.checks import require
 
 
@@ -45,7 +46,11 @@ def take_slices(x: Array, indices: Array, axis: int = 0, batch_dims: int = 0) ->
         start_indices_batching_dims=batch,
     )
     sizes = [1 if i in batch + indexed else size for i, size in enumerate(x.shape)]
-    return lax.gather(x, indices, numbers, tuple(sizes), mode="promise_in_bounds")
+
+    def take(x: Array, indices: Array) -> Array:
+        return lax.gather(x, indices, numbers, tuple(sizes), mode="promise_in_bounds")
+
+    return repeated(take, x, indices)
 
 
 @op("Gather", "GatherV2", moves_data=True, ignore=["validate_indices"])
@@ -73,7 +78,7 @@ def gather_nd(x: Array, indices: Array, *, bad_indices_policy: str = "") -> Arra
     )
     require(0 not in x.shape or 0 in indices.shape[:-1], "There is nothing to gather from.")
     if indices.shape[-1] == 0:
-        return lax.broadcast(x, indices.shape[:-1])
+        return broadcast(x, (*indices.shape[:-1], *x.shape))
     indices = as_indices(indices)
     is_inside = check_indices(indices, x.shape[: indices.shape[-1]], bad_indices_policy)
     result = take_slices(x, indices)

@@ -27,9 +27,11 @@ def _list(value: Any) -> TensorList:
     return value
 
 
-@op("EmptyTensorList", limits="Pushing more than max_num_elements is not an error.")
-def empty(element_shape: Value, max_num_elements: Value, *, element_dtype: np.dtype) -> TensorList:
-    return _new(element_dtype, element_shape)
+@op("EmptyTensorList")
+def empty(
+    element_shape: Value, max_num_elements: Indices, *, element_dtype: np.dtype
+) -> TensorList:
+    return _new(element_dtype, element_shape).replace(limit=max_num_elements)
 
 
 @op("TensorListReserve")
@@ -98,7 +100,7 @@ def stack(source: Value, element_shape: Value, *, num_elements: int) -> Any:
 
 @op(
     "TensorListGather",
-    limits="The gradients of a repeated index add up; TensorFlow keeps only the last of them.",
+    limits="The gradient is the true one; TensorFlow's drops all uses of an index but the last.",
 )
 def gather(source: Value, indices: Value, element_shape: Value) -> Any:
     return bulk.gather(_list(source), indices, partial_shape(element_shape))

@@ -11,6 +11,7 @@ from jax import lax
 from tf2jax._eval.registry import Array, Value, elementwise, op
 from tf2jax._formats.dtypes import STRING
 from tf2jax._ops.arrays.arguments import expect
+from tf2jax._ops.math.half_sums import broadcasting
 from tf2jax._values.tensors import is_host, to_device, to_static
 
 
@@ -18,7 +19,7 @@ def _distance(y: Array) -> Array:
     return jnp.clip(y, 0, 8 * y.dtype.itemsize - 1)
 
 
-elementwise({"moves_data": True}, SelectV2=jnp.where)
+elementwise({"moves_data": True}, SelectV2=broadcasting(jnp.where))
 elementwise(
     Less=jnp.less,
     LessEqual=jnp.less_equal,

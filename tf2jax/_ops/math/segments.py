@@ -21,6 +21,7 @@ from tf2jax._ops.math.common import (
     limits,
     widened,
 )
+from tf2jax._ops.math.half_sums import repeated
 from tf2jax._values.checks import require
 from tf2jax._values.tensors import to_device
 
@@ -37,7 +38,11 @@ def rows_of(x: Array, ids: Array) -> Array:
     """The row of each id, and zeros for an id that is out of range."""
     if x.shape[0] == 0:
         return jnp.zeros((*ids.shape, *x.shape[1:]), x.dtype)
-    return x.at[as_int32(ids)].get(mode="fill", fill_value=0, wrap_negative_indices=False)
+
+    def take(x: Array, ids: Array) -> Array:
+        return x.at[ids].get(mode="fill", fill_value=0, wrap_negative_indices=False)
+
+    return repeated(take, x, as_int32(ids))
 
 
 def segment_sum(data: Array, ids: Array, count: Any) -> Array:

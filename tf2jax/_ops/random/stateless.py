@@ -130,7 +130,7 @@ def parameterized_truncated_normal(
     return bounded_normal.in_turn(streams.from_seed(seed), as_shape(shape), dtype, *parameters)
 
 
-@op("StatelessShuffle", limits=_PHILOX_ONLY)
+@op("StatelessShuffle", moves_data=True, limits=_PHILOX_ONLY)
 def shuffle(x: Array, key: Value, counter: Value, alg: Static) -> Array:
     return choices.shuffle(_philox(key, counter, alg), x)
 
@@ -143,7 +143,7 @@ def stochastic_cast(
     x: Array, key: Value, counter: Value, alg: Static, *, Tin: np.dtype, Tout: np.dtype
 ) -> Array:
     drawn = _samplers(alg).bits(streams.from_key(key, counter, alg), x.shape, Tin)
-    noise = threefry.to_uniform(drawn)
+    noise = threefry.to_uniform(drawn, Tin)
     x = x.astype(noise.dtype)
     rounded = jnp.floor(jnp.where(x < 0, x + noise, x + 1 - noise))
     # The conversion saturates and takes NaN to zero, as TensorFlow's kernels do.
