@@ -56,6 +56,11 @@ def _odd_items(items: np.ndarray) -> str:
 def as_strings(value: Any, where: str) -> np.ndarray:
     """Text or bytes, nested or not, as an array of `bytes` objects."""
     items = np.asarray(value, object)
+    kinds = set(map(type, listed := items.ravel().tolist()))
+    if kinds == {bytes}:
+        return items.copy()
+    if kinds == {str}:
+        return np.fromiter(map(str.encode, listed), object, items.size).reshape(items.shape)
 
     def encoded(item: Any) -> bytes:
         if not isinstance(item, str | bytes) and getattr(item, "shape", None) == ():
@@ -105,6 +110,11 @@ def as_array(value: Any, where: str, takes_nan: bool) -> Any:
             kind_of(value.dtype) in "bi" and not is_traced(value) and value.size <= _MAX_FLAG_SIZE
         )
         return np.asarray(value) if is_flag and value.is_fully_addressable else value
+    if type(value) is np.ndarray and value.dtype == object and value.size:
+        if type(value.item(0)) in (str, bytes):
+            return as_strings(value, where)
+    elif type(value) is list and value and type(value[0]) in (str, bytes):
+        return as_strings(value, where)
     parts = structure.leaves(value) if isinstance(value, list | tuple) else [value]
     if any(isinstance(part, np.ma.MaskedArray) and np.ma.is_masked(part) for part in parts):
         raise InputError(f"{where} has masked elements. Give them a value, as with filled.")

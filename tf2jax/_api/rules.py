@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import jax
 
 import tf2jax._ops  # noqa: F401 - registers the rules
+from tf2jax._eval.host_interpreter import forget_plans
 from tf2jax._eval.registry import RULES, Rule
 from tf2jax.errors import InputTypeError
 
@@ -38,6 +39,7 @@ def register_op(name: str) -> Callable[[F], F]:
         RULES[name] = Rule(function, is_users=True)
         # JAX would go on using what it has traced with the old rule.
         jax.clear_caches()
+        forget_plans()
         return function
 
     return register

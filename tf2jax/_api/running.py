@@ -25,6 +25,7 @@ from tf2jax._eval.captures import bind_capture
 from tf2jax._eval.context import Context
 from tf2jax._eval.edge import boundary
 from tf2jax._eval.edge.status import Status, are_checks_wanted
+from tf2jax._eval.host_interpreter import HostInterpreter
 from tf2jax._eval.interpreter import Interpreter
 from tf2jax._eval.jax_internals import ArrayImpl
 from tf2jax._eval.registry import has_effect, rule_of
@@ -36,10 +37,12 @@ from tf2jax._passes.demanded_bits import Need, Use
 from tf2jax._passes.pipeline import prepare
 from tf2jax._values.precision import NARROWER, is_64_bit, is_x64_on
 from tf2jax._values.tensors import is_staging, is_transforming
+from tf2jax._values.x64_arrays import WidePair
 
 # From the values of a function's results, and whether the caller has x64 on, to a pytree.
 Finish = Callable[[list[Any], bool], Any]
 
+_ON_HOST = HostInterpreter(prepare)
 # By the number of a field. Row splits always fit, but a sparse axis may be as long as a hash.
 _POSITIONS: dict[type, dict[int, Need]] = {
     Ragged: {1: Need.LOW_BITS},
@@ -228,6 +231,23 @@ class Runner:
             return False
         return not (is_transforming() and self._has_loops)
 
+    def _run_in_numpy(self, tensors: Sequence[Any]) -> list[Any]:
+        ctx = Context(_ON_HOST, is_callers_x64=is_x64_on())
+        args = [
+            np.asarray(x, given.dtype) if isinstance(x, np.ndarray | jax.Array) else x
+            for x, given in zip(tensors, self.inputs, strict=True)
+        ]
+        args += [bind_capture(ctx, capture) for capture in self._used_captures]
+        with np.errstate(all="ignore"):
+            found = _ON_HOST.run_whole(ctx, self.closure.function, args)
+        return list(map(ctx.dereference, found))
+
+    @functools.cached_property
+    def _used_captures(self) -> list[Any]:
+        """With None for each of the others."""
+        used = set(map(id, self.closure.pruned().captures))
+        return [x if id(x) in used else None for x in self.closure.captures]
+
     def run(
         self,
         params: Mapping[str, Any],
@@ -241,6 +261,9 @@ class Runner:
         `params` is what `used_params` returns. An `interpreter` meets each node as it was stored.
         """
         is_x64, is_staged = is_x64_on(), is_staging()
+        is_plain = self.is_on_host and not is_transforming() and get_config("optimize")
+        if is_plain and not any(isinstance(x, WidePair) for x in tensors):
+            return finish(self._run_in_numpy(tensors), is_x64), {}
         may_compile = not (interpreter or is_staged) and self.can_compile
         precision = jax.config.jax_default_matmul_precision  # type: ignore[attr-defined]
         static = [position for position, given in enumerate(self.inputs) if given.is_static]

@@ -132,11 +132,15 @@ class Rule:
     # On the host: the shapes of its results follow from those of its inputs, and it takes zeros
     # for any number. It can then run in a callback, if its inputs are traced.
     fixed_shapes: bool = False
+    # On the host: it spends its time in a library that lets other threads run.
+    frees_gil: bool = False
     # The key in `sizes.RANGE_RULES` that bounds its result on integers.
     interval: str | None = None
 
     # The rule for strings, if they need one of their own.
     on_strings: Rule | None = None
+    # Its kernel for the stages on the host. See `host_interpreter`.
+    in_numpy: Rule | None = None
     # Each takes a `PaddedCall`: if an input is padded, and if a size of a result is traced.
     on_padded: Callable[[Any], Any] | None = None
     on_traced_size: Callable[[Any], Any] | None = None

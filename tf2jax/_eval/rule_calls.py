@@ -41,6 +41,8 @@ def _attribute(value: Any, kind: InputKind) -> Any:
 
 
 def _flatten(result: Any) -> list[Any]:
+    if type(result) is np.ndarray:
+        return [result]
     if isinstance(result, list | tuple):
         return [leaf for item in result for leaf in _flatten(item)]
     if isinstance(result, bytes | str):
@@ -52,6 +54,8 @@ def _flatten(result: Any) -> list[Any]:
 
 def _conform(value: Any, dtype: np.dtype) -> Any:
     """Give a result the width that the op's definition declares."""
+    if type(value) is np.ndarray and value.dtype == dtype:
+        return value
     if isinstance(value, Symbolic):
         return value if value.dtype == dtype else Symbolic(value.elements, dtype, value.array)
     if not isinstance(value, np.ndarray | jax.Array) or value.dtype == dtype == STRING:
@@ -69,6 +73,28 @@ def _conform(value: Any, dtype: np.dtype) -> Any:
             f"The rule returned {value.dtype} where the op gives {dtype_name(dtype)}."
         )
     return value.astype(dtype)
+
+
+def attributes(rule: Rule, node: Node) -> dict[str, Any]:
+    """The keyword arguments of a rule."""
+    parameters = rule.parameters
+    return {
+        name: _attribute(value, parameters.attrs.get(name, InputKind.VALUE))
+        for name, value in node.attrs.items()
+        if name in parameters.attrs or parameters.takes_any_attr
+    }
+
+
+def declared(node: Node, result: Any) -> list[Any]:
+    """What a rule returned, as one value of the declared dtype for each of the node's outputs."""
+    results = _flatten(result)
+    if node.dtypes is None:
+        return results
+    if len(results) != len(node.dtypes):
+        raise InvalidArgumentError(
+            f"The rule returned {len(results)} values, and the op has {len(node.dtypes)}."
+        )
+    return list(map(_conform, results, node.dtypes))
 
 
 def hashable(value: Any) -> tuple[Any, ...]:
@@ -139,23 +165,11 @@ class RuleCall:
                 return [fill(item) for item in argument]
             return arrays[argument] if isinstance(argument, _Slot) else argument
 
-        parameters = self.rule.parameters
-        attrs = {
-            name: _attribute(value, parameters.attrs.get(name, InputKind.VALUE))
-            for name, value in self.node.attrs.items()
-            if name in parameters.attrs or parameters.takes_any_attr
-        }
-        context = [self.ctx] if parameters.wants_context else []
+        context = [self.ctx] if self.rule.parameters.wants_context else []
         arguments = [*context, *map(fill, self.arguments)]
         with self._x64_mode(arguments):
-            results = _flatten(self.rule.function(*arguments, **attrs))
-        if self.node.dtypes is None:
-            return results
-        if len(results) != len(self.node.dtypes):
-            raise InvalidArgumentError(
-                f"The rule returned {len(results)} values, and the op has {len(self.node.dtypes)}."
-            )
-        return [_conform(*pair) for pair in zip(results, self.node.dtypes, strict=True)]
+            result = self.rule.function(*arguments, **attributes(self.rule, self.node))
+        return declared(self.node, result)
 
     def _fold(self) -> tuple[list[Any] | None, bool]:
         if not (self.is_pure and self.arguments and _is_plain(self.arguments)):

@@ -4,6 +4,7 @@ import importlib
 import pkgutil
 
 _names = [module.name for module in pkgutil.walk_packages(__path__, f"{__name__}.")]
-# The handlers for padded tensors are added to the records of the other rules.
-for _name in sorted(_names, key=lambda name: name.startswith(f"{__name__}.padded")):
+# Kernels for the host, and handlers for padded tensors, are added to the records of other rules.
+_additions = (f"{__name__}.in_numpy", f"{__name__}.padded")
+for _name in sorted(_names, key=lambda name: name.startswith(_additions)):
     importlib.import_module(_name)

@@ -12,6 +12,8 @@ from tf2jax._eval.registry import PADDED_UNDER_JIT, Array, Static, op
 from tf2jax._ops.arrays.arguments import as_axis, expect
 from tf2jax._ops.arrays.gather import take_slices
 
+_MOST_SLOTS_PER_ID = 64
+
 
 def _take_rows(x: Array, rows: np.ndarray) -> Array:
     return take_slices(x, jnp.asarray(rows[:, None], np.int32))
@@ -54,7 +56,7 @@ def dynamic_partition(data: Array, partitions: Static, *, num_partitions: int) -
 
 @op("Where", dynamic_size=True, limits=PADDED_UNDER_JIT)
 def where(condition: Static) -> np.ndarray:
-    return np.argwhere(condition != 0)
+    return np.array(np.nonzero(condition != 0)).T if condition.ndim else np.argwhere(condition != 0)
 
 
 def _comparable(x: np.ndarray) -> np.ndarray:
@@ -86,7 +88,17 @@ def unique_with_counts(x: Static, axis: Static | None = None) -> list[np.ndarray
 
 @op("Unique", "UniqueV2", compares=True, dynamic_size=True, limits=PADDED_UNDER_JIT)
 def unique(x: Static, axis: Static | None = None) -> list[np.ndarray]:
-    return unique_with_counts(x, axis)[:2]
+    if axis is not None or x.ndim != 1 or x.dtype.kind != "i" or not x.size:
+        return unique_with_counts(x, axis)[:2]
+    # Ids mostly lie close together, and then a table finds the first of each without sorting.
+    low, places = x.min().item(), np.arange(len(x))
+    if (span := x.max().item() - low + 1) > _MOST_SLOTS_PER_ID * len(x):
+        return unique_with_counts(x)[:2]
+    table, slots = np.empty(span, np.intp), x - low
+    table[slots] = len(x)
+    np.minimum.at(table, slots, places)
+    is_first = (firsts := table[slots]) == places
+    return [x[is_first], (is_first.cumsum() - 1)[firsts]]
 
 
 @op("ListDiff", compares=True, dynamic_size=True, limits=PADDED_UNDER_JIT)

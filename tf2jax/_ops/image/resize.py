@@ -48,11 +48,17 @@ def _nearest(x: Array, axis: int, new: Any, corners: bool, half_pixel: bool) -> 
     return take_lines(x, indices, axis)
 
 
+def linear_taps(old: Any, new: Any, corners: bool, half_pixel: bool) -> tuple[Any, Any, Any]:
+    """For each output line: the input lines on either side, and the share of the second."""
+    xp = numpy_for(old, new)
+    positions = _positions(old, new, corners, half_pixel) - _HALF * half_pixel
+    return xp.floor(positions), xp.ceil(positions), positions - xp.floor(positions)
+
+
 def _linear(x: Array, axis: int, new: Any, corners: bool, half_pixel: bool) -> Array:
-    xp = numpy_for(x.shape[axis], new)
-    positions = _positions(x.shape[axis], new, corners, half_pixel) - _HALF * half_pixel
-    low, high = take_lines(x, xp.floor(positions), axis), take_lines(x, xp.ceil(positions), axis)
-    return low + (high - low) * along(positions - xp.floor(positions), axis).astype(x.dtype)
+    before, after, shares = linear_taps(x.shape[axis], new, corners, half_pixel)
+    low, high = take_lines(x, before, axis), take_lines(x, after, axis)
+    return low + (high - low) * along(shares, axis).astype(x.dtype)
 
 
 def _cubic(x: Array, axis: int, new: Any, corners: bool, half_pixel: bool) -> Array:

@@ -14,41 +14,42 @@ from tf2jax._formats.tensors import decode_tensor
 from tf2jax._graph.ir import Shape
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.parsing import features
+from tf2jax._ops.parsing.columns import Column, column_of, columns
 from tf2jax._ops.parsing.features import keys_in
-from tf2jax._ops.strings.common import scalar
+from tf2jax._ops.strings.common import scalar, sparse_matrix, splits_of
 from tf2jax.errors import InvalidArgumentError, ModelFormatError
 
 DTypes = tuple[np.dtype, ...]
 Shapes = tuple[Shape, ...]
+# Serialized Examples, or Features messages.
+Records = np.ndarray | Sequence[Message]
 
 
-def sparse_and_dense(
-    records: Sequence[Message], is_batch: bool, sparse_keys: Any, sparse_types: DTypes,
+def _columns(records: Records, keys: Sequence[str], types: DTypes) -> list[Column]:
+    expect(len(keys) == len(types), "Each feature must have a key.")
+    if isinstance(records, np.ndarray):
+        return columns(records, keys, types)
+    return [column_of(records, key, dtype) for key, dtype in zip(keys, types, strict=True)]
+
+
+def tensors(
+    records: Records, is_batch: bool, sparse_keys: Any, sparse_types: DTypes,
     dense_keys: Any, dense_types: DTypes, shapes: Shapes, defaults: Sequence[np.ndarray],
+    ragged_keys: Any = (), ragged_types: DTypes = (),
 ) -> list[Any]:  # fmt: skip
-    sparse = [
-        features.sparse(features.column(records, key, dtype), dtype)
-        for key, dtype in zip(keys_in(sparse_keys), sparse_types, strict=True)
-    ]
+    """The three parts of the sparse features, the dense ones, and the two parts of the ragged."""
+    names = keys_in(dense_keys)
+    keys = [*keys_in(sparse_keys), *names, *keys_in(ragged_keys)]
+    found = iter(_columns(records, keys, sparse_types + dense_types + ragged_types))
+    sparse = [sparse_matrix(*next(found)[:2]) for _ in sparse_types]
     dense = [
-        features.dense(features.column(records, key, dtype), key, shape, default.astype(dtype))
-        for key, dtype, shape, default in zip(
-            keys_in(dense_keys), dense_types, shapes, defaults, strict=True
-        )
+        features.dense(next(found), key, shape, default.astype(dtype))
+        for key, dtype, shape, default in zip(names, dense_types, shapes, defaults, strict=True)
     ]
+    ragged = [(column.values, splits_of(column.lengths)) for column in found]
     if not is_batch:
         sparse, dense = list(map(features.unbatched, sparse)), [x[0, ...] for x in dense]
-    return [*features.by_part(sparse, 3), dense]
-
-
-def ragged(records: Sequence[Message], keys: Any, types: DTypes) -> list[Any]:
-    pairs = zip(keys_in(keys), types, strict=True)
-    tensors = [features.ragged(features.column(records, k, dtype), dtype) for k, dtype in pairs]
-    return features.by_part(tensors, 2)
-
-
-def _records(serialized: np.ndarray) -> list[Message]:
-    return [example.features for example in features.parsed(protos.Example, serialized)]
+    return [*features.by_part(sparse, 3), dense, *features.by_part(ragged, 2)]
 
 
 @host_op("ParseExampleV2")
@@ -57,16 +58,13 @@ def parse(
     ragged_keys: Static, defaults: list[Static], *,
     Tdense: DTypes, sparse_types: DTypes, ragged_value_types: DTypes, dense_shapes: Shapes,
 ) -> list[Any]:  # fmt: skip
-    records, is_batch = _records(serialized), serialized.ndim == 1
-    values, splits = ragged(records, ragged_keys, ragged_value_types)
-    return [
-        sparse_and_dense(
-            records, is_batch, sparse_keys, sparse_types, dense_keys, Tdense, dense_shapes, defaults
-        ),
-        values,
-        # One example has no rows to split.
-        splits if is_batch else [x[:0] for x in splits],
-    ]
+    is_batch = serialized.ndim == 1
+    *parts, splits = tensors(
+        serialized, is_batch, sparse_keys, sparse_types, dense_keys, Tdense, dense_shapes,
+        defaults, ragged_keys, ragged_value_types,
+    )  # fmt: skip
+    # One example has no rows to split.
+    return [*parts, splits if is_batch else [x[:0] for x in splits]]
 
 
 @host_op("ParseExample")
@@ -75,15 +73,8 @@ def parse_v1(
     defaults: list[Static], *, Tdense: DTypes, sparse_types: DTypes, dense_shapes: Shapes,
 ) -> list[Any]:  # fmt: skip
     expect(serialized.ndim == 1, f"The records must be a vector, not of shape {serialized.shape}.")
-    return sparse_and_dense(
-        _records(serialized),
-        True,
-        sparse_keys,
-        sparse_types,
-        dense_keys,
-        Tdense,
-        dense_shapes,
-        defaults,
+    return tensors(
+        serialized, True, sparse_keys, sparse_types, dense_keys, Tdense, dense_shapes, defaults
     )
 
 
@@ -93,15 +84,8 @@ def parse_single(
     dense_keys: tuple[str, ...], sparse_types: DTypes, Tdense: DTypes, dense_shapes: Shapes,
 ) -> list[Any]:  # fmt: skip
     scalar(serialized, "The record")
-    return sparse_and_dense(
-        _records(serialized),
-        False,
-        sparse_keys,
-        sparse_types,
-        dense_keys,
-        Tdense,
-        dense_shapes,
-        defaults,
+    return tensors(
+        serialized, False, sparse_keys, sparse_types, dense_keys, Tdense, dense_shapes, defaults
     )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import io
 from typing import Any
 
@@ -23,6 +24,7 @@ _LIMITS = (
     " uint16; making a PNG with a gamma gray; a GIF whose first frame is transparent or whose"
     " frames are disposed of."
 )
+_decoder = functools.partial(host_op, frees_gil=True, limits=_LIMITS)
 
 
 def _has_its_end(data: bytes) -> bool:
@@ -31,7 +33,7 @@ def _has_its_end(data: bytes) -> bool:
     while 0 <= (position := data.find(b"\xff", position)) < len(data) - 1:
         marker = data[position + 1]
         if marker == _START_OF_SCAN:
-            return b"\xff\xd9" in data[position:]
+            return data.rfind(b"\xff\xd9") >= position
         length = int.from_bytes(data[position + 2 : position + 4], "big")
         position += 2 + length if 0xC0 <= marker < 0xFF and not 0xD0 <= marker <= 0xD9 else 1
     return False
@@ -47,8 +49,8 @@ def _jpeg(data: bytes, channels: int, ratio: int, is_fast: bool, is_smooth: bool
     is_gray = channels == 1 or (channels == 0 and colours == "Gray")
     shape = (-(-height // ratio), -(-width // ratio))
     # The decoder is told a size, from which it must be able to tell the scale.
-    scaled = [(-(-height * n // 8), -(-width * n // 8)) for n in range(1, 9)]
-    if ratio > 1 and scaled.count(shape) > 1:
+    scaled = ((-(-height * n // 8), -(-width * n // 8)) for n in range(1, 9))
+    if ratio > 1 and list(scaled).count(shape) > 1:
         raise UnsupportedError(f"A JPEG of {height}x{width} is too small for the ratio {ratio}.")
     smallest = {"min_height": shape[0], "min_width": shape[1]} if ratio > 1 else {}
     image: np.ndarray = codec.decode_jpeg(
@@ -149,7 +151,7 @@ def _decoded(
     return image if image.dtype == dtype else image.astype(dtype) << 8
 
 
-@host_op("DecodeJpeg", ignore=["try_recover_truncated", "acceptable_fraction"], limits=_LIMITS)
+@_decoder("DecodeJpeg", ignore=["try_recover_truncated", "acceptable_fraction"])
 def decode_jpeg(
     contents: Static, *, channels: int, ratio: int, fancy_upscaling: bool, dct_method: str
 ) -> np.ndarray:
@@ -167,12 +169,12 @@ def jpeg_shape(contents: Static) -> np.ndarray:
     return np.array([height, width, {"Gray": 1, "CMYK": 4, "YCCK": 4}.get(colours, 3)])
 
 
-@host_op("DecodePng", limits=_LIMITS)
+@_decoder("DecodePng")
 def decode_png(contents: Static, *, channels: int, dtype: np.dtype) -> np.ndarray:
     return _decoded(contents, "PNG", channels, dtype)
 
 
-@host_op("DecodeGif", limits=_LIMITS)
+@_decoder("DecodeGif")
 def decode_gif(contents: Static) -> np.ndarray:
     return _decoded(contents, "GIF", 3)
 
@@ -182,7 +184,7 @@ def decode_bmp(contents: Static, *, channels: int) -> np.ndarray:
     return _decoded(contents, "BMP", channels)
 
 
-@host_op("DecodeImage", limits=_LIMITS)
+@_decoder("DecodeImage")
 def decode_image(
     contents: Static, *, channels: int, dtype: np.dtype, expand_animations: bool
 ) -> Any:

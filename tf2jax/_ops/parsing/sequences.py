@@ -12,7 +12,7 @@ from tf2jax._eval.registry import Static, host_op
 from tf2jax._formats import protos
 from tf2jax._formats.protos import Message
 from tf2jax._ops.arrays.arguments import expect
-from tf2jax._ops.parsing import examples, features
+from tf2jax._ops.parsing import columns, examples, features
 from tf2jax._ops.parsing.examples import DTypes, Shapes
 from tf2jax._ops.parsing.features import keys_in
 from tf2jax._ops.strings.common import flattened, positions, scalar, splits_of
@@ -25,7 +25,7 @@ Keys = tuple[str, ...]
 def _steps(records: Sequence[Message], key: str, dtype: np.dtype) -> Steps:
     lists = [record.feature_lists.feature_list for record in records]
     return [
-        [features.values_of(step, key, dtype) or () for step in own[key].feature]
+        [columns.values_of(step, key, dtype) or () for step in own[key].feature]
         if key in own
         else []
         for own in lists
@@ -53,11 +53,9 @@ def _dense(
     steps, count = _steps(records, key, dtype), math.prod(shape)
     is_even = all(len(row) == count for example in steps for row in example)
     expect(is_even, f"Each step of the feature list {key!r} must have {count} values.")
-    rows = [[item for row in example for item in row] for example in steps]
-    return [
-        features.padded(rows, shape, features.zero(dtype)),
-        np.array(list(map(len, steps)), np.int64),
-    ]
+    values, outer, _ = _ragged(steps, dtype)
+    lengths = np.diff(outer)
+    return [features.padded(values, lengths * count, shape, features.zero(dtype)), lengths]
 
 
 def _lists(
@@ -86,22 +84,21 @@ def parse(
     feature_list_sparse_types: DTypes, feature_list_ragged_value_types: DTypes,
     feature_list_dense_shapes: Shapes,
 ) -> list[Any]:  # fmt: skip
-    records, is_batch = features.parsed(protos.SequenceExample, serialized), serialized.ndim == 1
+    records, is_batch = columns.parsed(protos.SequenceExample, serialized), serialized.ndim == 1
     contexts = [record.context for record in records]
     flags = zip(keys_in(list_dense_keys), may_lack.ravel(), strict=True)
     pairs = zip(keys_in(list_ragged_keys), feature_list_ragged_value_types, strict=True)
     ragged = [_ragged(_steps(records, key, dtype), dtype) for key, dtype in pairs]
-    values, splits = examples.ragged(contexts, ragged_keys, context_ragged_value_types)
+    *parts, splits = examples.tensors(
+        contexts, is_batch, sparse_keys, context_sparse_types, dense_keys, Tcontext_dense,
+        context_dense_shapes, defaults, ragged_keys, context_ragged_value_types,
+    )  # fmt: skip
     items, outer, inner = features.by_part(ragged, 3)
     if not is_batch:
         # One example has no rows to split, and TensorFlow gives a scalar that it never sets.
         splits, outer = ([x[0, ...] for x in part] for part in (splits, outer))
     return [
-        examples.sparse_and_dense(
-            contexts, is_batch, sparse_keys, context_sparse_types,
-            dense_keys, Tcontext_dense, context_dense_shapes, defaults,
-        ),
-        [values, splits],
+        [parts, splits],
         _lists(
             records, is_batch, list_sparse_keys, feature_list_sparse_types, list_dense_keys,
             feature_list_dense_types, feature_list_dense_shapes, [k for k, flag in flags if flag],
@@ -120,8 +117,8 @@ def parse_v1(
     feature_list_dense_shapes: Shapes,
 ) -> list[Any]:  # fmt: skip
     expect(serialized.ndim == 1, f"The records must be a vector, not of shape {serialized.shape}.")
-    records = features.parsed(protos.SequenceExample, serialized)
-    return examples.sparse_and_dense(
+    records = columns.parsed(protos.SequenceExample, serialized)
+    return examples.tensors(
         [record.context for record in records], True, context_sparse_keys, context_sparse_types,
         context_dense_keys, Tcontext_dense, context_dense_shapes, defaults,
     ) + _lists(
@@ -141,8 +138,8 @@ def parse_single(
     feature_list_dense_shapes: Shapes,
 ) -> list[Any]:  # fmt: skip
     scalar(serialized, "The record")
-    records = features.parsed(protos.SequenceExample, serialized)
-    return examples.sparse_and_dense(
+    records = columns.parsed(protos.SequenceExample, serialized)
+    return examples.tensors(
         [records[0].context], False, sparse_keys, context_sparse_types,
         dense_keys, Tcontext_dense, context_dense_shapes, defaults,
     ) + _lists(

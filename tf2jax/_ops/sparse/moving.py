@@ -18,26 +18,27 @@ KNOWN_STRUCTURE = "Under `jit`, the indices or row splits must be known at trace
 
 def take(parts: Sequence[Any], rows: np.ndarray) -> Any:
     """These rows of the parts, joined along their first axis."""
-    if any(part.dtype == STRING for part in parts):
-        return host_calls.now_or_later(lambda arrays: [np.concatenate(arrays)[rows]], parts)[0]
     if all(isinstance(part, np.ndarray) for part in parts):
         return np.concatenate(parts)[rows]
+    if any(part.dtype == STRING for part in parts):
+        return host_calls.now_or_later(lambda arrays: [np.concatenate(arrays)[rows]], parts)[0]
     return jnp.concatenate(list(map(to_device, parts)))[rows]
 
 
 def as_row(value: Any, shape: Sequence[int]) -> Any:
     """A default value, as one more row of this shape."""
     if isinstance(value, np.ndarray):
-        return np.broadcast_to(value, (1, *shape))
+        return value[None] if value.shape == shape else np.broadcast_to(value, (1, *shape))
     return jnp.broadcast_to(to_device(value), (1, *shape))
 
 
 def check_sparse(indices: np.ndarray, values: Any, shape: np.ndarray) -> None:
+    dims = shape.tolist()
     expect(
         shape.ndim == len(values.shape) == 1 and indices.shape == (values.shape[0], len(shape)),
-        f"Indices {indices.shape}, values {values.shape} and a shape {shape} are no sparse tensor.",
+        f"Indices {indices.shape}, values {values.shape} and a shape {dims} are no sparse tensor.",
     )
-    expect(bool(((indices >= 0) & (indices < shape)).all()), f"An index is outside of {shape}.")
+    expect(bool(((indices >= 0) & (indices < shape)).all()), f"An index is outside of {dims}.")
 
 
 def in_order(indices: np.ndarray) -> np.ndarray:

@@ -13,20 +13,24 @@ from tf2jax._ops.sparse.moving import KNOWN_STRUCTURE, as_row, take
 from tf2jax._ops.strings.common import positions, splits_of
 from tf2jax._values.tensors import to_device
 
+_BAD_SPLITS = "The row splits are not valid."
+
 
 def _lengths(nested_splits: Sequence[np.ndarray], count: int) -> list[np.ndarray]:
     """The lengths of the rows at each level, over `count` values."""
-    totals = [*(len(splits) - 1 for splits in nested_splits[1:]), count]
+    totals, levels = [*(len(splits) - 1 for splits in nested_splits[1:]), count], []
     for splits, total in zip(nested_splits, totals, strict=True):
         is_sound = splits.ndim == 1 and splits.size and splits[0] == 0 and splits[-1] == total
-        expect(bool(is_sound and (np.diff(splits) >= 0).all()), "The row splits are not valid.")
-    return [np.diff(splits) for splits in nested_splits]
+        expect(is_sound, _BAD_SPLITS)
+        levels.append(splits[1:] - splits[:-1])
+        expect(levels[-1].min(initial=0) == 0, _BAD_SPLITS)
+    return levels
 
 
 def _coordinates(levels: Sequence[np.ndarray]) -> tuple[np.ndarray, list[int]]:
     """The index of each value, and the smallest dense shape that holds them all."""
-    indices = np.arange(len(levels[0]), dtype=np.int64)[:, None]
-    for lengths in levels:
+    indices = positions(levels[0])
+    for lengths in levels[1:]:
         places = positions(lengths)
         indices = np.column_stack([indices[places[:, 0]], places[:, 1]])
     return indices, [len(levels[0]), *(int(lengths.max(initial=0)) for lengths in levels)]
@@ -40,8 +44,10 @@ def _levels(partitions: Sequence[np.ndarray], types: Sequence[str], count: int) 
             rows = int(partition)
             continue
         if kind == "VALUE_ROWIDS":
-            expect(rows is not None and bool((np.diff(partition) >= 0).all()), "Bad value_rowids.")
-            partition = np.searchsorted(partition, np.arange((rows or 0) + 1))
+            expect(
+                rows is not None and (partition[1:] >= partition[:-1]).all(), "Bad value_rowids."
+            )
+            partition = partition.searchsorted(np.arange((rows or 0) + 1))
         else:
             expect(kind == "ROW_SPLITS", f"The partition type {kind} is not supported.")
         levels.append(partition)
@@ -49,21 +55,35 @@ def _levels(partitions: Sequence[np.ndarray], types: Sequence[str], count: int) 
     return _lengths(levels, count)
 
 
+def dense_rows(levels: Sequence[np.ndarray], wanted: Sequence[int]) -> np.ndarray:
+    """For each place of the dense tensor, the row of its value, or -1. A size of -1 fits all."""
+    rows = np.arange(len(levels[0]) if wanted[0] < 0 else wanted[0])
+    rows[len(levels[0]) :] = -1
+    for lengths, size in zip(levels, wanted[1:], strict=True):
+        places = np.arange(lengths.max(initial=0) if size < 0 else size)
+        # Row -1 starts and ends after the last value.
+        splits = splits_of(lengths)
+        starts, ends = splits[rows][..., None], splits[rows + (rows >= 0)][..., None]
+        rows = starts + places
+        rows[rows >= ends] = -1
+    return rows
+
+
 @op("RaggedTensorToTensor", needs_structure=True, limits=KNOWN_STRUCTURE)
 def to_tensor(
     shape: Static, values: Value, default: Value, partitions: list[Static], *,
     row_partition_types: tuple[str, ...],
 ) -> Any:  # fmt: skip
-    indices, bounds = _coordinates(_levels(partitions, row_partition_types, values.shape[0]))
-    natural = [*bounds, *values.shape[1:]]
-    wanted = shape.tolist() if shape.ndim else [-1] * len(natural)
-    expect(len(wanted) == len(natural), f"The shape {wanted} must have {len(natural)} axes.")
-    sizes = [own if size < 0 else size for size, own in zip(wanted, natural, strict=True)]
-    outer, inner = sizes[: len(bounds)], sizes[len(bounds) :]
-    rows, is_inside = np.full(outer, len(indices)), (indices < outer).all(1)
-    rows[tuple(indices[is_inside].T)] = np.flatnonzero(is_inside)
-    expect(tuple(inner) == values.shape[1:], f"The shape {wanted} does not fit the values.")
-    return take([values, as_row(default, inner)], rows)
+    levels = _levels(partitions, row_partition_types, values.shape[0])
+    count, inner = len(levels) + 1, values.shape[1:]
+    wanted = shape.tolist() if shape.ndim else [-1] * (count + len(inner))
+    expect(
+        len(wanted) == count + len(inner),
+        f"The shape {wanted} must have {count + len(inner)} axes.",
+    )
+    is_fitting = all(size < 0 or size == n for size, n in zip(wanted[count:], inner, strict=True))
+    expect(is_fitting, f"The shape {wanted} does not fit the values.")
+    return take([values, as_row(default, inner)], dense_rows(levels, wanted[:count]))
 
 
 @op("RaggedTensorToSparse", needs_structure=True, limits=KNOWN_STRUCTURE)
@@ -104,9 +124,12 @@ def range_(starts: Static, limits: Static, deltas: Static) -> list[np.ndarray]:
     is_float = starts.dtype.kind == "f"
     counts = np.ceil((limits - starts) / deltas) if is_float else -((starts - limits) // deltas)
     counts = np.maximum(counts, 0).astype(np.int64)
+    if not is_float:
+        rows, places = positions(counts).T
+        return [splits_of(counts), starts[rows] + places * deltas[rows]]
     # TensorFlow adds the delta again and again, which rounds at each step.
-    rows = [
+    sums = [
         np.cumsum(np.array([start, *[delta] * count], starts.dtype), dtype=starts.dtype)[:count]
         for start, delta, count in zip(starts, deltas, counts, strict=True)
     ]
-    return [splits_of(counts), np.concatenate([starts[:0], *rows])]
+    return [splits_of(counts), np.concatenate([starts[:0], *sums])]

@@ -22,6 +22,8 @@ def reshape(indices: Static, shape: Static, new_shape: Static) -> list[np.ndarra
         expect(0 not in new, f"The open size in {new} could be anything.")
         new[new.index(-1)] = math.prod(old) // -math.prod(new)
     expect(math.prod(old) == math.prod(new), f"{old} cannot be reshaped to {new_shape.tolist()}.")
+    if old == new:
+        return [indices, shape]
     flat, moved = np.zeros(len(indices), np.int64), np.empty((len(indices), len(new)), np.int64)
     for axis, size in enumerate(old):
         flat = flat * size + indices[:, axis]
@@ -42,8 +44,11 @@ def fill_empty_rows(indices: Static, values: Value, shape: Static, default: Valu
     expect(shape.ndim == 1 and shape.size > 0, "The shape must be a vector that is not empty.")
     expect(indices.shape == (*values.shape, len(shape)), "The indices do not fit the values.")
     rows = indices[:, 0]
-    expect(bool(((rows >= 0) & (rows < shape[0])).all()), f"A row is outside of {shape}.")
+    is_inside = not rows.size or 0 <= rows.min() <= rows.max() < shape[0]
+    expect(is_inside, f"A row is outside of {shape.tolist()}.")
     is_empty = np.bincount(rows, minlength=shape[0]) == 0
+    if not is_empty.any() and (rows[1:] >= rows[:-1]).all():
+        return [indices, values, is_empty, np.arange(len(rows))]
     added = np.zeros((is_empty.sum(), len(shape)), indices.dtype)
     added[:, 0] = np.flatnonzero(is_empty)
     everything = np.concatenate([indices, added])

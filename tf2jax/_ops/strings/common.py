@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -21,6 +22,9 @@ def vector(items: Iterable[Any], dtype: Any = object) -> np.ndarray:
 
 def each(function: Callable[..., Any], *arrays: np.ndarray, dtype: Any = object) -> np.ndarray:
     """`function` of each element of arrays that broadcast."""
+    if len(arrays) == 1:
+        (x,) = arrays
+        return np.fromiter(map(function, x.ravel().tolist()), dtype, x.size).reshape(x.shape)
     shape = np.broadcast_shapes(*(array.shape for array in arrays))
     columns = (np.broadcast_to(array, shape).ravel().tolist() for array in arrays)
     return vector(map(function, *columns), dtype).reshape(shape)
@@ -32,22 +36,29 @@ def scalar(array: np.ndarray, name: str) -> Any:
 
 
 def splits_of(lengths: Iterable[int]) -> np.ndarray:
-    return np.cumsum([0, *lengths], dtype=np.int64)
+    listed = lengths if isinstance(lengths, np.ndarray) else vector(lengths, np.int64)
+    return np.concatenate([[0], listed.cumsum(dtype=np.int64)])
 
 
 def flattened(rows: Iterable[Iterable[Any]], dtype: Any = object) -> np.ndarray:
-    return vector((item for row in rows for item in row), dtype)
+    return vector(itertools.chain.from_iterable(rows), dtype)
 
 
 def positions(lengths: Sequence[int] | np.ndarray) -> np.ndarray:
     """For rows of these lengths: each item's row and its place in it, as int64[items, 2]."""
     lengths = np.asarray(lengths, np.int64)
-    rows = np.repeat(np.arange(len(lengths), dtype=np.int64), lengths)
-    return np.stack([rows, np.arange(len(rows)) - (np.cumsum(lengths) - lengths)[rows]], 1)
+    starts = (lengths.cumsum() - lengths).repeat(lengths)
+    places = np.empty((len(starts), 2), np.int64)
+    places[:, 0] = np.arange(len(lengths)).repeat(lengths)
+    places[:, 1] = np.arange(len(starts)) - starts
+    return places
+
+
+def sparse_matrix(values: np.ndarray, lengths: np.ndarray) -> list[np.ndarray]:
+    """The indices, values and shape of the sparse matrix whose rows have these lengths."""
+    return [positions(lengths), values, np.array([len(lengths), lengths.max(initial=0)], np.int64)]
 
 
 def as_sparse(rows: Sequence[Sequence[Any]], dtype: Any = object) -> list[np.ndarray]:
     """The indices, values and shape of the sparse matrix with these rows."""
-    lengths = list(map(len, rows))
-    shape = np.array([len(rows), max(lengths, default=0)], np.int64)
-    return [positions(lengths), flattened(rows, dtype), shape]
+    return sparse_matrix(flattened(rows, dtype), vector(map(len, rows), np.int64))

@@ -3,71 +3,89 @@
 from __future__ import annotations
 
 import functools
-import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tf2jax._eval.registry import Static, host_op
+from tf2jax._formats.dtypes import STRING
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.strings import hashes
-from tf2jax._ops.strings.common import as_sparse, flattened, scalar, splits_of
+from tf2jax._ops.strings.common import each, positions, scalar, sparse_matrix, splits_of, vector
 from tf2jax.errors import UnsupportedError
 
-# For each example, its values: bytes or ints.
-Column = list[list[Any]]
 Arrays = Sequence[np.ndarray]
 _MAX_INT64 = 2**63 - 1
+
+
+class Column(NamedTuple):
+    """Strings or integers, and how many of them each example has."""
+
+    values: np.ndarray
+    lengths: np.ndarray
 
 
 def _sparse_columns(indices: Arrays, values: Arrays, shapes: Arrays) -> list[Column]:
     columns = []
     for places, items, shape in zip(indices, values, shapes, strict=True):
         expect(shape.shape == (2,) and places.shape == (len(items), 2), "A column is no matrix.")
-        rows = places[:, 0].tolist()
-        is_sound = rows == sorted(rows) and all(0 <= row < shape[0] for row in rows)
+        rows = places[:, 0]
+        is_sound = not rows.size or (0 <= rows[0] and rows[-1] < shape[0])
+        is_sound = is_sound and (rows[1:] >= rows[:-1]).all()
         expect(is_sound, "The rows of a sparse column are out of order or out of range.")
-        columns.append(_ragged_column(items, np.searchsorted(rows, np.arange(shape[0] + 1))))
+        columns.append(Column(items, np.bincount(rows, minlength=shape[0])))
     return columns
 
 
 def _ragged_column(values: np.ndarray, splits: np.ndarray) -> Column:
-    listed = values.tolist()
-    return [listed[start:end] for start, end in itertools.pairwise(splits.tolist())]
+    lengths = np.diff(splits)
+    is_sound = splits.size and splits[0] == 0 and splits[-1] == len(values) and (lengths >= 0).all()
+    expect(is_sound, "The row splits are not valid.")
+    return Column(values, lengths)
 
 
 def _dense_columns(dense: Arrays) -> list[Column]:
     expect(all(column.ndim == 2 for column in dense), "A dense column must be a matrix.")
-    return [column.tolist() for column in dense]
+    return [Column(x.ravel(), np.full(len(x), x.shape[1])) for x in dense]
 
 
-def _crossed(columns: Sequence[Column], join: Callable[[Sequence[Any]], Any]) -> Column:
-    expect(len(set(map(len, columns))) <= 1, "The columns differ in their number of examples.")
-    return [list(map(join, itertools.product(*example))) for example in zip(*columns, strict=True)]
+def _crossed(columns: Sequence[Column]) -> tuple[list[np.ndarray], np.ndarray]:
+    """Each column's value in each combination, and how many of those each example has."""
+    sizes = {len(column.lengths) for column in columns}
+    expect(len(sizes) <= 1, "The columns differ in their number of examples.")
+    counts = np.prod([x.lengths for x in columns], 0) if columns else np.zeros(0, np.int64)
+    (examples, numbers), chosen = positions(counts).T, []
+    for values, lengths in reversed(columns):
+        numbers, places = np.divmod(numbers, lengths[examples])
+        chosen.append(values[splits_of(lengths)[examples] + places])
+    return chosen[::-1], counts
 
 
-def _mapped(function: Callable[[Any], Any], columns: Sequence[Column]) -> list[Column]:
-    return [[list(map(function, row)) for row in column] for column in columns]
+def _mapped(function: Callable[[np.ndarray], Any], columns: Sequence[Column]) -> list[Column]:
+    return [Column(function(values), lengths) for values, lengths in columns]
 
 
 def _as_text(columns: Sequence[Column], separator: bytes) -> Column:
-    texts = _mapped(lambda item: item if isinstance(item, bytes) else b"%d" % item, columns)
-    return _crossed(texts, separator.join)
+    texts = _mapped(lambda x: x if x.dtype == STRING else each(b"%d".__mod__, x), columns)
+    chosen, counts = _crossed(texts)
+    return Column(vector(map(separator.join, zip(*chosen, strict=True))), counts)
 
 
 def _as_buckets(codes: Sequence[Column], count: int, *start: int) -> Column:
-    return _crossed(
-        codes,
-        lambda items: functools.reduce(hashes.combined, items, *start) % (count or _MAX_INT64),
-    )
+    chosen, counts = _crossed(codes)
+    joined = functools.reduce(hashes.combined, chosen, *start) if chosen else vector((), np.uint64)
+    return Column((joined % np.uint64(count or _MAX_INT64)).astype(np.int64), counts)
+
+
+def _codes(function: hashes.Hash, x: np.ndarray) -> np.ndarray:
+    return each(function, x, dtype=np.uint64) if x.dtype == STRING else x.astype(np.uint64)
 
 
 def _cross(columns: Sequence[Column], is_hashed: bool, count: int, key: int) -> Column:
     if not is_hashed:
         return _as_text(columns, b"_X_")
-    function = hashes.farm_hash()
-    codes = _mapped(lambda x: function(x) if isinstance(x, bytes) else x & hashes.MASK, columns)
+    codes = _mapped(functools.partial(_codes, hashes.farm_hash()), columns)
     return _as_buckets(codes, count, key & hashes.MASK)
 
 
@@ -78,7 +96,7 @@ def sparse_cross(
 ) -> list[np.ndarray]:  # fmt: skip
     columns = _sparse_columns(indices, values, shapes) + _dense_columns(dense)
     # TensorFlow chooses the kernel by `out_type`, whatever `hashed_output` says.
-    return as_sparse(_cross(columns, out_type == np.int64, num_buckets, hash_key), out_type)
+    return sparse_matrix(*_cross(columns, out_type == np.int64, num_buckets, hash_key))
 
 
 @host_op("SparseCrossV2", needs_structure=True)
@@ -87,7 +105,7 @@ def sparse_cross_as_text(
     separator: Static,
 ) -> list[np.ndarray]:  # fmt: skip
     columns = _sparse_columns(indices, values, shapes) + _dense_columns(dense)
-    return as_sparse(_as_text(columns, scalar(separator, "sep")))
+    return sparse_matrix(*_as_text(columns, scalar(separator, "sep")))
 
 
 @host_op("SparseCrossHashed", needs_structure=True)
@@ -97,18 +115,16 @@ def sparse_cross_hashed(
 ) -> list[np.ndarray]:  # fmt: skip
     function = hashes.sip_hash(salt.tolist()) if is_strong else hashes.farm_hash()
 
-    def code(item: Any) -> int:
+    def sparse_codes(x: np.ndarray) -> np.ndarray:
         # TensorFlow hashes only the first four bytes of an integer.
-        return function(item if isinstance(item, bytes) else (item % 2**32).to_bytes(4, "little"))
+        texts = x if x.dtype == STRING else each(lambda n: (n % 2**32).to_bytes(4, "little"), x)
+        return _codes(function, texts)
 
-    def dense_code(item: Any) -> int:
-        if is_strong and not isinstance(item, bytes):
-            raise UnsupportedError("TensorFlow has no strong hash of dense integers: it crashes.")
-        return code(item) if isinstance(item, bytes) else item & hashes.MASK
-
-    codes = _mapped(code, _sparse_columns(indices, values, shapes))
-    codes += _mapped(dense_code, _dense_columns(dense))
-    return as_sparse(_as_buckets(codes, max(scalar(count, "num_buckets"), 0)), np.int64)
+    if is_strong and any(x.dtype != STRING and x.size for x in dense):
+        raise UnsupportedError("TensorFlow has no strong hash of dense integers: it crashes.")
+    codes = _mapped(sparse_codes, _sparse_columns(indices, values, shapes))
+    codes += _mapped(functools.partial(_codes, function), _dense_columns(dense))
+    return sparse_matrix(*_as_buckets(codes, max(scalar(count, "num_buckets"), 0)))
 
 
 @host_op("RaggedCross", needs_structure=True)
@@ -125,5 +141,5 @@ def ragged_cross(
     given = "".join(kind * len(columns) for kind, columns in by_kind.items())
     expect(sorted(given) == sorted(input_order), "input_order does not fit the inputs.")
     columns = [by_kind[kind].pop(0) for kind in input_order]
-    rows = _cross(columns, hashed_output, num_buckets, hash_key)
-    return [flattened(rows, np.int64 if hashed_output else object), splits_of(map(len, rows))]
+    crossed = _cross(columns, hashed_output, num_buckets, hash_key)
+    return [crossed.values, splits_of(crossed.lengths)]

@@ -46,6 +46,8 @@ def split_at(x: Static, separator: Static, *, maxsplit: int) -> list[np.ndarray]
         # After its last split, TensorFlow keeps the rest even if that is empty.
         return [*tokens, b""] if not chosen and len(tokens) == maxsplit else tokens
 
+    if maxsplit < 0:
+        return as_sparse(list(map(bytes.split, _texts(x), itertools.repeat(chosen or None))))
     return as_sparse(list(map(split, _texts(x))))
 
 
@@ -92,6 +94,8 @@ def _with_case(x: np.ndarray, method: str, encoding: str) -> np.ndarray:
     expect(encoding in ("", "utf-8"), f"The encoding must be '' or 'utf-8', not {encoding!r}.")
     if not encoding:
         return each(getattr(bytes, method), x)
+    if (joined := b"".join(x.flat)).isascii() and b"\0" not in joined:
+        return _with_case(x, method, "")
     # TensorFlow reads the text as a C string here, so it ends at a NUL.
     newer = _NEWER_CASES if method == "lower" else {b: a for a, b in _NEWER_CASES.items()}
 

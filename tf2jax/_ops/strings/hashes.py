@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -31,11 +32,11 @@ def sip_hash(key: Sequence[int]) -> Hash:
     return lambda data: hasher(data, key=secret).intdigest() & MASK
 
 
-def _times(value: int) -> int:
+def _times(value: Any) -> Any:
     return value * _MULTIPLIER & MASK
 
 
-def _mixed(value: int) -> int:
+def _mixed(value: Any) -> Any:
     return value ^ value >> 47
 
 
@@ -50,14 +51,14 @@ def _murmur_hash(data: bytes) -> int:
     return _mixed(_times(_mixed(state)))
 
 
-def combined(first: int, second: int) -> int:
-    """One fingerprint for two, as TensorFlow's FingerprintCat64."""
+def combined(first: Any, second: np.ndarray) -> Any:
+    """One fingerprint for each pair in two uint64 vectors, as TensorFlow's FingerprintCat64."""
     state = first ^ _MULTIPLIER ^ _times(_mixed(_times(second)))
     return _mixed(_times(_mixed(_times(state))))
 
 
 def _buckets(function: Hash, x: np.ndarray, count: int) -> np.ndarray:
-    return each(lambda text: function(text) % count, x, dtype=np.int64)
+    return np.asarray(each(function, x, dtype=np.uint64) % np.uint64(count), np.int64)
 
 
 @host_op("StringToHashBucket", fixed_shapes=True)

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import operator
 import re
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,9 @@ from tf2jax._ops.strings.common import each, library, scalar
 from tf2jax.errors import InvalidArgumentError, UnsupportedError
 
 _ESCAPE = re.compile(rb"\\(.?)", re.DOTALL)
+# One ASCII character, or a run of them, from a set: as Keras strips punctuation.
+_PLAIN = rb"\\[!-/:-@\[-`{-~sdwtnr]|(?!\[:)[ -\[^-~]"
+_ASCII_SET = re.compile(rb"(\[(?!\^)(?:%s)+\]|\\[sdw])(\+?)" % _PLAIN)
 
 
 @functools.lru_cache(256)
@@ -25,6 +30,17 @@ def _compiled(pattern: bytes) -> Any:
         return re2.compile(pattern, options)
     except re2.error as error:
         raise InvalidArgumentError(f"The pattern {pattern!r} is not valid: {error}") from None
+
+
+@functools.lru_cache(256)
+def _quick_replacer(pattern: bytes, rewrite: bytes) -> Callable[[bytes], bytes] | None:
+    """Replaces all matches of a set of characters in one call. RE2 says which are in the set."""
+    if not (parts := _ASCII_SET.fullmatch(pattern)):
+        return None
+    members = bytes(i for i in range(128) if _compiled(pattern).fullmatch(bytes([i])))
+    if not rewrite:
+        return operator.methodcaller("translate", None, members)
+    return functools.partial(re.compile(b"[%s]%s" % (re.escape(members), parts[2])).sub, rewrite)
 
 
 def _character_size(text: bytes, start: int) -> int:
@@ -43,6 +59,8 @@ def replace(x: Static, *, pattern: bytes, rewrite: bytes, replace_global: bool) 
         raise UnsupportedError(f"In {rewrite!r}, a backslash must come before a digit or another.")
     if any(escape.isdigit() and int(escape) > compiled.groups for escape in escapes):
         return x
+    if replace_global and not escapes and (replacer := _quick_replacer(pattern, rewrite)):
+        return each(replacer, x)
 
     def rewritten(match: Any) -> bytes:
         return _ESCAPE.sub(lambda e: match[int(e[1])] or b"" if e[1].isdigit() else e[1], rewrite)

@@ -10,6 +10,7 @@ import numpy as np
 from tf2jax._eval import host_calls
 from tf2jax._eval.captures import bind_capture
 from tf2jax._eval.context import Context
+from tf2jax._eval.host_interpreter import in_numpy
 from tf2jax._eval.padded_calls import PaddedCall, takes_padded
 from tf2jax._eval.registry import Forwarded, Static, Value, op
 from tf2jax._formats.dtypes import STRING, dtype_name
@@ -178,11 +179,12 @@ def size(ctx: Context, handle: Forwarded) -> int:
 
 
 def _found_on_host(keys: np.ndarray, values: np.ndarray, wanted: Any, default: Any) -> np.ndarray:
-    rows = search.rows_on_host(keys, wanted).ravel()
-    result = np.empty((*wanted.shape, *values.shape[1:]), values.dtype)
-    result[...] = default
-    result.reshape(len(rows), *values.shape[1:])[rows >= 0] = values[rows[rows >= 0]]
-    return result
+    if not len(values):
+        return np.broadcast_to(default, (*wanted.shape, *values.shape[1:]))
+    rows = search.rows_on_host(keys, wanted)
+    is_found = np.asarray(rows >= 0).reshape(rows.shape + (1,) * (values.ndim - 1))
+    found = values.take(rows.ravel(), 0).reshape(rows.shape + values.shape[1:])
+    return np.where(is_found, found, default)
 
 
 @op("LookupTableFind", "LookupTableFindV2")
@@ -203,6 +205,15 @@ def find(ctx: Context, handle: Forwarded, wanted: Value, default: Value) -> Any:
         return jnp.where(is_found, to_device(values)[rows], to_device(default))
     inputs = [keys, values, wanted, default]
     return host_calls.now_or_later(lambda arrays: [_found_on_host(*arrays)], inputs)
+
+
+@in_numpy("LookupTableFind LookupTableFindV2")
+def find_in_numpy(ctx: Context, handle: Value, wanted: np.ndarray, default: np.ndarray) -> Any:
+    keys, values = ctx.state.read(handle.keys), ctx.state.read(handle.values)
+    is_usual = type(keys) is type(values) is np.ndarray and len(keys) and not handle.reserved
+    if is_usual and keys.dtype == wanted.dtype and default.shape == values.shape[1:]:
+        return _found_on_host(keys, values, wanted, default)
+    return None
 
 
 @takes_padded("LookupTableFind LookupTableFindV2")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -29,8 +30,8 @@ def _kept(keys: np.ndarray, kind: Any, build: Callable[[], Any]) -> Any:
 def rows_on_host(keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """The row of each wanted key, or -1."""
     index = _kept(keys, dict, lambda: {key: row for row, key in enumerate(keys.tolist())})
-    rows = [index.get(key, -1) for key in wanted.ravel().tolist()]
-    return np.array(rows, np.int64).reshape(wanted.shape)
+    rows = map(index.get, wanted.ravel().tolist(), itertools.repeat(-1))
+    return np.fromiter(rows, np.int64, wanted.size).reshape(wanted.shape)
 
 
 def _sorted(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
