@@ -1,12 +1,14 @@
 """Ops without a rule, and the rules that users add."""
 
+import dataclasses
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import tf2jax
-from tests.boundary.graphs import LONG, cast, loaded
+from tests.boundary.graphs import INT, LONG, cast, loaded
 from tests.built import FLOAT
 from tf2jax import errors
 from tf2jax._eval.registry import RULES
@@ -87,3 +89,57 @@ def test_a_rule_has_the_callers_default_dtypes_in_a_graph_with_64_bit_types(path
     tf2jax.register_op("Neg")(lambda x: seen.append(jnp.ones(1).dtype) or x)
     jax.jit(loaded(lambda model: cast(model, model.floats("Neg", "x"), FLOAT, LONG)))(X)
     assert set(seen) == {np.dtype(np.float32)}
+
+
+def test_an_elementwise_rule_takes_a_padded_tensor(path):
+    fn = loaded(lambda model: model.add("Neg", positions(model), T=LONG))
+    tf2jax.register_op("Neg", elementwise=True)(lambda x: x + 10)
+    assert tf2jax.trim(jax.jit(fn)(np.float32([1, 0, 3]))).tolist() == [[10], [12]]
+
+
+def test_a_reduction_is_given_padding_that_changes_nothing(path):
+    fn = loaded(lambda m: m.add("Sum", positions(m), m.const(0, INT), T=LONG, Tidx=INT))
+
+    @tf2jax.register_op("Sum", reduces=1)
+    def product(x, axis: tf2jax.Static):
+        return jnp.prod(x, int(axis))
+
+    assert jax.jit(fn)(np.float32([0, 0, 1, 1, 0])).tolist() == [6]
+
+
+def test_a_rule_on_the_host_takes_numpy_and_goes_to_a_stage(path):
+    tf2jax.register_op("Scale", on_host=True)(lambda x, *, by: np.unique(x) * np.float32(by))
+    fn, params = tf2jax.load(path, inputs="x", outputs="twice")
+    x = np.float32([2, 1, 2])
+    results, _ = jax.jit(fn.core)(params, fn.preprocess(x))
+    assert (
+        fn.postprocess(results)["twice"].tolist() == fn(params, x)[0]["twice"].tolist() == [6, 12]
+    )
+
+
+def test_a_rule_that_moves_data_takes_strings(path):
+    words = np.array([b"a", b"b"], object)
+    fn = loaded(lambda m: m.add("Snapshot", m.const(words, words.dtype), T=words.dtype))
+    tf2jax.register_op("Snapshot", moves_data=True)(lambda x: jnp.flip(x))
+    assert fn(X).tolist() == [b"b", b"a"]
+
+
+@pytest.mark.parametrize("call", [lambda fn: fn, jax.jit])
+@pytest.mark.parametrize("kind", [KeyError, TypeError, ValueError, NotImplementedError])
+def test_a_bug_in_a_rule_keeps_its_type_and_names_the_node(path, call, kind):
+    @tf2jax.register_op("Scale", elementwise=True)
+    def scale(x, *, by):
+        raise kind("a bug")
+
+    fn, params = tf2jax.load(path, inputs="x", outputs="once")
+    with pytest.raises(kind) as caught:
+        call(fn)(params, X)
+    assert type(caught.value) is kind
+    assert any("'once' (Scale)" in note for note in caught.value.__notes__)
+
+
+def test_a_bug_in_a_rule_of_ours_is_not_taken_for_bad_input(path):
+    RULES["Neg"] = dataclasses.replace(RULES["Neg"], function=lambda x: x.missing)
+    fn, params = tf2jax.load(path, outputs="z")
+    with pytest.raises(AttributeError, match="'z'"):
+        fn(params, X)

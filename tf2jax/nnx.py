@@ -5,13 +5,18 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 
+from tf2jax._api.dtype_conversion import narrowed
 from tf2jax._api.function import AnnotatedFunction
 from tf2jax._api.patterns import Patterns
 from tf2jax._formats.dtypes import STRING
 from tf2jax._optional import require
 from tf2jax._pickles import stored
+from tf2jax._values.precision import is_x64_on
+from tf2jax._values.x64_arrays import WideArray, WidePair
 
 if TYPE_CHECKING:
     from flax import nnx
@@ -19,6 +24,15 @@ else:
     nnx = require("flax.nnx", "tf2jax.nnx")
 
 __all__ = ["Module"]
+
+
+def _held(key: str, value: Any) -> Any:
+    """As a JAX array, or as a pytree of them if 32 bits would change a whole number."""
+    if isinstance(value, np.ndarray) and not is_x64_on():
+        value = narrowed(np.asarray(value), f"The param {key!r}", is_state=True)
+    if isinstance(value, WideArray):
+        value = WidePair.of(np.asarray(value))
+    return jax.tree.map(jnp.asarray, value) if isinstance(value, WidePair) else jnp.asarray(value)
 
 
 class Module(nnx.Module):
@@ -47,7 +61,7 @@ class Module(nnx.Module):
         self._strings = nnx.static(_Strings({key: params[key] for key in texts}))
         self.weights = nnx.Dict(
             {
-                key: (nnx.Param if key in trainable else nnx.BatchStat)(jnp.asarray(value))
+                key: (nnx.Param if key in trainable else nnx.BatchStat)(_held(key, value))
                 for key, value in params.items()
                 if key not in texts
             }
@@ -67,7 +81,7 @@ class Module(nnx.Module):
         outputs, after = self.fn(before, *args, rng=rng, **kwargs)
         for key, variable in self.weights.items():
             if after[key] is not before[key]:
-                variable.set_value(after[key])
+                variable.set_value(_held(key, after[key]))
         if any(after[key] is not before[key] for key in self._strings.values):
             self._strings = _Strings({key: after[key] for key in self._strings.values})
         return outputs

@@ -211,19 +211,25 @@ def _mended(case, position, ours, theirs):
     return mended
 
 
+def _op_by_op():
+    return tf2jax.override_config("optimize", False)
+
+
 def _check_error(case):
     with pytest.raises((tf.errors.OpError, ValueError)):
         assert Case(dataclasses.replace(case.sample, xla=False)).tf_values
     with pytest.raises(tf2jax.Tf2JaxError):
         case.ours(*case.arrays)
-    with pytest.raises(tf2jax.Tf2JaxError):
+    with pytest.raises(tf2jax.Tf2JaxError), _op_by_op():
         case.ours(*map(placed, case.arrays))
     if case.sample.jit is True:
         assert_raises_when_compiled(jax.jit(case.ours), *case.arrays)
 
 
 def _check_plain(case):
-    got = case.ours(*case.arrays)
+    # A compiled call is as under `jit`, if the sample can be traced.
+    with _op_by_op() if case.sample.jit is True else contextlib.nullcontext():
+        got = case.ours(*case.arrays)
     assert_same(got, case.tf_values, f"{case.label} called plainly", case.factor)
 
 

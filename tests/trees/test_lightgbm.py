@@ -134,6 +134,8 @@ def test_float64_is_exact_with_x64_and_warns_without():
     want, compiled = model.predict(rows), jax.jit(fn)
     assert_close(fn(params, rows)[0], want)
     assert_close(compiled(params, fn.encode(rows))[0], want)
+    narrow = rows[np.abs(rows).max(1) < 1e30].astype(np.float32)
+    assert_close(compiled(params, fn.encode(narrow))[0], model.predict(narrow))
     assert_close(compiled(params, X.astype(np.float64))[0], model.predict(X))
     assert_raises_when_compiled(compiled, params, rows, kind=errors.PrecisionError, match="encode")
     times = np.full(X.shape, 1_700_000_000_000)

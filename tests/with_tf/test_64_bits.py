@@ -6,11 +6,12 @@ import jax
 import numpy as np
 import pytest
 import tensorflow as tf
+from flax import nnx
 
 import tf2jax
 from tests.compiled import assert_raises_when_compiled
 from tests.with_tf.support import DOORS, key_of
-from tf2jax import errors
+from tf2jax import errors, test_util
 
 SEED = np.int32([1, 2])
 LARGE = np.uint32([3_000_000_000, 7])
@@ -112,6 +113,11 @@ HARMLESS = {
     "a length": lambda i, x: tf.sequence_mask(i, 3),
     "a label": lambda i, x: tf.nn.sparse_softmax_cross_entropy_with_logits(i, tf.stack([x] * 3)),
     "a one-hot label": lambda i, x: tf.one_hot(i, 3) * floats(i == tf.argmax(x)),
+    "an index as a float": lambda i, x: tf.gather(x, tf.cast(floats(i)[:, None], tf.int32)),
+    "a label as a float": lambda i, x: floats(i) == floats(tf.argmax(x)),
+    "a custom gradient": lambda i, x: tf.custom_gradient(
+        lambda i, x: (tf.gather(x, i), lambda g: (None, g))
+    )(i, x),
     "narrowed": lambda i, x: tf.cast(i, tf.int32) // 2,
     "a shape": lambda i, x: tf.shape(i),
 }
@@ -171,6 +177,42 @@ def test_large_integers_for_a_float_input_are_refused():
     assert fn(IDS).tolist() == [0.5, 0, 0.5]
     times = IDS + 1_700_000_000_000
     assert_raises_when_compiled(fn, times, kind=errors.PrecisionError, match="Pass floats")
+
+
+def test_a_float64_mask_may_be_infinite():
+    mask = np.float64([0, -np.inf, 0])
+    assert jax.jit(both(tf.nn.softmax, mask)[1])(mask).tolist() == [0.5, 0, 0.5]
+
+
+def test_forward_mode_in_a_float64_numpy_array():
+    x = np.float64([1, 2])
+    fn = both(lambda x: tf.reduce_sum(x**3), x)[1]
+    np.testing.assert_allclose(jax.hessian(fn)(x), np.diag(6 * x))
+
+
+def test_the_check_turns_x64_on_for_a_gradient_that_needs_it():
+    square = tf.function(lambda t: (t - 1.7e9) ** 2)
+    assert test_util.compare(square, np.float64([1.7e9 + 3]), grad=True)
+
+
+@pytest.mark.parametrize(
+    "move",
+    [np.ravel, np.flip, lambda x: x[..., :1], lambda x: np.pad(x, 1), lambda x: x[..., None]],
+)
+def test_the_leaves_of_a_feature_may_be_moved_but_not_computed_on(move):
+    times = np.stack([TIMES, -TIMES])
+    ours = tf2jax.convert_functional(lambda t: t % 1000, tf.TensorSpec(None, tf.int64))
+    core, features = jax.jit(ours.core), ours.preprocess(times)
+    np.testing.assert_array_equal(core({}, jax.tree.map(move, features))[0], move(times) % 1000)
+    changed = jax.tree.map(lambda x: x + 1, features)
+    assert_raises_when_compiled(core, {}, changed, kind=errors.PrecisionError, match="only move")
+
+
+def test_a_flax_module_keeps_a_count_that_outgrows_32_bits():
+    seen = tf.Variable(np.int64(2 * 10**9), name="seen")
+    fn, params = tf2jax.convert(lambda n: seen.assign_add(10**9) // 10**9 + 0 * n, np.int64(0))
+    module = tf2jax.nnx.Module(fn, fn(params, 0)[1])
+    assert [module(0), nnx.jit(lambda module: module(0))(module), module(0)] == [4, 5, 6]
 
 
 def test_features_are_numpy_arrays_that_slice_and_stack():

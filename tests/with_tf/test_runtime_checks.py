@@ -128,3 +128,10 @@ def test_float32_products_ask_for_full_precision():
         assert "HIGHEST" not in text()
     with tf2jax.override_config("mixed_precision", True):
         assert "HIGHEST" not in text()
+
+
+def test_check_numerics_checks_the_gradient_too():
+    _, fn = both(lambda x: tf.reduce_sum(tf.sqrt(tf.debugging.check_numerics(x, "mine"))), X)
+    for gradient in (jax.grad(fn), jax.jit(jax.grad(fn))):
+        assert_close(gradient(X), 0.5 / np.sqrt(X))
+        assert_raises_when_compiled(gradient, X - 1, match="mine : The gradient had NaN")

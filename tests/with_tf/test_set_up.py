@@ -348,7 +348,8 @@ def test_the_cross_check_follows_tables_and_variables_that_are_found_by_name(tmp
 
 def test_a_function_that_fills_its_own_table():
     fn = tf2jax.convert_functional(function(lambda x: prices().lookup(x)), IDS)
-    assert jax.jit(fn)(IDS).tolist() == [8, 2.5, -1]
+    assert fn(IDS).tolist() == [8, 2.5, -1]
+    assert jax.jit(fn.core)({}, fn.preprocess(IDS))[0].tolist() == [8, 2.5, -1]
     with pytest.raises(errors.UnsupportedError, match="depends on the function's inputs"):
         tf2jax.convert(function(lambda x: prices(x[:2]).lookup(x)), IDS)
 

@@ -20,7 +20,15 @@ def supported_ops() -> list[str]:
     return sorted(name for name in RULES if "." not in name)
 
 
-def register_op(name: str) -> Callable[[F], F]:
+def register_op(
+    name: str,
+    *,
+    elementwise: bool = False,
+    reduces: float | None = None,
+    moves_data: bool = False,
+    has_effect: bool = False,
+    on_host: bool = False,
+) -> Callable[[F], F]:
     """Return a decorator that adds a rule for the op `name`, or replaces the one it has.
 
     The rule takes the op's inputs by position, as JAX arrays, and those attributes that it
@@ -30,12 +38,31 @@ def register_op(name: str) -> Callable[[F], F]:
 
     Inside a model exported from JAX, the names are `stablehlo.OP`, `custom_call.TARGET` and
     `composite.NAME`.
+
+    Args:
+        name: The op's name.
+        elementwise: Its inputs broadcast, and each element of a result follows from those at its
+            place. It then takes padded tensors.
+        reduces: It combines its first input along the axes in its second, and this number changes
+            no result, as 0 in a sum. It then takes padded tensors.
+        moves_data: Each element of a result is zero or an element of an input. It then takes
+            strings, as integers that stand for them.
+        has_effect: It runs even if nothing reads its results.
+        on_host: It takes and gives NumPy arrays, so it runs in `preprocess` or `postprocess`.
     """
     if not isinstance(name, str):
         raise InputTypeError('register_op takes the name of the op: @register_op("MyOp").')
 
     def register(function: F) -> F:
-        RULES[name] = Rule(function, is_users=True)
+        RULES[name] = Rule(
+            function,
+            is_users=True,
+            elementwise=elementwise,
+            reduces=None if reduces is None else lambda _: reduces,
+            moves_data=moves_data,
+            has_effect=has_effect,
+            on_host=on_host,
+        )
         # JAX would go on using what it has traced with the old rule.
         jax.clear_caches()
         return function

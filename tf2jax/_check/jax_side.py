@@ -17,7 +17,7 @@ from tf2jax._check.calls import Arrays, Call, Results, is_same, named_leaves, ou
 from tf2jax._check.tolerance import is_inexact
 from tf2jax._formats.dtypes import STRING
 from tf2jax._values.precision import narrow
-from tf2jax.errors import InputError, Tf2JaxError
+from tf2jax.errors import InputError, PrecisionError, Tf2JaxError
 
 # From params and inputs to outputs and new params.
 Flat = Callable[[Arrays, Arrays], tuple[Arrays, Arrays]]
@@ -54,8 +54,16 @@ class JaxRunner:
         def numeric(params: Arrays, inputs: Arrays) -> Any:
             return function({**params, **text_params}, {**inputs, **texts})
 
+        def plainly() -> Any:
+            try:
+                return numeric(params, inputs)
+            except PrecisionError:
+                self.notes.append(f"JAX computed the {what} with x64 on, which these inputs need.")
+                with jax.enable_x64(True):
+                    return numeric(params, inputs)
+
         if not self._jit:
-            return numeric(params, inputs)
+            return plainly()
         try:
             narrowed = {k: narrow(v, f"The input {k!r}") for k, v in inputs.items()}
             return jax.block_until_ready(jax.jit(numeric)(params, narrowed))
@@ -66,7 +74,7 @@ class JaxRunner:
             cause = refusal[0]
         except (Tf2JaxError, TypeError, ValueError) as error:
             cause = first_line(error)
-        results = numeric(params, inputs)
+        results = plainly()
         self.notes.append(f"JAX computed the {what} outside `jit`, which raised: {cause}")
         return results
 

@@ -11,7 +11,7 @@ from jax.extend.core import InconclusiveDimensionOperation
 
 from tf2jax._eval import host_calls, padded_calls
 from tf2jax._eval.context import Context
-from tf2jax._eval.registry import RULES
+from tf2jax._eval.registry import RULES, Rule
 from tf2jax._eval.rule_calls import RuleCall
 from tf2jax._eval.support import check_supported
 from tf2jax._graph.ir import Function, Tensor
@@ -20,10 +20,17 @@ from tf2jax._graph.stack import stack_guard
 from tf2jax._values import sizes
 from tf2jax.errors import (
     DynamicShapeError,
-    InvalidArgumentError,
-    Tf2JaxError,
     UnsupportedError,
 )
+
+
+def _as_ours(error: Exception, rule: Rule) -> Exception:
+    """JAX's refusals become ours. Anything else may be a bug in the rule, and keeps its type."""
+    if isinstance(error, InconclusiveDimensionOperation | jax.errors.ConcretizationTypeError):
+        return DynamicShapeError(f"The op needs a value that is not known at trace time: {error}")
+    if type(error) is NotImplementedError and not rule.is_users:
+        return UnsupportedError(f"JAX cannot compute the op on these inputs: {error}")
+    return error
 
 
 @dataclasses.dataclass(eq=False)
@@ -53,33 +60,11 @@ class Interpreter:
             try:
                 with jax.named_scope(Scope.of(node, function.name)):
                     results = self.run_node(ctx.at_node(node), [tensors[x] for x in node.inputs])
-            except (InconclusiveDimensionOperation, jax.errors.ConcretizationTypeError) as error:
-                message = f"The op needs a value that is not known at trace time: {error}"
-                locate(ours := DynamicShapeError(message), *node.places(function.name))
+            except Exception as error:
+                locate(ours := _as_ours(error, RULES[node.op]), *node.places(function.name))
+                if ours is error:
+                    raise
                 raise ours from error
-            except Tf2JaxError as error:
-                locate(error, *node.places(function.name))
-                raise
-            except (
-                ArithmeticError,
-                AssertionError,
-                AttributeError,
-                LookupError,
-                MemoryError,
-                NotImplementedError,
-                TypeError,
-                ValueError,
-            ) as error:
-                kind = (
-                    UnsupportedError
-                    if isinstance(error, NotImplementedError)
-                    else InvalidArgumentError
-                )
-                relabelled = kind(
-                    f"The op cannot take these inputs. {type(error).__name__}: {error}"
-                )
-                locate(relabelled, *node.places(function.name))
-                raise relabelled from error
             for port, value in enumerate(results):
                 tensors[Tensor(node.name, port)] = value
             for tensor in finished:

@@ -143,6 +143,11 @@ class Rule:
     # Whether a `PaddedCall` has such a size. By default: whether a `Static` input is traced.
     has_traced_size: Callable[[Any], bool] | None = None
 
+    @property
+    def leaves_shapes_to_jax(self) -> bool:
+        """For such ops JAX refuses the shapes that TensorFlow does, so its error is no bug."""
+        return (self.elementwise or self.moves_data) and not self.is_users
+
     @functools.cached_property
     def parameters(self) -> Parameters:
         listed = list(inspect.signature(self.function).parameters.values())

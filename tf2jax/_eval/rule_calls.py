@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
 import numpy as np
+from jax.extend.core import InconclusiveDimensionOperation
 
 from tf2jax._eval import folding
 from tf2jax._eval.context import Context
@@ -22,10 +23,11 @@ from tf2jax._values.precision import (
     kind_of,
 )
 from tf2jax._values.tensors import Symbolic
-from tf2jax.errors import InvalidArgumentError
+from tf2jax.errors import InvalidArgumentError, Tf2JaxError
 
 # The arguments of a rule that is folded are part of a cache's key.
 _MAX_KEY_SIZE = 1024
+_KEPT = (Tf2JaxError, InconclusiveDimensionOperation, jax.errors.JAXTypeError)
 
 
 class _Slot(int):
@@ -114,7 +116,8 @@ class RuleCall:
     def _prepare(self, name: str, kind: InputKind, value: Any) -> Any:
         if kind is not InputKind.FORWARDED:
             value = self.ctx.dereference(value)
-        if kind is InputKind.STATIC:
+        is_users_host_op = self.rule.is_users and self.rule.on_host
+        if kind is InputKind.STATIC or (kind is InputKind.ARRAY and is_users_host_op):
             return tensors.to_static(value, name)
         if kind is InputKind.INDICES:
             return tensors.to_indices(value)
@@ -133,6 +136,14 @@ class RuleCall:
         dtypes = (getattr(leaf, "dtype", None) for leaf in jax.tree.leaves(arguments))
         return jax.enable_x64(any(map(is_64_bit, dtypes)))
 
+    def _apply(self, arguments: Sequence[Any], attrs: Mapping[str, Any]) -> Any:
+        try:
+            return self.rule.function(*arguments, **attrs)
+        except (TypeError, ValueError) as error:
+            if isinstance(error, _KEPT) or not self.rule.leaves_shapes_to_jax:
+                raise
+            raise InvalidArgumentError(f"The op cannot take these shapes: {error}") from error
+
     def _compute(self, arrays: Sequence[Any]) -> list[Any]:
         def fill(argument: Any) -> Any:
             if isinstance(argument, list):
@@ -148,7 +159,7 @@ class RuleCall:
         context = [self.ctx] if parameters.wants_context else []
         arguments = [*context, *map(fill, self.arguments)]
         with self._x64_mode(arguments):
-            results = _flatten(self.rule.function(*arguments, **attrs))
+            results = _flatten(self._apply(arguments, attrs))
         if self.node.dtypes is None:
             return results
         if len(results) != len(self.node.dtypes):

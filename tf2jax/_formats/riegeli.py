@@ -29,7 +29,7 @@ _UNCOMPRESSED, _BROTLI = b"\0", b"b"
 def read_records(path: Path) -> dict[int, bytes]:
     """The records in order, by position: that of the chunk, plus the record's number in it."""
     records: dict[int, bytes] = {}
-    allowance, start = Budget("max_archive_bytes"), 0
+    budget, start = Budget("max_archive_bytes"), 0
     with contextlib.closing(MappedFile(path)) as file:
         while start < file.size():
             header, position = _read(file, start, _CHUNK_HEADER.size)
@@ -38,7 +38,7 @@ def read_records(path: Path) -> dict[int, bytes]:
             data, end = _read(file, position, size)
             if kind not in _WITHOUT_RECORDS:
                 file.require(start, count)
-                allowance.spend(decoded_size, "{} expands to at least {} bytes.", path)
+                budget.spend(decoded_size, "{} expands to at least {} bytes.", path)
                 try:
                     records.update(enumerate(_decode(kind, data, count, decoded_size), start))
                 except Tf2JaxError as error:

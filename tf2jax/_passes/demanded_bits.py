@@ -15,7 +15,7 @@ import numpy as np
 from tf2jax._eval.registry import RULES, has_effect
 from tf2jax._formats.dtypes import STRING, VARIANT
 from tf2jax._formats.op_defs import op_def
-from tf2jax._graph.ir import Function, Node, Tensor
+from tf2jax._graph.ir import CUSTOM_GRADIENT, Function, Node, Tensor
 from tf2jax._graph.stack import stack_guard
 from tf2jax._passes.cuts import downstream
 from tf2jax._passes.inline import inline_calls
@@ -128,9 +128,9 @@ class _Analysis:
     def _compared(self, node: Node, other: Tensor) -> Need:
         size, is_ordered = self._size(other), node.op in _ORDER
         is_modest = size is not None and size <= (1 if is_ordered else LARGEST_EXACT_FLOAT32)
-        if not is_modest or kind_of(node.attrs["T"]) != "i":
+        if not is_modest:
             return Need.ALL_BITS
-        return Need.SMALL if is_ordered else Need.LOW_BITS
+        return Need.SMALL if is_ordered or kind_of(node.attrs["T"]) != "i" else Need.LOW_BITS
 
     def _combined(self, node: Node, other: Tensor) -> Need:
         """What an operand needs, as a small result does not show that it is small: `t - start`."""
@@ -151,6 +151,10 @@ class _Analysis:
             return after if is_64_bit(target) else narrowed
         if source == "i" and kind_of(target) == "b":
             return Use(Need.LOW_BITS, node)
+        # Keras takes ids and labels through float32.
+        is_index = source == "f" and kind_of(target) == "i" and after.need == Need.LOW_BITS
+        if is_index or (source == "i" and after.need == Need.SMALL):
+            return Use(Need.SMALL, node)
         return Use(Need.MASK if source == "i" and meets_data else Need.ALL_BITS, node)
 
     def _through_functions(self, node: Node, after: list[Use]) -> list[Use] | None:
@@ -176,6 +180,8 @@ class _Analysis:
             return [UNUSED] * count
         if node.op == "IdentityN":
             return after
+        if node.op == CUSTOM_GRADIENT:
+            return [*after, *[UNUSED] * (count - len(after))]
         if node.op == "Cast":
             return [self._cast(node, greatest, meets_data)]
         if node.op == "Unique":
@@ -189,8 +195,8 @@ class _Analysis:
         dtype = next(iter(node.dtypes or ()), STRING)
         # Rounding before a sum of floats is not the same as rounding after it.
         is_exact = kind_of(dtype) == "i" or node.op not in _ARITHMETIC
-        is_passed_on = _wraps(node) and is_exact and (is_64_bit(dtype) or dtype == VARIANT)
-        data = greatest if is_passed_on else whole
+        keeps_dtype = is_64_bit(dtype) or dtype in (VARIANT, node.attrs.get("T", VARIANT))
+        data = greatest if _wraps(node) and is_exact and keeps_dtype else whole
         if node.op in _COMBINING and data.need > Need.NARROWED:
             needs = (self._combined(node, other) for other in node.inputs[::-1])
             return [_greatest([data, Use(need, node)]) for need in needs]

@@ -30,6 +30,10 @@ def check_output(output: str) -> None:
         raise InputError(f"output= takes one of {list(OUTPUTS)}, not {output!r}.")
 
 
+def _is_float32_matrix(x: Any) -> bool:
+    return type(x) is np.ndarray and x.dtype == np.float32
+
+
 @stored
 class ForestFunction:
     """A forest as `fn(params, x) -> (predictions, params)`."""
@@ -56,10 +60,10 @@ class ForestFunction:
     def encode(self, data: Any) -> Any:
         """A dict of columns or a data frame as a matrix of numbers, which `jit` takes whole."""
         x = self._matrix(data)
+        if isinstance(x, np.ndarray) and self._predictor.forest.reading.is_float64:
+            return x.astype(np.float64) if is_x64_on() else kept_whole(x.astype(np.float64))
         if not isinstance(x, np.ndarray) or x.dtype == np.float32:
             return x
-        if self._predictor.forest.reading.is_float64:
-            return x.astype(np.float64) if is_x64_on() else kept_whole(x.astype(np.float64))
         # Rounding on the host keeps subnormal numbers and large integers.
         with np.errstate(over="ignore"):
             return x.astype(np.float32)
@@ -122,7 +126,7 @@ class ForestFunction:
                 f"params[{LEAVES!r}] has the shape {np.shape(params[LEAVES])}, and this forest's"
                 f" is {forest.leaf_values.shape}."
             )
-        data, x = x, self.encode(x)
+        data, x = x, x if _is_float32_matrix(x) else self.encode(x)
         if x.shape[-1:] != (forest.reading.features,):
             raise InputError(
                 f"x has the shape {x.shape}, and needs {forest.reading.features} features on its"

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import warnings
+from unittest import mock
 
 import jax
 import numpy as np
@@ -23,6 +24,9 @@ from tests.ops.random_graphs.spoiling import variants
 from tests.ops.random_graphs.trials import Trial
 from tf2jax._eval.padded_calls import padded_handler
 from tf2jax._eval.registry import RULES
+from tf2jax._graph.verifier import verify
+from tf2jax._passes import pipeline
+from tf2jax._passes.dead_code import remove_dead_code
 
 # Consecutive seeds share a mode.
 BATCH = 10
@@ -90,12 +94,19 @@ def _run_together(trials, mode):
         return None
 
 
+def _verified(function):
+    """Stands in for the step that follows each stage of passes."""
+    verify(function)
+    return remove_dead_code(function)
+
+
 def check_batch(seeds, report):
     """Run the graphs of seeds that share their mode, and add what is found to the report."""
     mode = mode_of(seeds[0])
     with (
         jax.enable_x64(mode.x64),
         taps.registered(),
+        mock.patch.object(pipeline, "remove_dead_code", _verified),
         warnings.catch_warnings(),
         np.errstate(all="ignore"),
     ):

@@ -125,6 +125,7 @@ def test_a_dilated_convolution_is_one_op_again(shape, padding):
 def test_a_fused_convolution_is_taken_apart():
     kernel, bias = floats(3, 3, 4, 2), floats(2)
     attrs = {"strides": [1, 1, 1, 1], "padding": "SAME", "fused_ops": ["BiasAdd", "Relu"]}
+    attrs["explicit_paddings"] = []
 
     def function(x):
         if tf.executing_eagerly():

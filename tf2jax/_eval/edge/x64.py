@@ -245,7 +245,9 @@ def _jvp(
     results, linear = run(linearized, *primals)
     given = [tangents[position] for position in moving]
     with jax.enable_x64(True):
-        closed = jax.make_jaxpr(linear)(*given)
+        # For a float64 NumPy array, `jacfwd` makes float32 tangents.
+        dtypes = [primals[position].dtype for position in moving]
+        closed = jax.make_jaxpr(lambda *ts: linear(*map(jnp.astype, ts, dtypes)))(*given)
     pushed = _now(core.jaxpr_as_fun(closed), *given)
     found = [
         t if is_it else None for t, is_it in zip(pushed, _depending_results(closed), strict=True)

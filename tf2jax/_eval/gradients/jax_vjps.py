@@ -171,7 +171,7 @@ def _has_steps(function: ArrayFunction, args: Sequence[Any]) -> bool:
 
     return any(
         eqn.primitive.name in _STEPS or not all(is_inexact(y.aval) for y in eqn.outvars)
-        for eqn in leaf_equations(jax.make_jaxpr(mapped)().jaxpr)
+        for eqn in leaf_equations(jax.make_jaxpr(mapped)())
         if any(_TELLTALE in getattr(x.aval, "shape", ()) and is_inexact(x.aval) for x in eqn.invars)
     )
 

@@ -43,9 +43,21 @@ def prevent_gradient(ctx: Context, x: Value, *, message: str) -> Any:
 
 
 @op("CheckNumerics", "CheckNumericsV2", elementwise=True, has_effect=True)
-def check_numerics(x: Array, *, message: str) -> Array:
+def check_numerics(ctx: Context, x: Array, *, message: str) -> Array:
     require(jnp.isfinite(x), f"{message} : Tensor had NaN or Inf values.")
-    return x
+    if not is_traced(x):
+        return x
+    residuals = stored_gradients.Residuals(ctx, [])
+    arrays, residuals.arrays = residuals.arrays, []
+
+    def backward(args: Sequence[Any], cotangents: list[Array]) -> list[Any]:
+        def checked(*_: Any) -> list[Array]:
+            require(jnp.isfinite(cotangents[0]), f"{message} : The gradient had NaN or Inf values.")
+            return [jnp.copy(cotangents[0])]
+
+        return residuals.call(args[1:], checked) + [None] * (len(args) - 1)
+
+    return derivatives.with_gradient(lambda x, *_: [x], backward)(x, *arrays)[0]
 
 
 @op(EXPOSE, has_effect=True)

@@ -34,7 +34,9 @@ def _transpose(cotangent: Any, tangent: Any, slope: Array) -> list[Any]:
     return [None if type(cotangent) is ad.Zero else scale_unless_zero(cotangent, slope), None]
 
 
-def _batch(arrays: Any, axes: Any) -> tuple[Array, int]:
+def _batch(_: Any, arrays: Any, axes: Any) -> tuple[Array, int | None]:
+    if all(axis is None for axis in axes):
+        return scale_unless_zero(*arrays), None
     pairs = list(zip(arrays, axes, strict=True))
     fronted = (x[None] if axis is None else jnp.moveaxis(x, axis, 0) for x, axis in pairs)
     return scale_unless_zero(*fronted), 0
@@ -49,4 +51,4 @@ ad.defjvp(
     lambda change, tangent, slope: change * tangent,
 )
 ad.primitive_transposes[_primitive] = _transpose
-batching.primitive_batchers[_primitive] = _batch
+batching.fancy_primitive_batchers[_primitive] = _batch

@@ -86,12 +86,11 @@ def _constant(value: Any, aval: Any) -> Term:
     return _intern("constant", (scalar.dtype, scalar.tobytes()), scalar)
 
 
-def _read(closed: Any, args: Sequence[Term]) -> list[Term]:
-    jaxpr = closed.jaxpr
+def _read(jaxpr: Any, args: Sequence[Term]) -> list[Term]:
     if len(jaxpr.eqns) > _MOST_EQUATIONS:
         return [Term("opaque") for _ in jaxpr.outvars]
     terms = dict(zip(jaxpr.invars, args, strict=True))
-    for var, value in zip(jaxpr.constvars, closed.consts, strict=True):
+    for var, value in zip(jaxpr.constvars, jaxpr.consts, strict=True):
         terms[var] = _constant(value, var.aval)
 
     def find(atom: Any) -> Term:
