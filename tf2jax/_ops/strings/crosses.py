@@ -31,7 +31,7 @@ def _sparse_columns(indices: Arrays, values: Arrays, shapes: Arrays) -> list[Col
     for places, items, shape in zip(indices, values, shapes, strict=True):
         expect(shape.shape == (2,) and places.shape == (len(items), 2), "A column is no matrix.")
         rows = places[:, 0]
-        is_sound = not rows.size or (0 <= rows[0] and rows[-1] < shape[0])
+        is_sound = not rows.size or (rows[0] >= 0 and rows[-1] < shape[0])
         is_sound = is_sound and (rows[1:] >= rows[:-1]).all()
         expect(is_sound, "The rows of a sparse column are out of order or out of range.")
         columns.append(Column(items, np.bincount(rows, minlength=shape[0])))
