@@ -49,6 +49,9 @@ _OPTIONS = {
     "mixed_precision": _Option(False, _Read.AT_EITHER),
     "max_loop_iterations": _Option(None, _Read.AT_EITHER, _is_bound, "a positive int or None"),
     "max_dynamic_size": _Option(None, _Read.AT_EITHER, _is_bound, "a positive int or None"),
+    "pad_features": _Option(True, _Read.AT_EITHER),
+    "max_ragged_values": _Option(None, _Read.AT_EITHER, _is_bound, "a positive int or None"),
+    "max_ragged_length": _Option(None, _Read.AT_EITHER, _is_bound, "a positive int or None"),
     "tensorflow_fallback": _Option(False, _Read.AT_CONVERSION),
     "resize_bilinear_precision": _Option(
         "highest", _Read.AT_EITHER, _is_precision, "'default', 'high' or 'highest'"

@@ -15,6 +15,7 @@ from tf2jax import _config
 from tf2jax._api import inputs, running
 from tf2jax._api.binding import Binding, NamedBinding
 from tf2jax._api.inputs import Leeway, as_key
+from tf2jax._api.padded_stages import PaddedStages
 from tf2jax._api.params import used_params
 from tf2jax._api.running import Runner
 from tf2jax._api.shortcuts import Shortcuts, shortcut
@@ -23,6 +24,7 @@ from tf2jax._api.traces import Trace
 from tf2jax._eval.interpreter import Interpreter
 from tf2jax._eval.support import check_supported, unsupported_ops
 from tf2jax._graph.ir import Variable
+from tf2jax._passes.staging import partition
 from tf2jax._pickles import stored
 from tf2jax._values.tensors import is_transforming
 from tf2jax.errors import InputError, InputTypeError
@@ -53,6 +55,10 @@ class Program:
 
     @functools.cached_property
     def _stages(self) -> dict[Trace, Stages]:
+        return {}
+
+    @functools.cached_property
+    def _padded_stages(self) -> dict[Trace, PaddedStages]:
         return {}
 
     @functools.cached_property
@@ -118,20 +124,21 @@ class Program:
     ) -> tuple[Any, dict[str, Any]]:
         """An `interpreter` of the caller's meets each node as it was stored."""
         is_plain = not (interpreter or is_transforming())
-        cell, leaves = self._shortcuts.find(args, kwargs, drops_writes) if is_plain else ([], [])
+        may_skip = is_plain and not all(trace.has_strings for trace in self.traces)
+        cell, leaves = self._shortcuts.find(args, kwargs, drops_writes) if may_skip else ([], [])
         if cell and (found := cell[0](params, leaves, rng)):
             return found
         with _config.overridden(self.options):
             trace, tensors = self.choose(args, kwargs)
             self._check_runnable(trace)
             key, used = as_key(rng), used_params(trace.closure.variables, params)
-            if trace.has_strings and is_plain and _config.get_config("optimize"):
-                outputs, written = self.stages(trace).run(used, tensors, key)
+            if is_plain and (stages := self._stages_of_plain_call(trace, tensors)):
+                outputs, written = stages.run(used, tensors, key)
             else:
                 runner = self.runner(trace).without_writes if drops_writes else self.runner(trace)
                 finish = running.outputs_like(trace.outputs)
                 outputs, written = runner.run(used, tensors, key, finish, interpreter)
-                if is_plain and not cell:
+                if may_skip and not cell:
                     cell += shortcut(runner, finish, leaves, tensors)
         return outputs, {**params, **written}
 
@@ -148,8 +155,29 @@ class Program:
     def stages(self, trace: Trace) -> Stages:
         if trace not in self._stages:
             self._check_runnable(trace)
-            self._stages[trace] = Stages(trace, self.runner(trace))
+            whole = self.runner(trace)
+            parts = partition(trace.closure, [given.dtype for given in whole.inputs])
+            self._stages[trace] = Stages(trace, whole, parts)
         return self._stages[trace]
+
+    def padded_stages(self, trace: Trace) -> PaddedStages:
+        if trace not in self._padded_stages:
+            self._padded_stages[trace] = PaddedStages(trace, self.runner(trace), self.stages(trace))
+        return self._padded_stages[trace]
+
+    def stages_for(self, trace: Trace, tensors: Sequence[Any], *, is_asked: bool = False) -> Stages:
+        """Padded ones, if the shapes of the features vary. `is_asked` if the user will see them."""
+        if self.stages(trace).parts.has_structure or trace.has_composites:
+            padded = self.padded_stages(trace)
+            if padded.can_pad(tensors, is_asked=is_asked):
+                return padded
+        return self.stages(trace)
+
+    def _stages_of_plain_call(self, trace: Trace, tensors: Sequence[Any]) -> Stages | None:
+        if not ((trace.has_strings or trace.has_composites) and _config.get_config("optimize")):
+            return None
+        stages = self.stages_for(trace, tensors)
+        return stages if trace.has_strings or isinstance(stages, PaddedStages) else None
 
     def __repr__(self) -> str:
         lines = [f"tf2jax function {self.name!r} with {len(self.variables)} params:", *self.traces]

@@ -37,7 +37,7 @@ from tf2jax._passes.demanded_bits import Need, Use
 from tf2jax._passes.pipeline import prepare
 from tf2jax._values.precision import NARROWER, is_64_bit, is_x64_on
 from tf2jax._values.tensors import is_staging, is_transforming
-from tf2jax._values.x64_arrays import WidePair
+from tf2jax.errors import DynamicShapeError
 
 # From the values of a function's results, and whether the caller has x64 on, to a pytree.
 Finish = Callable[[list[Any], bool], Any]
@@ -83,6 +83,8 @@ class Input(NamedTuple):
     limit: Need = Need.ALL_BITS
     # It decides shapes, or holds strings, so a compiled function has its value built in.
     is_static: bool = False
+    # If it has a row for each value of a ragged or sparse tensor: how many more it has.
+    extra_rows: int | None = None
 
 
 def inputs_in(name: str, nest: Any, limit: Need = Need.ALL_BITS) -> list[Input]:
@@ -91,7 +93,9 @@ def inputs_in(name: str, nest: Any, limit: Need = Need.ALL_BITS) -> list[Input]:
         return [Input(name, nest.dtype, limit)]
     limits = _POSITIONS.get(type(nest), {})
     items = (structure.children(nest) or {}).items()
-    return [found for key, x in items for found in inputs_in(name, x, limits.get(key, limit))]
+    parts = [found for key, x in items for found in inputs_in(name, x, limits.get(key, limit))]
+    extras = {Ragged: [0, None, *[1] * len(parts)], Sparse: [0, 0, None]}.get(type(nest))
+    return [x._replace(extra_rows=n) for x, n in zip(parts, extras, strict=False)] if extras else parts
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -231,11 +235,31 @@ class Runner:
             return False
         return not (is_transforming() and self._has_loops)
 
-    def _run_in_numpy(self, tensors: Sequence[Any]) -> list[Any]:
+    def check_traceable(self, tensors: Sequence[Any]) -> None:
+        """Raises what `jit` would on such tensors. It needs no params."""
+        if any(v.shape is None or None in v.shape for v in self.closure.variables):
+            raise DynamicShapeError("The shape of a param is not known.")
+        params = {
+            v.key: np.full(v.shape or (), b"", STRING)
+            if v.dtype == STRING
+            else jax.ShapeDtypeStruct(v.shape, v.dtype)
+            for v in self.closure.variables
+        }
+        traced = {i: x for i, x in enumerate(tensors) if not self.inputs[i].is_static}
+        numbers = {key: x for key, x in params.items() if x.dtype != STRING}
+
+        def trace(numbers: Any, traced: Any) -> None:
+            given = [traced.get(i, x) for i, x in enumerate(tensors)]
+            self.evaluate(Context(Interpreter(), rng=jax.random.key(0)), params | numbers, given)
+
+        with jax.enable_x64(True), stack_guard():
+            jax.eval_shape(trace, numbers, traced)
+
+    def run_in_numpy(self, tensors: Sequence[Any]) -> list[Any]:
+        """The results of a stage on the host, outside any transformation."""
         ctx = Context(_ON_HOST, is_callers_x64=is_x64_on())
         args = [
-            np.asarray(x, given.dtype) if isinstance(x, np.ndarray | jax.Array) else x
-            for x, given in zip(tensors, self.inputs, strict=True)
+            np.asarray(x, given.dtype) for x, given in zip(tensors, self.inputs, strict=True)
         ]
         args += [bind_capture(ctx, capture) for capture in self._used_captures]
         with np.errstate(all="ignore"):
@@ -261,9 +285,8 @@ class Runner:
         `params` is what `used_params` returns. An `interpreter` meets each node as it was stored.
         """
         is_x64, is_staged = is_x64_on(), is_staging()
-        is_plain = self.is_on_host and not is_transforming() and get_config("optimize")
-        if is_plain and not any(isinstance(x, WidePair) for x in tensors):
-            return finish(self._run_in_numpy(tensors), is_x64), {}
+        if self.is_on_host and not is_transforming() and get_config("optimize"):
+            return finish(self.run_in_numpy(tensors), is_x64), {}
         may_compile = not (interpreter or is_staged) and self.can_compile
         precision = jax.config.jax_default_matmul_precision  # type: ignore[attr-defined]
         static = [position for position, given in enumerate(self.inputs) if given.is_static]

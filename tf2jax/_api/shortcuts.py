@@ -54,7 +54,7 @@ class Shortcut:
             return None
         with jax.enable_x64(True) if self.runner.needs_x64 else _NOTHING:
             try:
-                found = self.compiled(values, self.tensors(leaves), rng, True)
+                found = self.compiled(values, self.tensors(leaves), rng, self.runner.result_uses is None)
             except (Tf2JaxError, TypeError):
                 return None
             if found is None:
@@ -80,6 +80,12 @@ class Shortcuts:
         except (TypeError, ValueError):  # A data frame, say, cannot be a key.
             return [], []
 
+    def find_stage(self, runner: Runner, tensors: Sequence[np.ndarray]) -> list[Shortcut]:
+        """The cell for what a stage on the host has made, which is laid out as the core wants."""
+        pairs = zip(tensors, runner.inputs, strict=True)
+        types = [(x.shape, *x.flat) if given.is_static else x.shape for x, given in pairs]
+        return self._cell((runner, _config.label(), is_x64_on(), *types))
+
 
 def shortcut(
     runner: Runner, finish: Finish, leaves: Sequence[Any], tensors: Sequence[Any]
@@ -90,11 +96,24 @@ def shortcut(
     is_plain = len(positions) == len(arrays) == len(tensors) and all(
         id(x) in positions for x in tensors
     )
-    if not (is_plain and runner.can_compile):
+    return _compiled(runner, finish, tensors, [positions[id(x)] for x in tensors]) if is_plain else []
+
+
+def shortcut_to_stage(runner: Runner, finish: Finish, tensors: Sequence[Any]) -> list[Shortcut]:
+    """One, if the core that has just run on these tensors was compiled."""
+    traced = [position for position, given in enumerate(runner.inputs) if not given.is_static]
+    return _compiled(runner, finish, tensors, traced)
+
+
+def _compiled(
+    runner: Runner, finish: Finish, tensors: Sequence[Any], traced: Sequence[int]
+) -> list[Shortcut]:
+    if not runner.can_compile:
         return []
+    static = [position for position, given in enumerate(runner.inputs) if given.is_static]
     is_x64 = is_x64_on()
     with jax.enable_x64(is_x64 or runner.needs_x64):
-        compiled = runner.compiled.find(tensors, (), is_x64)
-    order = _getter([positions[id(x)] for x in tensors])
-    found = Shortcut(runner, compiled, finish, order, _getter(runner.compiled.keys), is_x64)
+        compiled = runner.compiled.find(tensors, static, is_x64)
+    values = _getter(runner.compiled.keys)
+    found = Shortcut(runner, compiled, finish, _getter(traced), values, is_x64)
     return [] if compiled.is_refused else [found]

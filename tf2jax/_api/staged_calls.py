@@ -10,7 +10,7 @@ import jax
 
 from tf2jax import _config
 from tf2jax._api.inputs import as_key
-from tf2jax._api.padded_outputs import trim
+from tf2jax._api.padded_outputs import Padded, trim
 from tf2jax._api.params import used_params
 from tf2jax._api.program import Program
 from tf2jax._api.traces import Trace
@@ -45,14 +45,18 @@ def preprocess(
 ) -> dict[str, Any]:
     with _config.overridden(program.options):
         trace, tensors = program.choose(args, kwargs)
-        return _marked(program, trace, program.stages(trace).preprocess(tensors))
+        stages = program.stages_for(trace, tensors, is_asked=True)
+        return _marked(program, trace, stages.preprocess(tensors))
 
 
 def core(program: Program, params: Mapping[str, Any], features: Any, rng: Any) -> tuple[Any, Any]:
     check_is_params(params)
     with _config.overridden(program.options):
         chosen, features = _unmarked(program, features)
-        stages = program.stages(trace := chosen or program.traces[0])
+        trace = chosen or program.traces[0]
+        values = features.values() if isinstance(features, Mapping) else ()
+        is_padded = any(isinstance(value, Padded) for value in values)
+        stages = program.padded_stages(trace) if is_padded else program.stages(trace)
         used = used_params(trace.closure.variables, params)
         results, written = stages.core(used, features, as_key(rng))
     is_final = stages.parts.after is None

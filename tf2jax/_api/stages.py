@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from tf2jax._api import running, structure
 from tf2jax._api.inputs import Leeway, as_tensor
 from tf2jax._api.padded_outputs import as_output, trim
 from tf2jax._api.running import Input, Runner
+from tf2jax._api.shortcuts import Shortcuts, shortcut_to_stage
 from tf2jax._api.static_arrays import Constant, for_jit
 from tf2jax._api.structure import TensorSpec
 from tf2jax._api.traces import Trace
@@ -17,7 +20,7 @@ from tf2jax._formats.dtypes import STRING
 from tf2jax._graph.ir import Closure, Function, Tensor
 from tf2jax._passes.demanded_bits import Need
 from tf2jax._passes.inline import short_name
-from tf2jax._passes.staging import partition
+from tf2jax._passes.staging import Partition
 from tf2jax._values.precision import NARROWER, fits, is_64_bit
 from tf2jax._values.tensors import Restricted, is_traced, known, to_device
 from tf2jax._values.x64_arrays import kept_whole
@@ -27,9 +30,9 @@ from tf2jax.errors import DynamicShapeError, InputTypeError, MissingInputError
 class Stages:
     """The stages of one trace. Tensors go between them in dicts."""
 
-    def __init__(self, trace: Trace, whole: Runner) -> None:
-        self._outputs = running.outputs_like(trace.outputs)
-        self.parts = parts = partition(trace.closure, [given.dtype for given in whole.inputs])
+    def __init__(self, trace: Trace, whole: Runner, parts: Partition) -> None:
+        self._outputs, self.parts = running.outputs_like(trace.outputs), parts
+        self._shortcuts = Shortcuts()
         self.feature_names = self._named(parts.features, self._keys(trace.inputs, parts.inputs))
         outputs = structure.children(trace.outputs) if isinstance(trace.outputs, Mapping) else None
         self.result_names = self._named(parts.results, self._keys(outputs, parts.outputs))
@@ -68,16 +71,21 @@ class Stages:
         return [n if names.count(n) == 1 else str(t) for n, t in zip(names, tensors, strict=True)]
 
     def _features(self, values: Sequence[Any], is_x64: bool) -> dict[str, Any]:
+        return self._as_features(values, is_x64, ())
+
+    def _as_features(
+        self, values: Sequence[Any], is_x64: bool, padded: Collection[int]
+    ) -> dict[str, Any]:
         features: dict[str, Any] = {}
-        for name, tensor, value, use in zip(
-            self.feature_names, self.parts.features, values, self._core.uses, strict=True
+        for position, (name, tensor, value, use) in enumerate(
+            zip(self.feature_names, self.parts.features, values, self._core.uses, strict=True)
         ):
             elements = None if isinstance(value, Restricted) else known(value)
             if elements is None:
                 raise DynamicShapeError("preprocess runs on the host, so call it outside `jit`.")
             # Its elements alone would give a traced feature a derivative of zero.
             value = value if is_traced(value) else elements
-            if tensor in self.parts.static:
+            if tensor in self.parts.static and position not in padded:
                 value = Constant.of(elements)
             elif is_64_bit(value.dtype) and not is_x64:
                 dtype = NARROWER[value.dtype]
@@ -118,12 +126,16 @@ class Stages:
                 results[name] = for_jit(running.in_jax_dtype(value, what, is_x64))
         return results
 
+    def _for_core(self, features: Any) -> tuple[Runner, list[Any]]:
+        names = self.feature_names
+        return self._core, self._tensors(features, names, self.parts.features, "preprocess")
+
     def core(
         self, params: Mapping[str, Any], features: Mapping[str, Any], rng: Any
     ) -> tuple[Any, dict[str, Any]]:
         """The results and the written params."""
-        tensors = self._tensors(features, self.feature_names, self.parts.features, "preprocess")
-        return self._core.run(params, tensors, rng, self._results if self._after else self._outputs)
+        core, tensors = self._for_core(features)
+        return core.run(params, tensors, rng, self._results if self._after else self._outputs)
 
     def postprocess(self, results: Any, tensors: Sequence[Any] | None) -> Any:
         results = trim(results)
@@ -139,18 +151,26 @@ class Stages:
         args += map(inputs.get, self.parts.inputs_after)
         return self._after.run({}, args, None, self._outputs)[0]
 
+    def _for_plain_call(self, values: list[Any]) -> tuple[Runner, list[Any]]:
+        return self._core, values
+
     def run(
         self, params: Mapping[str, Any], tensors: Sequence[Any], rng: Any
     ) -> tuple[Any, dict[str, Any]]:
         """All three, outside any transformation. Tensors go between them in TensorFlow's dtypes."""
-        features, _ = self._before.run({}, tensors, None, _on_host)
+        core, features = self._for_plain_call(_on_host(self._before.run_in_numpy(tensors), False))
+        finish = _on_host if self._after else self._outputs
+        cell = self._shortcuts.find_stage(core, features)
+        found = cell[0](params, features, rng) if cell else None
+        results, written = found or core.run(params, features, rng, finish)
+        if not cell:
+            cell += shortcut_to_stage(core, finish, features)
         if self._after is None:
-            return self._core.run(params, features, rng, self._outputs)
-        results, written = self._core.run(params, features, rng, _on_host)
+            return results, written
         inputs = dict(zip(self.parts.inputs, tensors, strict=True))
         results += map(inputs.get, self.parts.inputs_after)
         return self._after.run({}, results, None, self._outputs)[0], written
 
 
 def _on_host(values: Sequence[Any], _: bool) -> list[Any]:
-    return [as_output(value, "A result", known) for value in values]
+    return [x if type(x) is np.ndarray else as_output(x, "A result", known) for x in values]

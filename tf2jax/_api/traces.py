@@ -9,6 +9,7 @@ from typing import Any
 
 from tf2jax._api import inputs, structure
 from tf2jax._api.binding import PythonBinding
+from tf2jax._api.composites import Ragged, Sparse
 from tf2jax._api.inputs import Leeway
 from tf2jax._api.structure import TensorSpec
 from tf2jax._formats.dtypes import STRING
@@ -55,6 +56,14 @@ class Trace:
         return any(
             spec.dtype == STRING for spec in structure.specs([dict(self.inputs), self.outputs])
         )
+
+    @functools.cached_property
+    def has_composites(self) -> bool:
+        """Whether an input is a ragged or sparse tensor."""
+        pending = [dict(self.inputs)]
+        for nest in pending:
+            pending += (structure.children(nest) or {}).values()
+        return any(isinstance(nest, Ragged | Sparse) for nest in pending)
 
     def with_nodes(self, replace: Callable[[Node], Node], done: dict[Function, Function]) -> Trace:
         function = map_nodes(self.closure.function, replace, done)

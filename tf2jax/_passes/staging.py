@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import collections
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -25,8 +26,10 @@ from tf2jax._ops.forests.rules import INFERENCE_OPS
 from tf2jax._ops.lists.tensor_arrays import WITH_STRING_HANDLES
 from tf2jax._passes.cuts import downstream
 from tf2jax._passes.inline import inline_calls, without_identities
+from tf2jax._passes.ragged import with_indices_apart
 
 _SHAPE_OPS = ("Shape", "ShapeN", "Size", "Rank")
+_JOINING_SIZES = ("ConcatV2", "Pack")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,6 +50,8 @@ class Partition:
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
     dtypes: Mapping[Tensor, np.dtype]
+    # Whether the values of the inputs may decide the shapes of the features.
+    has_structure: bool
 
 
 def _with_inner(node: Node) -> Iterable[Node]:
@@ -130,13 +135,22 @@ class _Analysis:
             return True
         return STRING in (node.dtypes or ()) or any(map(_makes_numbers_on_host, _with_inner(node)))
 
-    def first_stage(self) -> set[str]:
+    def on_indices(self, names: set[str]) -> set[str]:
+        """Those that give only integers and masks."""
+        plain = self.where(lambda n: not n.callees and n.dtypes is not None)
+        return {n for n in names & plain if all(d.kind in "bi" for d in self.nodes[n].dtypes or ())}
+
+    def first_stage(self, ragged: Collection[Tensor] | None) -> set[str]:
+        """If the inputs that are `ragged` are given, it has all work on indices."""
         seeds = (
             self.on_host | (self.where(lambda n: rule_of(n).needs_structure) & self.varying)
         ) - self.late
         early = self.with_descendants(seeds) - self.late
         # Out here, a shape that depends on values is exact.
         wanted = seeds | (early & (self.where(lambda n: has_effect(n) or rule_of(n).dynamic_size)))
+        if ragged is not None:
+            early |= downstream(self.nodes.values(), ragged) - self.late
+            wanted |= self.on_indices(early)
         # So are the ragged sets that a forest takes.
         forests = (node for node in self.nodes.values() if node.op in INFERENCE_OPS)
         wanted |= early & {tensor.node for node in forests for tensor in node.inputs[3:6]}
@@ -164,11 +178,13 @@ class _Analysis:
         is_pure = stage.isdisjoint(self.anchors | self.effects)
         return stage if is_pure else set()
 
-    def deciding_shapes(self, core: Function) -> set[Tensor]:
+    def deciding_shapes(self, core: Function, passing: Collection[str]) -> set[Tensor]:
+        """`passing` are ops to look through even if they follow from params."""
         found: set[Tensor] = set()
         for node in reversed(core.nodes):
             found.update(static_inputs(node))
-            is_passed_on = node.name not in self.late and node.op not in _SHAPE_OPS
+            is_early = node.name not in self.late and node.op not in _SHAPE_OPS
+            is_passed_on = is_early or node.op in passing
             if is_passed_on and any(
                 Tensor(node.name, i) in found for i in range(len(node.dtypes or ()))
             ):
@@ -189,8 +205,26 @@ class _Analysis:
 
 
 def partition(closure: Closure, input_dtypes: Sequence[np.dtype]) -> Partition:
-    graph, name = _Analysis(closure, input_dtypes), closure.function.name
-    first = graph.first_stage()
+    return _partition(_Analysis(closure, input_dtypes), closure.function.name, None)
+
+
+def partition_for_padding(closure: Closure, exact: Partition, is_ragged: Sequence[bool]) -> Partition:
+    """One whose core needs no index at trace time. `is_ragged` is given for each input."""
+    dtypes, name = [exact.dtypes[tensor] for tensor in exact.inputs], closure.function.name
+    graph = _Analysis(closure, dtypes)
+    nodes = with_indices_apart(graph.nodes.values(), graph.late, [*exact.results, *graph.outputs])
+    function = Function(name, (*graph.inputs, *graph.captures), tuple(nodes), graph.outputs)
+    ragged = set(itertools.compress(graph.inputs, is_ragged))
+    return _partition(_Analysis(Closure(function, closure.captures), dtypes), name, ragged)
+
+
+def _has_open_shapes(node: Node) -> bool:
+    rule = rule_of(node)
+    return rule.needs_structure or rule.dynamic_size or (rule.on_host and not rule.fixed_shapes)
+
+
+def _partition(graph: _Analysis, name: str, ragged: Collection[Tensor] | None) -> Partition:
+    first = graph.first_stage(ragged)
     last = graph.last_stage(first)
 
     def read_by(names: Iterable[str], also: Iterable[Tensor]) -> list[Tensor]:
@@ -227,7 +261,7 @@ def partition(closure: Closure, input_dtypes: Sequence[np.dtype]) -> Partition:
     inside = reachable(ends, lambda node: None if node in first else graph.nodes.get(node))
     features = tuple(t for t in read_by(inside, results) if t.node in first or t in graph.inputs)
     core = graph.function(name, features, results, effects)
-    deciding = graph.deciding_shapes(core)
+    deciding = graph.deciding_shapes(core, () if ragged is None else _JOINING_SIZES)
     static = frozenset(
         tensor
         for tensor in features
@@ -237,5 +271,5 @@ def partition(closure: Closure, input_dtypes: Sequence[np.dtype]) -> Partition:
     before = graph.function(name, graph.inputs, features, first & graph.effects)
     return Partition(
         before, core, after, features, static, results, inputs_after,
-        graph.inputs, graph.outputs, graph.dtypes,
+        graph.inputs, graph.outputs, graph.dtypes, any(map(_has_open_shapes, before.nodes)),
     )  # fmt: skip

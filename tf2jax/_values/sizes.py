@@ -59,6 +59,10 @@ def holds_counts(tensor: Any) -> bool:
     return any(isinstance(low, int) and isinstance(high, int) for low, high in ranges)
 
 
+def is_count(tensor: Any) -> bool:
+    return holds_counts(tensor) and tensor.shape == ()
+
+
 def value_of(size: Any) -> Any:
     """The size as an int or a traced int32."""
     if is_number(size):

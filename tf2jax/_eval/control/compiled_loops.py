@@ -26,7 +26,7 @@ from tf2jax._eval.gradients import derivatives
 from tf2jax._eval.gradients.derivatives import Arrays
 from tf2jax._eval.jax_internals import as_function, without_equations
 from tf2jax._eval.partial_eval import HostValue
-from tf2jax._values import carries
+from tf2jax._values import carries, sizes
 from tf2jax._values.checks import CHECKING, Failure, Failures, all_passed, verify
 from tf2jax._values.lists import ListCarry
 from tf2jax._values.padded import PaddedCarry, PaddedTensor
@@ -59,7 +59,17 @@ class CompiledLoop:
         ):
             # Unrolled, a slice up to the counter has its exact shape.
             raise DynamicShapeError("A value's size changes from step to step")
-        self._limit = self.count.steps if self.count else get_config("max_loop_iterations")
+        self._limit = self.count.steps if self.count else self._supposed_limit()
+
+    def _supposed_limit(self) -> Any:
+        """A bound that is not proven. What relies on it checks it."""
+        cond = self._loop.cond
+        read = {tensor for node in cond.nodes for tensor in node.inputs}
+        tested = (self._values[i] for i, arg in enumerate(cond.args) if arg in read)
+        # A loop over the rows of a padded tensor counts up to their number.
+        rows = [sizes.range_of(*sizes.sizes_in(x))[1] for x in tested if sizes.is_count(x)]
+        room = get_config("max_dynamic_size") if self._step.growth else None
+        return get_config("max_loop_iterations") or max(rows, default=room)
 
     def _with_status(self, first_status: jax.Array, has_passed: Any) -> Any:
         """The step's jaxpr, with a status as its last leaf in place of any check that can fail."""

@@ -11,16 +11,17 @@ import numpy as np
 
 from tf2jax._eval.padded_calls import PaddedCall, is_padded, takes_padded
 from tf2jax._ops.math.segments import SORTED_REDUCTIONS
-from tf2jax._ops.padded.common import array_of, paired
+from tf2jax._ops.padded.common import array_of, paired, real_places
 from tf2jax._ops.padded.indexing import gather
 from tf2jax._values import padded, sizes
 from tf2jax._values.checks import require
 from tf2jax._values.tensors import host_tensor, to_device
 
 _KINDS = ("Sum", "Prod", "Max", "Min")
+_OUTSIDE = "A sparse index is outside the shape."
 
 
-def _rows_and_ids(call: PaddedCall, data: Any, ids: Any, ignored: Any = -1) -> list[jax.Array]:
+def rows_and_ids(call: PaddedCall, data: Any, ids: Any, ignored: Any = -1) -> list[jax.Array]:
     """Both as arrays, with `ignored` as the id of each row of padding."""
     data, ids = paired(call, data, ids, len(ids.shape))
     return [data, ids.filled(ignored) if is_padded(ids) else to_device(ids)]
@@ -28,7 +29,7 @@ def _rows_and_ids(call: PaddedCall, data: Any, ids: Any, ignored: Any = -1) -> l
 
 @takes_padded(" ".join(f"UnsortedSegment{k} Segment{k}V2" for k in _KINDS), also_makes=True)
 def with_a_count(call: PaddedCall) -> Any:
-    data, ids = _rows_and_ids(call, *call.inputs[:2])
+    data, ids = rows_and_ids(call, *call.inputs[:2])
     (wanted,) = sizes.sizes_in(call.inputs[2])
     size, bound = call.bounded(wanted, guess=ids.size)
     if 0 not in data.shape:
@@ -53,7 +54,7 @@ def with_sorted_ids(call: PaddedCall) -> Any:
         is_plain = not any(map(is_padded, inner.inputs))
         (data,) = inner.run(data, indices) if is_plain else gather(inner)
     require(array_of(rest[0]) >= 0, "A segment id is negative.")
-    data, ids = _rows_and_ids(call, data, rest[0])
+    data, ids = rows_and_ids(call, data, rest[0])
     require((ids[1:] >= ids[:-1]) | (ids[1:] < 0), "The segment ids are not increasing.")
     found = sizes.ranged(ids.max(initial=-1) + 1, 0, math.inf)
     wanted = sizes.sizes_in(rest[1])[0] if rest[1:] else found
@@ -76,6 +77,21 @@ def bincount(call: PaddedCall) -> Any:
         if 0 in weights.shape:
             values = values.filled(bound)
         else:
-            weights, values = _rows_and_ids(call, weights, values, bound)
+            weights, values = rows_and_ids(call, weights, values, bound)
     result = to_device(*call.run(values, host_tensor(bound, count.dtype), weights))
     return padded.make(result, result.ndim - 1, size, call.origin)
+
+
+@takes_padded("SparseTensorDenseMatMul")
+def sparse_product(call: PaddedCall) -> Any:
+    """The padding goes to one more row of the result."""
+    call.only(0, 1)
+    values, indices = paired(call, call.inputs[1], call.inputs[0], 1)
+    shape, axis = call.static(2), int(call.node.attrs["adjoint_a"])
+    call.expect(len(shape) == 2 and all(shape))
+    require(~real_places(indices)[:, 0] | (array_of(indices)[:, axis] < shape[axis]), _OUTSIDE)
+    spare = np.zeros(2, np.int64)
+    spare[axis] = shape[axis]
+    shape[axis] += 1
+    indices = indices.filled(spare) if is_padded(indices) else indices
+    return to_device(*call.run(indices, values, np.array(shape), call.inputs[3]))[:-1]

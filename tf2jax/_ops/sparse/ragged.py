@@ -36,7 +36,7 @@ def _coordinates(levels: Sequence[np.ndarray]) -> tuple[np.ndarray, list[int]]:
     return indices, [len(levels[0]), *(int(lengths.max(initial=0)) for lengths in levels)]
 
 
-def _levels(partitions: Sequence[np.ndarray], types: Sequence[str], count: int) -> list[np.ndarray]:
+def levels_of(partitions: Sequence[np.ndarray], types: Sequence[str], count: int) -> list[np.ndarray]:
     levels: list[np.ndarray] = []
     rows = None
     for partition, kind in zip(partitions, types, strict=True):
@@ -74,7 +74,7 @@ def to_tensor(
     shape: Static, values: Value, default: Value, partitions: list[Static], *,
     row_partition_types: tuple[str, ...],
 ) -> Any:  # fmt: skip
-    levels = _levels(partitions, row_partition_types, values.shape[0])
+    levels = levels_of(partitions, row_partition_types, values.shape[0])
     count, inner = len(levels) + 1, values.shape[1:]
     wanted = shape.tolist() if shape.ndim else [-1] * (count + len(inner))
     expect(

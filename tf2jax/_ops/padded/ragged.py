@@ -1,0 +1,82 @@
+"""Ops on ragged tensors in two halves: the host works on the indices, and the core on the values.
+
+The second half of each takes indices that are traced and padded.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from tf2jax._eval.padded_calls import PaddedCall, is_padded, takes_padded
+from tf2jax._eval.registry import Array, Static, host_op, op
+from tf2jax._graph.ir import INTERNAL_PREFIX
+from tf2jax._ops.arrays.arguments import expect
+from tf2jax._ops.math.segments import SORTED_REDUCTIONS, count_of_sorted, rows_of
+from tf2jax._ops.padded.common import array_of, dims_of
+from tf2jax._ops.padded.segments import rows_and_ids
+from tf2jax._ops.sparse import ragged
+from tf2jax._values import sizes
+from tf2jax._values.checks import require
+
+SEGMENT_IDS, SEGMENTS = f"{INTERNAL_PREFIX}SegmentIds", f"{INTERNAL_PREFIX}Segments"
+DENSE_ROWS, TAKE_ROWS = f"{INTERNAL_PREFIX}DenseRows", f"{INTERNAL_PREFIX}TakeRows"
+_BAD_COUNT = "The row splits do not fit the values."
+
+
+@host_op(SEGMENT_IDS)
+def segment_ids(ids: Static) -> list[Any]:
+    count = count_of_sorted(ids)
+    expect(count < 2**31, f"The segment id {count - 1} is too large.")
+    return [ids, count]
+
+
+@op(SEGMENTS)
+def segments(data: Array, ids: Array, count: Static, *, kind: str) -> Array:
+    expect(data.shape[:1] == ids.shape, "Each row must have one segment id.")
+    return SORTED_REDUCTIONS[kind](data, ids, count.item())
+
+
+@takes_padded(SEGMENTS)
+def padded_segments(call: PaddedCall) -> Any:
+    return call.run(*rows_and_ids(call, *call.inputs[:2]), call.inputs[2])
+
+
+@host_op(DENSE_ROWS)
+def dense_rows(
+    shape: Static, *partitions: Static, row_partition_types: tuple[str, ...]
+) -> list[Any]:
+    """Also the number of values, and the sizes that each must have."""
+    is_split = row_partition_types[-1] == "ROW_SPLITS" and partitions[-1].size
+    count = partitions[-1][-1] if is_split else partitions[-1].size
+    levels = ragged.levels_of(partitions, row_partition_types, count)
+    rank = len(levels) + 1
+    wanted = shape.tolist() if shape.ndim else [-1] * rank
+    expect(len(wanted) >= rank, f"The shape {wanted} must have at least {rank} axes.")
+    return [ragged.dense_rows(levels, wanted[:rank]), count, np.array(wanted[rank:], np.int32)]
+
+
+@op(TAKE_ROWS)
+def take_rows(values: Array, default: Array, rows: Array, count: Array, inner: Static) -> Array:
+    shape = values.shape[1:]
+    wanted = inner.tolist() or shape
+    is_fitting = len(wanted) == len(shape) and all(
+        size < 0 or size == own for size, own in zip(wanted, shape, strict=True)
+    )
+    expect(is_fitting, f"The sizes {wanted} do not fit the values.")
+    require(count == len(values), _BAD_COUNT)
+    is_there = (rows >= 0).reshape(rows.shape + (1,) * len(shape))
+    return jnp.where(is_there, rows_of(values, rows), jnp.broadcast_to(default, shape))
+
+
+@takes_padded(TAKE_ROWS)
+def take_padded_rows(call: PaddedCall) -> Any:
+    call.only(0, 2)
+    values, default, rows, count, inner = call.inputs
+    call.expect(not is_padded(values) or values.axis == 0)
+    require(count == sizes.value_of(dims_of(values)[0]), _BAD_COUNT)
+    places = rows.filled(-1) if is_padded(rows) else rows
+    (result,) = call.run(array_of(values), default, places, np.array(values.shape[0]), inner)
+    return rows.like(result) if is_padded(rows) else result
