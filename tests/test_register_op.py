@@ -108,13 +108,11 @@ def test_a_reduction_is_given_padding_that_changes_nothing(path):
 
 
 def test_a_rule_on_the_host_takes_numpy_and_goes_to_a_stage(path):
-    tf2jax.register_op("Scale", on_host=True)(lambda x, *, by: np.unique(x) * np.float32(by))
-    fn, params = tf2jax.load(path, inputs="x", outputs="twice")
+    tf2jax.register_op("Neg", on_host=True)(lambda x: -np.unique(x))
+    fn, params = tf2jax.load(path, outputs="z")
     x = np.float32([2, 1, 2])
     results, _ = jax.jit(fn.core)(params, fn.preprocess(x))
-    assert (
-        fn.postprocess(results)["twice"].tolist() == fn(params, x)[0]["twice"].tolist() == [6, 12]
-    )
+    assert fn.postprocess(results)["z"].tolist() == fn(params, x)[0]["z"].tolist() == [-1, -2]
 
 
 def test_a_rule_that_moves_data_takes_strings(path):
@@ -127,15 +125,15 @@ def test_a_rule_that_moves_data_takes_strings(path):
 @pytest.mark.parametrize("call", [lambda fn: fn, jax.jit])
 @pytest.mark.parametrize("kind", [KeyError, TypeError, ValueError, NotImplementedError])
 def test_a_bug_in_a_rule_keeps_its_type_and_names_the_node(path, call, kind):
-    @tf2jax.register_op("Scale", elementwise=True)
-    def scale(x, *, by):
+    @tf2jax.register_op("Neg", elementwise=True)
+    def negated(x):
         raise kind("a bug")
 
-    fn, params = tf2jax.load(path, inputs="x", outputs="once")
+    fn, params = tf2jax.load(path, outputs="z")
     with pytest.raises(kind) as caught:
         call(fn)(params, X)
     assert type(caught.value) is kind
-    assert any("'once' (Scale)" in note for note in caught.value.__notes__)
+    assert any("'z' (Neg)" in note for note in caught.value.__notes__)
 
 
 def test_a_bug_in_a_rule_of_ours_is_not_taken_for_bad_input(path):

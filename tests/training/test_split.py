@@ -11,6 +11,7 @@ from tests.stored import CLASSIFIER, SESSION, assert_close, recorded
 from tf2jax import errors
 from tf2jax._demo.drawings import draw
 from tf2jax._demo.show import MODEL
+from tf2jax._eval.jax_internals import leaf_equations
 
 X = recorded(CLASSIFIER)["x"]
 
@@ -67,7 +68,7 @@ def test_mixed_precision_narrows_only_products():
     exact, params = tf2jax.load(MODEL)
     mixed, _ = tf2jax.load(MODEL, mixed_precision=True)
     dtypes = {}
-    for eqn in jax.make_jaxpr(mixed)(params, images).eqns:
+    for eqn in leaf_equations(jax.make_jaxpr(mixed)(params, images)):
         dtypes.setdefault(eqn.primitive.name, set()).update(v.aval.dtype.name for v in eqn.invars)
     assert dtypes["conv_general_dilated"] == dtypes["dot_general"] == {"bfloat16"}
     assert dtypes["add"] == dtypes["reduce_max"] == {"float32"}

@@ -247,6 +247,7 @@ def test_outside_jit_shapes_are_exact_and_grad_works(name):
 
 # The same ops, for the cases that have float32 constants.
 HALF_CASES = CASES | {
+    "bitcast": lambda y, w: y * tf.cast(tf.bitcast(y, tf.uint8)[..., 1], y.dtype),
     "to a fixed size": lambda y, w: tf.pad(y, [[0, 8 - count(y)], [1, 0]]),
     "bincount": lambda y, w: tf.math.bincount(ids(y), maxlength=3),
     "convolution": lambda y, w: tf.nn.conv2d(image(y), w[:2, :2, None, None], 1, "SAME"),

@@ -33,7 +33,7 @@ from tf2jax._check.subjects import Subject
 from tf2jax._check.tolerance import NEAR_MISS, is_inexact
 from tf2jax._eval.support import check_supported
 from tf2jax._values.precision import canonical
-from tf2jax.errors import InputError, Tf2JaxError
+from tf2jax.errors import InputError
 
 _NOISY = "This model magnifies rounding, in TensorFlow too."
 _MIXED = "With mixed_precision, the results have the tolerance of bfloat16."
@@ -81,7 +81,7 @@ class Comparison:
                 progress.announce("computing the gradients in JAX")
                 cotangents = references.cotangents_for(reference.results, reference.targets)
                 got |= self.runner.gradients(reference.inputs, self.runner.variables, cotangents)
-        except (Tf2JaxError, ValueError, jax.errors.JaxRuntimeError) as error:
+        except Exception as error:
             if self.settings.jax_fn is not None or (
                 isinstance(error, InputError) and not error._trail
             ):

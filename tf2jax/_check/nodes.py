@@ -238,7 +238,7 @@ def compare_nodes(
     """The result for each node in running order, and the first that went wrong."""
     walk = _Walk(kernels)
     # The run that came before has reported any error; the nodes up to it are still of use.
-    with contextlib.suppress(Tf2JaxError):
+    with contextlib.suppress(Exception):
         call.run_by(walk)(
             params, {name: _on_device(x) for name, x in inputs.items()}, jax.random.key(0)
         )

@@ -60,7 +60,7 @@ def _why_no_jit(subject: subjects.Subject, call: Call) -> str | None:
             return None
         except InvalidArgumentError as error:
             reasons.append(f"No shapes that were tried for the unknown dimensions fit. {error}")
-        except Tf2JaxError as error:
+        except (Tf2JaxError, TypeError, ValueError) as error:
             return str(error)
     return reasons[0]
 

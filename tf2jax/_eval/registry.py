@@ -146,7 +146,7 @@ class Rule:
     @property
     def leaves_shapes_to_jax(self) -> bool:
         """For such ops JAX refuses the shapes that TensorFlow does, so its error is no bug."""
-        return (self.elementwise or self.moves_data) and not self.is_users
+        return (self.elementwise or self.moves_data or self.is_heavy) and not self.is_users
 
     @functools.cached_property
     def parameters(self) -> Parameters:

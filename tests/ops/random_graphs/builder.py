@@ -21,7 +21,7 @@ from tests.ops.random_graphs.graphs import (
 from tests.ops.random_graphs.recipes import RECIPES
 from tests.ops.random_graphs.spoiling import can_spoil, is_defined
 from tests.ops.sample import cpu_dtypes
-from tf2jax._eval.padded_calls import PRODUCERS
+from tf2jax._eval.registry import RULES
 from tf2jax._values.precision import NARROWER
 
 _SHAPE_OPS = ("Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike")
@@ -183,7 +183,7 @@ class Builder(Draws):
     def static(self, numbers, dtype, may_vary=True):
         """Integers that decide a shape: a constant, or the result of shape arithmetic."""
         numbers, role = np.array(numbers, dtype.name), None
-        if may_vary and self._op in PRODUCERS:
+        if may_vary and self._op in RULES and RULES[self._op].on_traced_size:
             role = "index" if self._op.endswith(("Slice", "TopKV2", "Partition")) else "size"
             role = "end" if self._op == "Range" else role
         if role and self.pads and numbers.size and self.flip(0.6):

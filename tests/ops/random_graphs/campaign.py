@@ -38,11 +38,14 @@ _CYCLE = (
 )
 _OPS = sorted(RECIPES)
 _WEIGHTS = [RECIPES[op].weight for op in _OPS]
-_PADDED_WEIGHTS = [
-    RECIPES[op].weight
-    * (6 if RULES[op].on_traced_size else 1 if padded_handler(RULES[op]) else 0.2)
-    for op in _OPS
-]
+
+
+def _favour(rule):
+    """Where sizes are traced, the ops that make or take them come more often."""
+    return 0.2 if rule is None else 6 if rule.on_traced_size else 1 if padded_handler(rule) else 0.2
+
+
+_PADDED_WEIGHTS = [RECIPES[op].weight * _favour(RULES.get(op)) for op in _OPS]
 
 
 def mode_of(seed):

@@ -110,7 +110,7 @@ def renamed(fn):
         dataclasses.replace(x, closure=Closure(scrambled(x.closure.function), x.closure.captures))
         for x in fn._program.traces
     ]
-    return dataclasses.replace(fn, fn=dataclasses.replace(fn._program, traces=traces, _runners={}))
+    return dataclasses.replace(fn, fn=dataclasses.replace(fn._program, traces=traces))
 
 
 def converted(function, *args):

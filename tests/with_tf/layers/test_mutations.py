@@ -107,7 +107,7 @@ def test_a_graph_with_one_fault(name, count):
     for index in random.permutation(len(faults))[:count]:
         closure = Closure(with_node(graph, *faults[index]), trace.closure.captures)
         traces = [dataclasses.replace(trace, closure=closure)]
-        program = dataclasses.replace(fn.fn, traces=traces, _runners={})
+        program = dataclasses.replace(fn.fn, traces=traces)
         with contextlib.suppress(Tf2JaxError, FloatingPointError):
             verified(dataclasses.replace(fn, fn=program), params, *args, tolerance=1e-3)
             checked += 1

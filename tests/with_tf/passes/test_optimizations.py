@@ -125,7 +125,9 @@ def test_a_dilated_convolution_is_one_op_again(shape, padding):
 def test_a_fused_convolution_is_taken_apart():
     kernel, bias = floats(3, 3, 4, 2), floats(2)
     attrs = {"strides": [1, 1, 1, 1], "padding": "SAME", "fused_ops": ["BiasAdd", "Relu"]}
-    attrs["explicit_paddings"] = []
+    attrs |= {"explicit_paddings": [], "data_format": "NHWC", "filter_format": "HWIO"}
+    attrs |= {"dilations": [1] * 4, "use_cudnn_on_gpu": True}
+    attrs |= {"epsilon": 1e-4, "leakyrelu_alpha": 0.2}
 
     def function(x):
         if tf.executing_eagerly():

@@ -231,12 +231,14 @@ def _jvp(
 ) -> tuple[list[Any], list[Any]]:
     """A tangent that is known to be zero is None. `run` computes the primal part under x64."""
     moving = [i for i, t in enumerate(tangents) if t is not None and is_inexact(primals[i])]
+    dtypes: list[np.dtype] = []
 
     def linearized(*args: Any) -> tuple[list[Any], Any]:
         def inexact_results(*xs: Any) -> tuple[list[Any], list[Any]]:
             results = function(*replaced(args, moving, xs))
             return list(filter(is_inexact, results)), results
 
+        dtypes[:] = (jax.typeof(args[position]).dtype for position in moving)
         _, linear, results = jax.linearize(
             inexact_results, *(args[position] for position in moving), has_aux=True
         )
@@ -246,7 +248,6 @@ def _jvp(
     given = [tangents[position] for position in moving]
     with jax.enable_x64(True):
         # For a float64 NumPy array, `jacfwd` makes float32 tangents.
-        dtypes = [primals[position].dtype for position in moving]
         closed = jax.make_jaxpr(lambda *ts: linear(*map(jnp.astype, ts, dtypes)))(*given)
     pushed = _now(core.jaxpr_as_fun(closed), *given)
     found = [

@@ -130,6 +130,6 @@ SAMPLES = [
         "Bitcast",
         lambda x: tf.bitcast(tf.bitcast(x, tf.float32), tf.int8),
         np.int16([[1, -2]]),
-        reference=lambda x: tf.bitcast(tf.reverse(tf.bitcast(x, tf.float32), [0]), tf.int8),
+        reference=lambda x: tf.bitcast(tf.roll(tf.bitcast(x, tf.float32), 1, 0), tf.int8),
     ),
 ]
