@@ -52,6 +52,29 @@ def drained(y):
     )
 
 
+@tf.custom_gradient
+def rescaled(y, row):
+    return y * row, lambda g: (g / y, tf.reduce_sum(g * y, 0) * 3)
+
+
+def listed(y):
+    rows = tf.TensorArray(y.dtype, count(y), element_shape=[4]).unstack(y)
+    return rows.gather(tf.range(rows.size())[::-1])
+
+
+def sparse(y, rows=None):
+    indices = tf.cast(tf.stack([tf.range(count(y)), ids(y)], 1), tf.int64)
+    return tf.SparseTensor(indices, y[:, 0], tf.cast([rows or count(y) + 1, 3], tf.int64))
+
+
+def ragged(y):
+    splits = tf.stack([0, count(y) // 3, count(y), count(y)])
+    return [
+        tf.RaggedTensor.from_row_splits(y, splits, validate=False),
+        tf.RaggedTensor.from_value_rowids(y, sorted_ids(y), nrows=6, validate=False),
+    ]
+
+
 # Each takes the rows that a mask keeps, and a matrix.
 CASES = {
     "elementwise": lambda y, w: tf.math.log(y * w[0]) / tf.sqrt(y) + tf.zeros_like(y),
@@ -170,6 +193,30 @@ CASES = {
     "loss": lambda y, w: tf.nn.sparse_softmax_cross_entropy_with_logits(ids(y), y @ w),
     "branch": lambda y, w: tf.cond(count(y) > 1, lambda: y * 2, lambda: w[:1]),
     "loop": lambda y, w: drained(y),
+    "custom gradient": lambda y, w: [tf.nn.silu(y * w[0]), rescaled(y, w[0])],
+    "map": lambda y, w: tf.map_fn(lambda row: tf.math.log(row * w[0]), y),
+    "scan": lambda y, w: tf.scan(lambda total, row: total * row + w[0], y, w[1], reverse=True),
+    "a list": lambda y, w: listed(y),
+    "roll": lambda y, w: [tf.roll(y, [5, 1, -2], [0, 1, 0]), tf.roll(y, count(y) - 1, 0)],
+    "reverse sequence": lambda y, w: [
+        tf.reverse_sequence(y, ids(y), 1),
+        tf.reverse_sequence(y, count(y) // [1, 2, 3, 1], 0, 1),
+    ],
+    "search": lambda y, w: [
+        tf.searchsorted(tf.cumsum(y[:, 0]), tf.concat([y[:, 1] * 2, w[0] * np.inf], 0), side)
+        for side in ("left", "right")
+    ],
+    "windows over time": lambda y, w: [
+        tf.nn.conv1d(y[None], tf.stack([w, -w, w * w]), 1, "SAME"),
+        tf.nn.conv1d(tf.concat([w, y], 0)[None], tf.stack([w, -w, w * w]), 2, "VALID"),
+        tf.nn.max_pool1d(tf.concat([y, w], 0)[None], 2, 2, "VALID"),
+    ],
+    "sparse": lambda y, w: [
+        tf.sparse.to_dense(sparse(y), 7),
+        tf.sparse.sparse_dense_matmul(sparse(y, 8), w[:3]),
+        tf.sparse.sparse_dense_matmul(sparse(y, 8), tf.tile(w, [2, 1]), adjoint_a=True),
+    ],
+    "ragged": lambda y, w: [x.to_tensor(w[0], shape=[5, 2, 4]) for x in ragged(y)],
 }
 # TensorFlow has no gradient for the first, and the second has no bound on its steps.
 WITHOUT_GRADIENT = ("bincount", "loop")
@@ -337,8 +384,7 @@ def test_an_exported_function_reports_an_exceeded_bound_as_nan():
         lambda y, w: y[:, None] - y[None],
         lambda y, w: tf.matmul(y, y, transpose_b=True),
         lambda y, w: tf.squeeze(y),
-        lambda y, w: tf.custom_gradient(lambda z: (z, lambda g: 2 * g))(y),
-        lambda y, w: tf.map_fn(tf.sin, y),
+        lambda y, w: tf.map_fn(tf.sin, tf.transpose(y)),
     ],
 )
 def test_an_op_that_cannot_take_padding_names_its_source(case):

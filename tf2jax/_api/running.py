@@ -95,7 +95,9 @@ def inputs_in(name: str, nest: Any, limit: Need = Need.ALL_BITS) -> list[Input]:
     items = (structure.children(nest) or {}).items()
     parts = [found for key, x in items for found in inputs_in(name, x, limits.get(key, limit))]
     extras = {Ragged: [0, None, *[1] * len(parts)], Sparse: [0, 0, None]}.get(type(nest))
-    return [x._replace(extra_rows=n) for x, n in zip(parts, extras, strict=False)] if extras else parts
+    return (
+        [x._replace(extra_rows=n) for x, n in zip(parts, extras, strict=False)] if extras else parts
+    )
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -258,9 +260,7 @@ class Runner:
     def run_in_numpy(self, tensors: Sequence[Any]) -> list[Any]:
         """The results of a stage on the host, outside any transformation."""
         ctx = Context(_ON_HOST, is_callers_x64=is_x64_on())
-        args = [
-            np.asarray(x, given.dtype) for x, given in zip(tensors, self.inputs, strict=True)
-        ]
+        args = [np.asarray(x, given.dtype) for x, given in zip(tensors, self.inputs, strict=True)]
         args += [bind_capture(ctx, capture) for capture in self._used_captures]
         with np.errstate(all="ignore"):
             found = _ON_HOST.run_whole(ctx, self.closure.function, args)

@@ -54,7 +54,9 @@ class Shortcut:
             return None
         with jax.enable_x64(True) if self.runner.needs_x64 else _NOTHING:
             try:
-                found = self.compiled(values, self.tensors(leaves), rng, self.runner.result_uses is None)
+                found = self.compiled(
+                    values, self.tensors(leaves), rng, self.runner.result_uses is None
+                )
             except (Tf2JaxError, TypeError):
                 return None
             if found is None:
@@ -96,7 +98,9 @@ def shortcut(
     is_plain = len(positions) == len(arrays) == len(tensors) and all(
         id(x) in positions for x in tensors
     )
-    return _compiled(runner, finish, tensors, [positions[id(x)] for x in tensors]) if is_plain else []
+    return (
+        _compiled(runner, finish, tensors, [positions[id(x)] for x in tensors]) if is_plain else []
+    )
 
 
 def shortcut_to_stage(runner: Runner, finish: Finish, tensors: Sequence[Any]) -> list[Shortcut]:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import math
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -149,6 +150,10 @@ class _Plan:
             self.steps.append(_Step(node, call, wants_context, inputs, arrays, outputs, dtype, []))
 
 
+def _is_number(value: Any) -> bool:
+    return type(value) is np.ndarray and value.dtype != STRING
+
+
 def _on_host(value: Any) -> Any:
     return value if type(value) is np.ndarray or not is_tensor(value) else np.asarray(known(value))
 
@@ -210,6 +215,19 @@ class HostInterpreter(Interpreter):
     def _by_rule(
         self, name: str, ctx: Context, node: Node, inputs: Sequence[Any], count: int
     ) -> list[Any]:
+        shapes = {x.shape if _is_number(x) else None for x in inputs} - {()}
+        if (
+            rule_of(node).elementwise
+            and not rule_of(node).on_host
+            and len(shapes) == 1
+            and (shape := shapes.pop())
+        ):
+            # A few sizes, so that the rule is not compiled again for each batch.
+            size = math.prod(shape)
+            if size and shape != (bucket := 1 << (size - 1).bit_length(),):
+                rows = [np.resize(x, bucket) if x.ndim else x for x in inputs]
+                found = self._by_rule(name, ctx, node, rows, count)
+                return [y[:size].reshape(shape) for y in found]
         args = dict(zip(node.inputs, inputs, strict=True))
         results = tuple(Tensor(node.name, port) for port in range(count))
         with jax.enable_x64(True), full_precision():

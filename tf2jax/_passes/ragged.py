@@ -26,7 +26,9 @@ def _part(node: Node, op: str, inputs: Sequence[Tensor], **fields: object) -> No
 
 
 def _halves(node: Node, late: Collection[str]) -> Iterator[Node]:
-    if rule_of(node).is_users or node.name not in late or node.dtypes == (STRING,):
+    kinds = [dtype.kind for dtype in node.dtypes or ()]
+    is_for_core = kinds == ["f"] or (node.name in late and kinds != [STRING.kind])
+    if rule_of(node).is_users or not is_for_core:
         yield node
     elif (match := _SORTED_SEGMENTS.fullmatch(node.op)) and node.inputs[-1].node not in late:
         data = node.inputs[0]
@@ -76,9 +78,11 @@ def with_indices_apart(
 
 
 def taking_lengths(core: Function, axes: Mapping[int, int]) -> Function:
-    """With a vector as its first argument: the true size of each of these arguments, on its axis."""
+    """Its new first argument has the true size of each of these arguments, on its axis."""
     lengths, count = Tensor("(lengths)"), len(axes)
-    sizes = Node("(sizes)", "Unpack", (lengths,), (), {"num": count, "axis": 0}, (None,), (_INT32,) * count)
+    sizes = Node(
+        "(sizes)", "Unpack", (lengths,), (), {"num": count, "axis": 0}, (None,), (_INT32,) * count
+    )
     nodes, trimmed = [sizes], {}
     for port, (position, axis) in enumerate(axes.items()):
         arg, attrs = core.args[position], {"value": np.asarray(axis, _INT32)}
@@ -88,4 +92,6 @@ def taking_lengths(core: Function, axes: Mapping[int, int]) -> Function:
         trimmed[arg] = nodes[-1].output
     nodes += (node.rewired(lambda t: trimmed.get(t, t), ()) for node in core.nodes)
     results = tuple(trimmed.get(tensor, tensor) for tensor in core.results)
-    return dataclasses.replace(core, args=(lengths, *core.args), nodes=tuple(nodes), results=results)
+    return dataclasses.replace(
+        core, args=(lengths, *core.args), nodes=tuple(nodes), results=results
+    )

@@ -135,10 +135,15 @@ class _Analysis:
             return True
         return STRING in (node.dtypes or ()) or any(map(_makes_numbers_on_host, _with_inner(node)))
 
-    def on_indices(self, names: set[str]) -> set[str]:
-        """Those that give only integers and masks."""
-        plain = self.where(lambda n: not n.callees and n.dtypes is not None)
-        return {n for n in names & plain if all(d.kind in "bi" for d in self.nodes[n].dtypes or ())}
+    def on_indices(self, names: set[str], stage: set[str]) -> set[str]:
+        """Those that give only integers and masks, and need no other node beyond the stage."""
+        found = set(stage)
+        for name, node in self.nodes.items():
+            is_index = node.dtypes and all(dtype.kind in "bi" for dtype in node.dtypes)
+            is_ready = all(t.node in found or t.node not in self.varying for t in node.inputs)
+            if name in names and is_index and is_ready and not node.callees:
+                found.add(name)
+        return found
 
     def first_stage(self, ragged: Collection[Tensor] | None) -> set[str]:
         """If the inputs that are `ragged` are given, it has all work on indices."""
@@ -150,7 +155,7 @@ class _Analysis:
         wanted = seeds | (early & (self.where(lambda n: has_effect(n) or rule_of(n).dynamic_size)))
         if ragged is not None:
             early |= downstream(self.nodes.values(), ragged) - self.late
-            wanted |= self.on_indices(early)
+            wanted |= self.on_indices(early, self.ancestors(wanted))
         # So are the ragged sets that a forest takes.
         forests = (node for node in self.nodes.values() if node.op in INFERENCE_OPS)
         wanted |= early & {tensor.node for node in forests for tensor in node.inputs[3:6]}
@@ -208,7 +213,9 @@ def partition(closure: Closure, input_dtypes: Sequence[np.dtype]) -> Partition:
     return _partition(_Analysis(closure, input_dtypes), closure.function.name, None)
 
 
-def partition_for_padding(closure: Closure, exact: Partition, is_ragged: Sequence[bool]) -> Partition:
+def partition_for_padding(
+    closure: Closure, exact: Partition, is_ragged: Sequence[bool]
+) -> Partition:
     """One whose core needs no index at trace time. `is_ragged` is given for each input."""
     dtypes, name = [exact.dtypes[tensor] for tensor in exact.inputs], closure.function.name
     graph = _Analysis(closure, dtypes)

@@ -160,7 +160,7 @@ _SPECIAL: dict[str, Callable[[_Call], Any]] = {
 
 
 def _by_looks(call: _Call) -> list[_Imagined]:
-    """For an op that JAX cannot trace: its results may be the parts of a sparse or ragged tensor."""
+    """For an op that JAX cannot trace, whose results may make a sparse or ragged tensor."""
     results, rule = call.results, rule_of(call.node)
     is_open = (rule.on_host or rule.needs_structure) and not rule.fixed_shapes
     if not (is_open and all(x.ndim for x in results)):
@@ -188,7 +188,9 @@ def _traced(call: _Call) -> list[_Imagined]:
     types = []
     for real, (shape, value) in zip(call.real, call.inputs, strict=True):
         dtype = _CODE if real.dtype == STRING else real.dtype
-        types.append(Type(Kind.DEVICE, dtype, shape, None if value is None else value.astype(dtype)))
+        types.append(
+            Type(Kind.DEVICE, dtype, shape, None if value is None else value.astype(dtype))
+        )
     dtypes = tuple(_CODE if dtype == STRING else dtype for dtype in call.node.dtypes or ())
     found = result_types(call.node.replace(dtypes=dtypes), types)
     return [_Imagined(x.shape or (), x.value) for x in found]
@@ -199,10 +201,24 @@ def _imagine(call: _Call) -> Sequence[_Imagined]:
     if node.op in _SPECIAL:
         return list(_SPECIAL[node.op](call))
     if not all(isinstance(x, np.ndarray) for x in call.results):
-        return [_Imagined(np.shape(x)) if isinstance(x, np.ndarray) else _Imagined(()) for x in call.results]
+        return [
+            _Imagined(np.shape(x)) if isinstance(x, np.ndarray) else _Imagined(())
+            for x in call.results
+        ]
     is_open = any(call.inputs[i].value is None for i in rule.inputs_of(node, InputKind.STATIC))
     if rule.on_host or rule.parameters.wants_context or rule.is_users or is_open:
-        like = next((x for x, real in zip(call.inputs, call.real, strict=True) if np.shape(real) == call.results[0].shape), None) if call.results else None
+        like = (
+            next(
+                (
+                    x
+                    for x, real in zip(call.inputs, call.real, strict=True)
+                    if np.shape(real) == call.results[0].shape
+                ),
+                None,
+            )
+            if call.results
+            else None
+        )
         is_mapped = like is not None and len(call.results) == 1 and not node.callees
         return [_Imagined(like.shape)] if like and is_mapped else _by_looks(call)
     return _traced(call)
@@ -221,7 +237,11 @@ def _shapes(
     function: Function, real: Mapping[Tensor, Any], extra_rows: Sequence[int | None], batch: _Batch
 ) -> list[tuple[int, ...]]:
     def constant(x: Any) -> _Imagined:
-        return _settled(_Imagined(x.shape, x), x, batch) if isinstance(x, np.ndarray) else _Imagined(())
+        return (
+            _settled(_Imagined(x.shape, x), x, batch)
+            if isinstance(x, np.ndarray)
+            else _Imagined(())
+        )
 
     found = {arg: constant(real[arg]) for arg in function.args}
     for arg, extra in zip(function.args, extra_rows, strict=False):

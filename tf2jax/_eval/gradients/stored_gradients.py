@@ -22,6 +22,7 @@ from tf2jax._eval.support import check_supported
 from tf2jax._graph.ir import Cotangent, Function, Operand, Place, StoredGradient
 from tf2jax._graph.locate import locate
 from tf2jax._values import bfloat16, carries
+from tf2jax._values.padded import PaddedTensor, resized
 from tf2jax._values.precision import is_x64_on, kind_of
 from tf2jax._values.resources import Resource, State
 from tf2jax._values.tensors import ABSENT, is_tensor, is_traced, to_device
@@ -73,11 +74,21 @@ class Residuals:
             return boundary.call(run, arrays, needs_x64=self._is_x64 or needs_x64)
 
 
+def _zero_padded(value: Any) -> jax.Array:
+    return value.filled(0) if isinstance(value, PaddedTensor) else to_device(value)
+
+
+def _like(value: Any, array: Any) -> Any:
+    return value.like(array) if isinstance(value, PaddedTensor) else array
+
+
 def _dense(parts: Sequence[Any], like: Any, conjugate: Callable[[Any], Any]) -> jax.Array:
     """A gradient as JAX has it, from a tensor or from the parts of an IndexedSlices."""
-    gradient = conjugate(to_device(parts[0])).astype(like.dtype)
+    gradient = conjugate(_zero_padded(parts[0])).astype(like.dtype)
     if len(parts) > 1:
-        return jnp.zeros_like(like).at[to_device(parts[1])].add(gradient)
+        return jnp.zeros_like(like).at[_zero_padded(parts[1])].add(gradient)
+    if isinstance(parts[0], PaddedTensor) and gradient.ndim == like.ndim:
+        gradient = resized(gradient, parts[0].axis, like.shape[parts[0].axis])
     if gradient.shape != like.shape:
         raise GradientError(
             f"A custom gradient has the shape {gradient.shape}, for an input of shape {like.shape}."
@@ -91,7 +102,7 @@ def _split(results: Sequence[Any], layout: Sequence[int]) -> Iterator[list[Any]]
 
 
 def _is_float(value: Any) -> bool:
-    return is_tensor(value) and kind_of(value.dtype) in "fc"
+    return (is_tensor(value) or isinstance(value, PaddedTensor)) and kind_of(value.dtype) in "fc"
 
 
 def attach(
@@ -100,13 +111,15 @@ def attach(
     """`passed` again, now with this gradient, or with the reason why it has none."""
     held = [ctx.state.find(x) if isinstance(x, Resource) else x for x in passed]
     floats = [position for position, value in enumerate(held) if _is_float(value)]
-    if not any(is_traced(held[position]) for position in floats):
+    if not any(is_traced(held[i]) or isinstance(held[i], PaddedTensor) for i in floats):
         return passed
     node, operands = ctx.node, [*passed, *captured]
 
     def residual(arg: Any) -> Any:
         if not isinstance(arg, Cotangent):
             return operands[arg.position] if isinstance(arg, Operand) else bind_capture(ctx, arg)
+        if isinstance(value := held[arg.port], PaddedTensor):
+            return value.like(jnp.zeros_like(value.array))  # For its size.
         # TensorFlow hands zeros to a gradient for each result that has none.
         has_none = is_tensor(held[arg.port]) and arg.port not in floats
         return jnp.zeros_like(to_device(held[arg.port])) if has_none else ABSENT
@@ -138,7 +151,10 @@ def attach(
             inner.scope[IN_SAVED_VJP] = is_jax
             pairs = zip(gradient.args, values, strict=True)
             given = [
-                by_port.get(arg.port, x) if isinstance(arg, Cotangent) else x for arg, x in pairs
+                _like(x, by_port[arg.port])
+                if isinstance(arg, Cotangent) and arg.port in by_port
+                else x
+                for arg, x in pairs
             ]
             # What the forward pass kept comes last, and only `gradient.function` takes it.
             given = given[: len(function.args)] if function else given
@@ -169,7 +185,6 @@ def attach(
         identity = vjp.attached_to(lambda *args: list(args[:count]))
     else:
         identity = derivatives.with_gradient(lambda *args: list(args[:count]), backward)
-    results = dict(
-        zip(floats, identity(*(to_device(held[i]) for i in floats), *arrays), strict=True)
-    )
+    found = identity(*(_zero_padded(held[i]) for i in floats), *arrays)
+    results = {i: _like(held[i], y) for i, y in zip(floats, found, strict=True)}
     return [x if isinstance(x, Resource) else results.get(i, x) for i, x in enumerate(passed)]

@@ -168,7 +168,7 @@ def invert_permutation(x: Array) -> Array:
     return jnp.maximum(inverse, 0)
 
 
-def _is_increasing(vectors: Array) -> Array:
+def is_increasing(vectors: Array) -> Array:
     """Whether each index vector comes after the one before it, in row-major order."""
     steps = jnp.diff(vectors, axis=0)
     first_change = jnp.argmax(steps != 0, axis=1, keepdims=True)
@@ -201,7 +201,7 @@ def sparse_to_dense(
     )
     check_indices(vectors, dense.shape)
     if validate_indices:
-        require(_is_increasing(vectors), "The indices are repeated or out of order.")
+        require(is_increasing(vectors), "The indices are repeated or out of order.")
     values = jnp.broadcast_to(values, (count,))
     return (_fill_in if jnp.issubdtype(dense.dtype, jnp.inexact) else update)(
         dense, vectors, values

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +11,7 @@ import numpy as np
 from jax import lax
 
 from tf2jax._eval import manual_axes
-from tf2jax._eval.registry import Array, Static, op
+from tf2jax._eval.registry import PADDED_UNDER_JIT, Array, Static, op
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.nn.arithmetic import with_derivative_of
 from tf2jax._ops.nn.common import check_rank, check_shape
@@ -114,21 +115,27 @@ op("CTCLoss")(functools.partial(_ctc_loss, True))
 op("CTCLossV2")(functools.partial(_ctc_loss, False))
 
 
-@op("CTCGreedyDecoder", limits="Its shapes depend on its data, so it runs outside `jit` only.")
-def greedy_decoder(
-    logits: Static, lengths: Static, *, merge_repeated: bool, blank_index: int
-) -> list[np.ndarray]:
+def best_path(xp: Any, logits: Any, lengths: Any, merges: bool, blank: int) -> list[Any]:
+    """In NumPy or in JAX: the best class of each step, whether it is a label, and the scores."""
     check_rank(logits, 3, "inputs")
     steps, batch, classes = logits.shape
     check_shape(lengths, [batch], "sequence_length")
-    expect(steps > 0 and (lengths <= steps).all(), "A sequence length exceeds the inputs' length.")
-    expect(-classes <= blank_index < classes, f"blank_index {blank_index} is not a class.")
+    expect(steps != 0, "The inputs have no steps.")
+    require(lengths <= steps, "A sequence length exceeds the inputs' length.")
+    expect(-classes <= blank < classes, f"blank_index {blank} is not a class.")
     # TensorFlow starts from the first class, and no comparison with a NaN holds.
-    ranked = np.where(np.isnan(logits) & (np.arange(classes) > 0), -np.inf, logits)
-    best, active = ranked.argmax(2).T, np.arange(steps) < lengths[:, None]
-    kept = active & (best != blank_index % classes)
-    if merge_repeated:
-        kept[:, 1:] &= best[:, 1:] != best[:, :-1]
+    ranked = xp.where(xp.isnan(logits) & (xp.arange(classes) > 0), -np.inf, logits)
+    best, active = ranked.argmax(2).T, xp.arange(steps) < lengths[:, None]
+    kept = active & (best != blank % classes)
+    if merges:
+        kept &= xp.diff(best, axis=1, prepend=-1) != 0
+    return [best, kept, -xp.where(active, ranked.max(2).T, 0).sum(1, keepdims=True)]
+
+
+@op("CTCGreedyDecoder", dynamic_size=True, limits=PADDED_UNDER_JIT)
+def greedy_decoder(
+    logits: Static, lengths: Static, *, merge_repeated: bool, blank_index: int
+) -> list[np.ndarray]:
+    best, kept, scores = best_path(np, logits, lengths, merge_repeated, blank_index)
     indices = np.stack([kept.nonzero()[0], kept.cumsum(1)[kept] - 1], 1)
-    scores = -np.where(active, ranked.max(2).T, 0).sum(1, keepdims=True)
-    return [indices, best[kept], np.array([batch, kept.sum(1).max(initial=0)]), scores]
+    return [indices, best[kept], np.array([len(kept), kept.sum(1).max(initial=0)]), scores]

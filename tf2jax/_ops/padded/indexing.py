@@ -10,6 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from tf2jax._eval.padded_calls import PaddedCall, is_padded, takes_padded
+from tf2jax._formats.dtypes import STRING
+from tf2jax._ops.arrays.scatter import is_increasing
 from tf2jax._ops.math.segments import rows_of
 from tf2jax._ops.padded.common import array_of, bounded_shape, dims_of, paired, real_places
 from tf2jax._values import padded, sizes
@@ -107,6 +109,26 @@ def scatter_nd(call: PaddedCall) -> Any:
     indices, updates = _scattered(call, target, (0, 1))
     result = to_device(*call.run(indices, updates, host_tensor([rows + 1, *rest], np.int64)))
     return _without_spare_row(target, result)
+
+
+@takes_padded("SparseToDense", also_makes=True)
+def sparse_to_dense(call: PaddedCall) -> Any:
+    call.only(0, 2)
+    indices, _, values, default = call.inputs
+    call.expect(len(indices.shape) == 2 and STRING not in (call.node.dtypes or ()))
+    if not values.shape:
+        values = jnp.broadcast_to(to_device(values), indices.shape[:1])
+        values = indices.like(values) if is_padded(indices) else values
+    shape, axis, size = bounded_shape(call, sizes.sizes_in(call.inputs[1]))
+    rows, *rest = shape.tolist()
+    target = padded.make(jnp.zeros([rows, *rest], bool), axis, size, call.origin)
+    places, updates = _scattered(PaddedCall(call.ctx, [indices, values]), target, (0, 1))
+    if call.node.attrs["validate_indices"]:
+        is_spare = places[1:, 0] == rows
+        require(is_increasing(places)[:, 0] | is_spare, "The indices are repeated or out of order.")
+    roomy = host_tensor([rows + 1, *rest], np.int64)
+    attrs = {**call.node.attrs, "validate_indices": False}
+    return _without_spare_row(target, *call.run(places, roomy, updates, default, attrs=attrs))
 
 
 @takes_padded("DynamicStitch ParallelDynamicStitch", also_makes=True)

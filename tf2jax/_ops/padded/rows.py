@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tf2jax._eval.padded_calls import PaddedCall, elementwise, is_padded, takes_padded
+from tf2jax._graph.ir import CUSTOM_GRADIENT, EXPOSE
 from tf2jax._values import sizes
 from tf2jax._values.checks import require
 from tf2jax._values.symbolic_ints import is_number
@@ -40,6 +41,12 @@ def passed_on(call: PaddedCall) -> list[Any]:
     return call.run(*call.inputs)
 
 
+@takes_padded(f"{CUSTOM_GRADIENT} {EXPOSE}")
+def with_a_gradient(call: PaddedCall) -> list[Any]:
+    call.expect(not getattr(call.node.attrs.get("gradient"), "jax_function", None))
+    return call.run(*call.inputs)
+
+
 @takes_padded("BiasAdd BiasAddV1")
 def bias_add(call: PaddedCall) -> list[Any]:
     is_channels_first = call.node.attrs.get("data_format") == b"NCHW"
@@ -48,10 +55,10 @@ def bias_add(call: PaddedCall) -> list[Any]:
 
 
 @takes_padded(
-    """AdjustContrastv2 AdjustHue AdjustSaturation AvgPool AvgPool3D Conv Conv2D Conv3D
-    DepthToSpace DepthwiseConv2dNative Dilation2D ExtractImagePatches HSVToRGB LRN MaxPool
-    MaxPool3D MaxPoolV2 RGBToHSV ResizeArea ResizeBicubic ResizeBilinear ResizeNearestNeighbor
-    ScaleAndTranslate SpaceToDepth _FusedConv2D _FusedDepthwiseConv2dNative tf2jax.CpuConvolution"""
+    """AdjustContrastv2 AdjustHue AdjustSaturation AvgPool3D Conv Conv3D DepthToSpace Dilation2D
+    ExtractImagePatches HSVToRGB LRN MaxPool3D MaxPoolV2 RGBToHSV ResizeArea ResizeBicubic
+    ResizeBilinear ResizeNearestNeighbor ScaleAndTranslate SpaceToDepth _FusedConv2D
+    _FusedDepthwiseConv2dNative tf2jax.CpuConvolution"""
 )
 def over_a_batch(call: PaddedCall) -> list[Any]:
     is_colour = call.node.op.startswith(("Adjust", "HSV", "RGB"))

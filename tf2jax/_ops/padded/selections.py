@@ -17,7 +17,7 @@ from tf2jax._values.checks import require
 from tf2jax._values.tensors import host_tensor, known
 
 
-def _chosen(mask: jax.Array) -> tuple[jax.Array, jax.Array]:
+def chosen(mask: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The positions of a vector's true elements, then zeros; and their number."""
     (count,) = mask.shape
     places = jnp.where(mask, jnp.cumsum(mask, dtype=np.int32) - 1, count)
@@ -32,7 +32,7 @@ def _declared(call: PaddedCall, port: int, array: jax.Array) -> jax.Array:
 @takes_padded("Where", also_makes=True)
 def where(call: PaddedCall) -> Any:
     (x,) = call.inputs
-    positions, count = _chosen(((array_of(x) != 0) & real_places(x)).ravel())
+    positions, count = chosen(((array_of(x) != 0) & real_places(x)).ravel())
     coordinates = jnp.zeros((len(positions), len(x.shape)), np.int32)
     if coordinates.size:
         coordinates = jnp.stack(jnp.unravel_index(positions, x.shape), 1)
@@ -47,7 +47,7 @@ def partition(call: PaddedCall) -> list[Any]:
     require(data.shape[: len(ids.shape)] == ids.shape, "The shapes of the inputs do not fit.")
     require((flat >= 0) & (flat < count), "A partition is out of range.")
     rows = data.reshape(len(flat), *data.shape[len(ids.shape) :])
-    parts = (_chosen((flat == index) & real_places(ids).ravel()) for index in range(count))
+    parts = (chosen((flat == index) & real_places(ids).ravel()) for index in range(count))
     return [padded.counted(rows[positions], 0, n, str(call.node)) for positions, n in parts]
 
 
@@ -62,7 +62,7 @@ def unique(call: PaddedCall) -> list[Any]:
     # For each element, the place of the first one that equals it.
     first = jnp.zeros_like(places).at[order].set(order[lax.cummax(jnp.where(starts, places, 0))])
     is_first = (first == places) & is_real
-    positions, count = _chosen(is_first)
+    positions, count = chosen(is_first)
     codes = _declared(call, 1, (jnp.cumsum(is_first) - 1)[first])
     size = sizes.ranged(count, 0, x.shape[0])
     counts = jax.ops.segment_sum(is_real.astype(codes.dtype), codes, x.shape[0])
@@ -75,7 +75,7 @@ def list_diff(call: PaddedCall) -> list[Any]:
     x, y = call.inputs
     call.expect(len(x.shape) == len(y.shape) == 1)
     is_listed = ((array_of(x)[:, None] == array_of(y)) & real_places(y)).any(1)
-    positions, count = _chosen(~is_listed & real_places(x))
+    positions, count = chosen(~is_listed & real_places(x))
     size, results = sizes.ranged(count, 0, x.shape[0]), (array_of(x)[positions], positions)
     return [
         padded.make(_declared(call, *pair), 0, size, str(call.node)) for pair in enumerate(results)

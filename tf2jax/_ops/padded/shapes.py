@@ -18,7 +18,9 @@ from tf2jax._values import padded, sizes, symbolic_ints
 from tf2jax._values.checks import require
 from tf2jax._values.precision import kind_of
 from tf2jax._values.symbolic_ints import Linear, is_number
-from tf2jax._values.tensors import host_tensor, known, to_device
+from tf2jax._values.tensors import Symbolic, host_tensor, is_host, known, to_device
+
+_MAX_EXPONENT = 8
 
 
 @takes_padded("Shape ShapeN")
@@ -79,8 +81,9 @@ def reshape(call: PaddedCall) -> Any:
     call.expect(fixed != 0)
     if not is_padded(x):
         (result,) = call.run(x, host_tensor([n if is_number(n) else -1 for n in dims], np.int64))
-        wanted = sizes.value_of(dims[open_axes[0]])
-        require((wanted == -1) | (wanted == result.shape[open_axes[0]]), "The sizes differ.")
+        for axis in open_axes:
+            wanted = sizes.value_of(dims[axis])
+            require((wanted == -1) | (wanted == result.shape[axis]), "The sizes differ.")
         return result
     others = _others(x, x.axis)
     call.expect(isinstance(others, int) and isinstance(fixed, int) and others)
@@ -94,6 +97,20 @@ def reshape(call: PaddedCall) -> Any:
         require((wanted == -1) | (wanted == sizes.value_of(size)), "The sizes differ.")
     dims[axis] = bound
     return padded.make(_regrouped(x, dims, axis, sizes.value_of(size)), axis, size, x.origin)
+
+
+def _is_power_of_a_dimension(call: PaddedCall) -> bool:
+    x, y = call.inputs
+    is_small = isinstance(y, np.ndarray) and y.shape == () and 0 <= y.item() <= _MAX_EXPONENT
+    return isinstance(x, Symbolic) and is_host(x) and is_small
+
+
+@makes_padded("Pow", when=_is_power_of_a_dimension)
+def power_of_a_dimension(call: PaddedCall) -> Any:
+    """It stays static, for `jax.export`."""
+    x, exponent = call.inputs[0], call.static(1)
+    powers = [math.prod([size] * exponent) for size in x.elements.flat]
+    return sizes.as_tensor(powers, x.shape, x.dtype)
 
 
 @makes_padded("Fill Empty RandomUniform RandomUniformInt RandomStandardNormal TruncatedNormal")

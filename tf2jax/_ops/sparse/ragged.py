@@ -14,6 +14,10 @@ from tf2jax._ops.strings.common import positions, splits_of
 from tf2jax._values.tensors import to_device
 
 _BAD_SPLITS = "The row splits are not valid."
+_TRACED_PARTITIONS = (
+    "Under `jit`, traced row splits serve one ragged axis, whose size must be given or else bounded"
+    " by `max_dynamic_size`."
+)
 
 
 def _lengths(nested_splits: Sequence[np.ndarray], count: int) -> list[np.ndarray]:
@@ -36,7 +40,9 @@ def _coordinates(levels: Sequence[np.ndarray]) -> tuple[np.ndarray, list[int]]:
     return indices, [len(levels[0]), *(int(lengths.max(initial=0)) for lengths in levels)]
 
 
-def levels_of(partitions: Sequence[np.ndarray], types: Sequence[str], count: int) -> list[np.ndarray]:
+def levels_of(
+    partitions: Sequence[np.ndarray], types: Sequence[str], count: int
+) -> list[np.ndarray]:
     levels: list[np.ndarray] = []
     rows = None
     for partition, kind in zip(partitions, types, strict=True):
@@ -69,7 +75,7 @@ def dense_rows(levels: Sequence[np.ndarray], wanted: Sequence[int]) -> np.ndarra
     return rows
 
 
-@op("RaggedTensorToTensor", needs_structure=True, limits=KNOWN_STRUCTURE)
+@op("RaggedTensorToTensor", needs_structure=True, limits=_TRACED_PARTITIONS)
 def to_tensor(
     shape: Static, values: Value, default: Value, partitions: list[Static], *,
     row_partition_types: tuple[str, ...],
@@ -115,7 +121,7 @@ def gather(nested_splits: list[Static], values: Value, indices: Static) -> list[
 @op(
     "RaggedRange",
     needs_structure=True,
-    limits="Under `jit`, the inputs must be known at trace time.",
+    limits="Under `jit`, traced inputs must be integers, and need `max_dynamic_size`.",
 )
 def range_(starts: Static, limits: Static, deltas: Static) -> list[np.ndarray]:
     expect(max(x.ndim for x in (starts, limits, deltas)) <= 1, "They must be scalars or vectors.")

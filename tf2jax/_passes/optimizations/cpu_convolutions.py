@@ -7,7 +7,6 @@ import numpy as np
 from tf2jax._eval import mixed_precision
 from tf2jax._eval.bilinear import INPUT, OUTPUT, WEIGHTS
 from tf2jax._graph.ir import Node
-from tf2jax._graph.types import Kind
 from tf2jax._ops.nn.common import is_fixed
 from tf2jax._ops.nn.convolution import geometry, grouped_shape
 from tf2jax._ops.nn.cpu_convolution import CPU_CONVOLUTION, Convolution
@@ -32,7 +31,7 @@ def cpu_convolutions(graph: Rewriter, node: Node) -> Replacement:
     parts = [*node.inputs, node.output][:3]
     parts[part] = node.output
     operands = [tensor for tensor in parts if tensor != node.output]
-    has_padded_batch = part == OUTPUT and graph.type(parts[INPUT]).kind is Kind.PADDED
+    has_padded_batch = part == OUTPUT and graph.type(parts[INPUT]).padded_axis == 0
     shape, stored = graph.shape(parts[INPUT]), graph.shape(parts[WEIGHTS])
     if not (graph.is_dense(*operands[has_padded_batch:]) and is_fixed(*shape[1:], *stored)):
         return None
