@@ -221,7 +221,7 @@ CASES = {
 # TensorFlow has no gradient for the first, and the second has no bound on its steps.
 WITHOUT_GRADIENT = ("bincount", "loop")
 # For no rows, TensorFlow's gradient raises, or returns memory that it never wrote.
-FAULTY_WHEN_EMPTY = ("sort", "top k", "sparse segments")
+FAULTY_WHEN_EMPTY = ("sort", "top k", "sparse segments", "windows over time")
 
 
 def assert_same(got, want):
@@ -324,7 +324,8 @@ def test_every_handler_has_a_case():
     for case in CASES.values():
         graph = masked(case).get_concrete_function(X, MASKS[0], W).graph
         used.update(op.type for op in graph.get_operations())
-    handlers = {op: found.__name__ for op in RULES if (found := padded_handler(RULES[op]))}
+    ops = tf2jax.supported_ops()
+    handlers = {op: found.__name__ for op in ops if (found := padded_handler(RULES[op]))}
     untested = set(handlers.values()) - set(map(handlers.get, used))
     assert untested <= {"batch_norm", "ensure_shape", "find_padded", "set_dimension_size"}
 
@@ -421,3 +422,38 @@ def test_traced_segment_ids_keep_infinities_and_the_range_of_halves():
 
     got = jax.jit(tf2jax.convert_functional(function, x, halves, rows))(x, halves, rows)
     np.testing.assert_array_equal(tf2jax.trim(got), function(x, halves, rows))
+
+
+@pytest.mark.parametrize("merges", [False, True])
+def test_greedy_ctc_decoding_under_jit(merges):
+    def decode(logits, lengths):
+        (labels,), scores = tf.nn.ctc_greedy_decoder(logits, lengths, merges)
+        return labels.indices, labels.values, tf.sparse.to_dense(labels, -1), scores
+
+    logits = RANDOM.normal(size=(9, 3, 3)).astype(np.float32)
+    fn = jax.jit(tf2jax.convert_functional(decode, logits, np.int32([0] * 3)))
+    for lengths in np.int32([[9, 4, 0], [0, 0, 0]]):
+        assert_same(tf2jax.trim(fn(logits, lengths)), decode(logits, lengths))
+
+
+def test_a_ragged_range_of_traced_bounds():
+    def ranges(starts, limits):
+        found = tf.ragged.range(starts, limits, [2, 1, -3, 1])
+        return found.values, found.row_splits, found.to_tensor(-1)
+
+    bounds = np.int32([[0, 5, 9, 3], [5, 2, 0, 4]])
+    with tf2jax.override_config("max_dynamic_size", 9):
+        fn = tf2jax.convert_functional(ranges, *bounds)
+    assert_same(tf2jax.trim(jax.jit(fn)(*bounds)), ranges(*bounds))
+
+
+def test_a_power_of_a_symbolic_size_and_an_empty_shape_stay_static():
+    def function(x, empty):
+        return tf.ones([tf.shape(x)[0] ** 2]) * tf.reshape(x[:1], empty)
+
+    empty = np.zeros(0, np.int32)
+    fn = tf2jax.convert_functional(function, tf.TensorSpec([None]), empty)
+    spec = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n"), np.float32)
+    assert_same(
+        jax.export.export(jax.jit(fn))(spec, empty).call(X[0], empty), function(X[0], empty)
+    )

@@ -55,3 +55,11 @@ def test_a_resumed_data_parallel_run_ends_where_an_unbroken_one_does(tmp_path):
     assert "Resuming after step 3" in printed
     jax.tree.map(np.testing.assert_array_equal, resumed, run(tmp_path / "unbroken", 6)[1])
     assert not np.array_equal(resumed["shapes/scores/bias"], halfway["shapes/scores/bias"])
+
+
+@pytest.mark.slow
+def test_a_recommender_learns_from_examples_that_workers_prepare(tmp_path):
+    command = [sys.executable, EXAMPLES / "recommender.py", tmp_path, "--workers", "1"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    assert float(result.stdout.split()[-1]) > 0.95

@@ -19,6 +19,7 @@ from tf2jax import _config
 from tf2jax._api.meshes import run_on_any_mesh
 from tf2jax._api.padded_outputs import Padded, as_output, trim
 from tf2jax._api.static_arrays import Constant, for_jit
+from tf2jax._eval.control.compiled_loops import EndlessListError
 from tf2jax._eval.partial_eval import MAX_PARTIAL_SIZE
 from tf2jax._formats.dtypes import STRING
 from tf2jax._values.checks import require
@@ -28,6 +29,8 @@ from tf2jax.errors import DynamicShapeError, Tf2JaxError
 
 # For each function. The one that was used longest ago is dropped first.
 MAX_SIGNATURES = 64
+# The lengths that a list which grows without a bound is given room for, in turn.
+_ROOMS = (1 << 7, 1 << 11, 1 << 15)
 
 Results = tuple[list[Any], dict[str, Any]]
 # From params, tensors, a key, the caller's x64 setting and a function of the `Results`, to what
@@ -46,6 +49,8 @@ class Compiled:
     def __init__(self, trace: Trace, keys: Sequence[str], static: dict[int, Any], is_x64: bool):
         # Whether a shape has turned out to depend on the values of the other tensors.
         self.is_refused = False
+        # Whether that was only for want of a bound on a list.
+        self.needs_room = False
 
         def run(params: Any, tensors: Any, rng: Any) -> tuple[Any, dict[str, Any]]:
             (results, written), status = trace(params, tensors, rng, is_x64, _as_arrays)
@@ -136,6 +141,7 @@ class CompiledCalls:
         rng: Any,
         is_x64: bool,
         may_narrow: bool,
+        may_retry: bool = True,
     ) -> Results | None:
         """None if the function has to run op by op."""
         compiled = self.find(tensors, static, is_x64)
@@ -143,11 +149,15 @@ class CompiledCalls:
             traced = [x for position, x in enumerate(tensors) if position not in static]
             try:
                 return compiled(values, traced, rng, may_narrow)
-            except DynamicShapeError:
-                compiled.is_refused = True
+            except DynamicShapeError as error:
+                compiled.is_refused, compiled.needs_room = True, isinstance(error, EndlessListError)
             except Tf2JaxError:
                 return None
+        for room in _ROOMS if compiled.needs_room and may_retry else ():
+            with _config.overridden({"max_dynamic_size": room}, is_callers=True):
+                if found := self(values, tensors, static, rng, is_x64, may_narrow, may_retry=False):
+                    return found
         more = {position for position, x in enumerate(tensors) if _may_decide_shapes(x)}
-        if more.issubset(static):
+        if more.issubset(static) or not may_retry:
             return None
         return self(values, tensors, {*static, *more}, rng, is_x64, may_narrow)

@@ -13,15 +13,16 @@ from tf2jax._api.padded_outputs import Padded
 from tf2jax._api.running import Input, Runner
 from tf2jax._api.stages import Stages
 from tf2jax._api.traces import Trace
+from tf2jax._api.trials import check_traceable
 from tf2jax._config import get_config, label
 from tf2jax._formats.dtypes import STRING
-from tf2jax._graph.ir import Closure
+from tf2jax._graph.ir import Closure, Tensor
 from tf2jax._passes.demanded_bits import Need
 from tf2jax._passes.ragged import taking_lengths
 from tf2jax._passes.staging import partition_for_padding
 from tf2jax._passes.varying_axes import Axis, all_tensors, varying_axes
 from tf2jax._values.tensors import is_transforming
-from tf2jax.errors import DynamicShapeError, InputError, Tf2JaxError
+from tf2jax.errors import DynamicShapeError, InputError
 
 # For a number of values, and for the length of a row: the smallest bucket, and the option.
 _LEAST, _OPTIONS = (64, 8), ("max_ragged_values", "max_ragged_length")
@@ -80,36 +81,38 @@ class PaddedStages(Stages):
             padded[position] = _resized(values[position], index, sizes[kind])
         return lengths, padded
 
-    def _analyse(self, tensors: Sequence[Any]) -> dict[int, Axis] | str:
+    def _all_values(self, tensors: Sequence[Any]) -> dict[Tensor, Any]:
         before = self._before.closure
         everything = all_tensors(before.function)
         watched = dataclasses.replace(before.function, results=tuple(everything))
         runner = dataclasses.replace(self._before, closure=Closure(watched, before.captures))
-        real = dict(zip(everything, runner.run_in_numpy(tensors), strict=True))
-        axes = varying_axes(before.function, real, self._extra_rows)
-        values = [real[tensor] for tensor in before.function.results]
-        if not axes:
+        return dict(zip(everything, runner.run_in_numpy(tensors, reads=False), strict=True))
+
+    def _tried_axes(self, real: Mapping[Tensor, Any]) -> dict[int, Axis]:
+        before = self._before.closure.function
+        if not (axes := varying_axes(before, real, self._extra_rows)):
             return axes
+        values = [real[tensor] for tensor in before.results]
         if not self._has_same_results or any(values[i].dtype == STRING for i in axes):
-            return "Strings of varying number have to pass through it."
-        lengths, padded = self._padded(values, axes)
-        core = self._core_for({position: axis.index for position, axis in axes.items()})
-        try:
-            core.check_traceable([np.array(lengths, np.int32), *padded])
-        except Tf2JaxError as error:
-            return str(error)
+            raise DynamicShapeError("Strings or indices of varying number pass through it.")
+        check_traceable(*self._with_lengths(values, axes))
         return axes
 
     def can_pad(self, tensors: Sequence[Any], *, is_asked: bool = False) -> bool:
         """Whether the features have axes that vary, and the core can take them padded."""
-        is_on = get_config("pad_features") and get_config("optimize")
-        if not is_on or is_transforming():
+        if not (get_config("pad_features") and get_config("optimize")) or is_transforming():
             return False
-        if (found := self._found.get(label())) is None:
-            found = self._found[label()] = self._analyse(tensors)
-        if is_asked and isinstance(found, str) and any(map(get_config, _OPTIONS)):
+        if (key := label()) not in self._found:
+            real = self._all_values(tensors)
+            try:
+                self._found[key] = self._tried_axes(real)
+            except Exception as error:  # Whatever the cause, exact shapes still serve.
+                self._found[key] = str(error)
+        if not isinstance(found := self._found[key], str):
+            return bool(found)
+        if is_asked and any(map(get_config, _OPTIONS)):
             raise DynamicShapeError(f"This model's core cannot take padded features. {found}")
-        return bool(found) and not isinstance(found, str)
+        return False
 
     @property
     def _axes(self) -> Any:
@@ -132,7 +135,12 @@ class PaddedStages(Stages):
         axes = {i: len(x.data.shape) + x.axis for i, x in places}
         return self._core_for(axes), [lengths, *tensors]
 
-    def _for_plain_call(self, values: list[Any]) -> tuple[Runner, list[Any]]:
-        lengths, padded = self._padded(values, axes := self._axes)
+    def _with_lengths(
+        self, values: list[Any], axes: Mapping[int, Axis]
+    ) -> tuple[Runner, list[Any]]:
+        lengths, padded = self._padded(values, axes)
         core = self._core_for({position: axis.index for position, axis in axes.items()})
         return core, [np.array(lengths, np.int32), *padded]
+
+    def _for_plain_call(self, values: list[Any]) -> tuple[Runner, list[Any]]:
+        return self._with_lengths(values, self._axes)

@@ -37,7 +37,6 @@ from tf2jax._passes.demanded_bits import Need, Use
 from tf2jax._passes.pipeline import prepare
 from tf2jax._values.precision import NARROWER, is_64_bit, is_x64_on
 from tf2jax._values.tensors import is_staging, is_transforming
-from tf2jax.errors import DynamicShapeError
 
 # From the values of a function's results, and whether the caller has x64 on, to a pytree.
 Finish = Callable[[list[Any], bool], Any]
@@ -224,7 +223,7 @@ class Runner:
         return not (has_strings or any(table.variables for table in self.closure.tables))
 
     @functools.cached_property
-    def _has_loops(self) -> bool:
+    def has_loops(self) -> bool:
         return any(
             rule_of(node).embedded or "body" in node.attrs
             for _, node in self.closure.function.walk()
@@ -235,36 +234,19 @@ class Runner:
         """Outside `jit`, a loop of unknown length can be differentiated only step by step."""
         if self.is_on_host or not (get_config("optimize") and self._takes_only_numbers):
             return False
-        return not (is_transforming() and self._has_loops)
+        return not (is_transforming() and self.has_loops)
 
-    def check_traceable(self, tensors: Sequence[Any]) -> None:
-        """Raises what `jit` would on such tensors. It needs no params."""
-        if any(v.shape is None or None in v.shape for v in self.closure.variables):
-            raise DynamicShapeError("The shape of a param is not known.")
-        params = {
-            v.key: np.full(v.shape or (), b"", STRING)
-            if v.dtype == STRING
-            else jax.ShapeDtypeStruct(v.shape, v.dtype)
-            for v in self.closure.variables
-        }
-        traced = {i: x for i, x in enumerate(tensors) if not self.inputs[i].is_static}
-        numbers = {key: x for key, x in params.items() if x.dtype != STRING}
+    def run_in_numpy(self, tensors: Sequence[Any], *, reads: bool = True) -> list[Any]:
+        """The results of a stage on the host, outside any transformation.
 
-        def trace(numbers: Any, traced: Any) -> None:
-            given = [traced.get(i, x) for i, x in enumerate(tensors)]
-            self.evaluate(Context(Interpreter(), rng=jax.random.key(0)), params | numbers, given)
-
-        with jax.enable_x64(True), stack_guard():
-            jax.eval_shape(trace, numbers, traced)
-
-    def run_in_numpy(self, tensors: Sequence[Any]) -> list[Any]:
-        """The results of a stage on the host, outside any transformation."""
+        Unless it `reads`, a reference variable or a dead tensor is returned as it is.
+        """
         ctx = Context(_ON_HOST, is_callers_x64=is_x64_on())
         args = [np.asarray(x, given.dtype) for x, given in zip(tensors, self.inputs, strict=True)]
         args += [bind_capture(ctx, capture) for capture in self._used_captures]
         with np.errstate(all="ignore"):
             found = _ON_HOST.run_whole(ctx, self.closure.function, args)
-        return list(map(ctx.dereference, found))
+        return list(map(ctx.dereference, found)) if reads else found
 
     @functools.cached_property
     def _used_captures(self) -> list[Any]:

@@ -145,6 +145,16 @@ class _Analysis:
                 found.add(name)
         return found
 
+    def on_shapes(self) -> set[str]:
+        """The nodes that follow from the shapes of numeric tensors alone."""
+        found: set[str] = set()
+        for name, node in self.nodes.items():
+            given = list(filter(self.is_varying, node.inputs))
+            is_source = node.op in _SHAPE_OPS and all(map(self.is_number, given))
+            if is_source or (name not in self.on_host and all(t.node in found for t in given)):
+                found.add(name)
+        return found - self.effects
+
     def first_stage(self, ragged: Collection[Tensor] | None) -> set[str]:
         """If the inputs that are `ragged` are given, it has all work on indices."""
         seeds = (
@@ -233,6 +243,9 @@ def _has_open_shapes(node: Node) -> bool:
 def _partition(graph: _Analysis, name: str, ragged: Collection[Tensor] | None) -> Partition:
     first = graph.first_stage(ragged)
     last = graph.last_stage(first)
+    if ragged is not None:
+        # The core takes sizes from its padded features. As constants, each would compile it anew.
+        first -= graph.on_shapes()
 
     def read_by(names: Iterable[str], also: Iterable[Tensor]) -> list[Tensor]:
         chosen = set(names)

@@ -200,28 +200,16 @@ def _imagine(call: _Call) -> Sequence[_Imagined]:
     node, rule = call.node, rule_of(call.node)
     if node.op in _SPECIAL:
         return list(_SPECIAL[node.op](call))
-    if not all(isinstance(x, np.ndarray) for x in call.results):
-        return [
-            _Imagined(np.shape(x)) if isinstance(x, np.ndarray) else _Imagined(())
-            for x in call.results
-        ]
+    if node.callees or not all(isinstance(x, np.ndarray) for x in call.results):
+        return list(map(call.unchanged, call.results))
     is_open = any(call.inputs[i].value is None for i in rule.inputs_of(node, InputKind.STATIC))
-    if rule.on_host or rule.parameters.wants_context or rule.is_users or is_open:
-        like = (
-            next(
-                (
-                    x
-                    for x, real in zip(call.inputs, call.real, strict=True)
-                    if np.shape(real) == call.results[0].shape
-                ),
-                None,
-            )
-            if call.results
-            else None
-        )
-        is_mapped = like is not None and len(call.results) == 1 and not node.callees
-        return [_Imagined(like.shape)] if like and is_mapped else _by_looks(call)
-    return _traced(call)
+    is_numeric = all(isinstance(x, np.ndarray) for x in call.real) and not rule.on_host
+    if is_numeric and not (rule.parameters.wants_context or rule.is_users or is_open):
+        return _traced(call)
+    for real, imagined in zip(call.real, call.inputs, strict=True):
+        if [np.shape(real)] == [x.shape for x in call.results]:
+            return [_Imagined(imagined.shape)]
+    return _by_looks(call)
 
 
 def _settled(imagined: _Imagined, real: Any, batch: _Batch) -> _Imagined:
@@ -233,29 +221,24 @@ def _settled(imagined: _Imagined, real: Any, batch: _Batch) -> _Imagined:
     return imagined if fits(imagined.shape, MAX_PARTIAL_SIZE) else _Imagined(imagined.shape)
 
 
+def _constant(x: Any, batch: _Batch) -> _Imagined:
+    return _settled(_Imagined(np.shape(x), x), x, batch)
+
+
 def _shapes(
     function: Function, real: Mapping[Tensor, Any], extra_rows: Sequence[int | None], batch: _Batch
 ) -> list[tuple[int, ...]]:
-    def constant(x: Any) -> _Imagined:
-        return (
-            _settled(_Imagined(x.shape, x), x, batch)
-            if isinstance(x, np.ndarray)
-            else _Imagined(())
-        )
-
-    found = {arg: constant(real[arg]) for arg in function.args}
+    # What is not found otherwise stays as it is in the real batch.
+    found = {tensor: _constant(x, batch) for tensor, x in real.items()}
     for arg, extra in zip(function.args, extra_rows, strict=False):
-        shape = real[arg].shape
-        found[arg] = _Imagined(shape if extra is None else (batch.values + extra, *shape[1:]))
-        if not shape:
-            found[arg] = constant(real[arg])
-    for node in function.nodes:
-        outputs = function.outputs_of(node) if node.dtypes is not None else [node.output]
-        results = [real[tensor] for tensor in outputs]
-        given = [real[tensor] for tensor in node.inputs]
+        if shape := real[arg].shape:
+            found[arg] = _Imagined(shape if extra is None else (batch.values + extra, *shape[1:]))
+    for node in (node for node in function.nodes if node.inputs and node.dtypes):
+        outputs = function.outputs_of(node)
+        given, results = ([real[tensor] for tensor in ends] for ends in (node.inputs, outputs))
         call = _Call(node, batch, given, results, [found[tensor] for tensor in node.inputs])
         try:
-            imagined = _imagine(call) if node.inputs else list(map(constant, results))
+            imagined = _imagine(call)
         except (Tf2JaxError, LookupError, TypeError, ValueError):  # The sizes do not fit the op.
             imagined = list(map(call.unchanged, results))
         for tensor, x, result in zip(outputs, imagined, results, strict=True):
@@ -264,7 +247,9 @@ def _shapes(
 
 
 def all_tensors(function: Function) -> list[Tensor]:
-    return [*function.args, *(t for node in function.nodes for t in function.outputs_of(node))]
+    made = (t for node in function.nodes if node.dtypes for t in function.outputs_of(node))
+    read = (tensor for node in function.nodes for tensor in node.inputs)
+    return list(dict.fromkeys([*function.args, *made, *read, *function.results]))
 
 
 def varying_axes(

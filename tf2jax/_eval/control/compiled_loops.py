@@ -41,6 +41,10 @@ _SET_A_BOUND = (
 _MAX_FOLLOWED_STEPS = 64
 
 
+class EndlessListError(DynamicShapeError):
+    """A list grows in a loop that has no bound."""
+
+
 class CompiledLoop:
     def __init__(self, ctx: Context, loop: Loop, values: Values) -> None:
         self._ctx, self._loop, self._values = ctx, loop, values
@@ -123,7 +127,7 @@ class CompiledLoop:
     def _make_room(self) -> dict[Slot, Any]:
         """Trace the step again with room for all that its lists come to hold."""
         if self._limit is None:
-            raise DynamicShapeError(
+            raise EndlessListError(
                 f"A list grows for an unknown number of steps. {_SET_A_BOUND[:-1]}"
             )
         roomy, bounds = dict(self._step.carries), {}

@@ -85,7 +85,7 @@ def _under_tracing(ctx: Context, loop: Loop, values: Values) -> Values:
             return values
         if error._trail:
             raise
-        raise DynamicShapeError(
+        raise type(error)(
             f"{error}. So the loop can only be unrolled, which needs a number of steps that is"
             f" known at trace time, and at most {_MAX_UNROLLED_STEPS}. It does run outside `jit`."
         ) from None

@@ -47,14 +47,18 @@ def fill_empty_rows(indices: Static, values: Value, shape: Static, default: Valu
     is_inside = not rows.size or 0 <= rows.min() <= rows.max() < shape[0]
     expect(is_inside, f"A row is outside of {shape.tolist()}.")
     is_empty = np.bincount(rows, minlength=shape[0]) == 0
-    if not is_empty.any() and (rows[1:] >= rows[:-1]).all():
-        return [indices, values, is_empty, np.arange(len(rows))]
-    added = np.zeros((is_empty.sum(), len(shape)), indices.dtype)
-    added[:, 0] = np.flatnonzero(is_empty)
-    everything = np.concatenate([indices, added])
-    order = np.argsort(everything[:, 0], stable=True)
-    filled = take([values, as_row(default, ())], np.minimum(order, len(indices)))
-    return [everything[order], filled, is_empty, np.argsort(order)[: len(indices)]]
+    is_sorted, count = (rows[1:] >= rows[:-1]).all(), len(rows)
+    (empty,) = is_empty.nonzero()
+    if is_sorted and not empty.size:
+        return [indices, values, is_empty, np.arange(count)]
+    # Each value moves on by one place for each empty row before it.
+    ranks = np.arange(count) if is_sorted else np.argsort(np.argsort(rows, stable=True))
+    places = ranks + is_empty.cumsum()[rows]
+    sources = np.full(count + len(empty), count)
+    sources[places] = np.arange(count)
+    filled = np.concatenate([indices, np.zeros((1, len(shape)), indices.dtype)]).take(sources, 0)
+    filled[sources == count, 0] = empty
+    return [filled, take([values, as_row(default, ())], sources), is_empty, places]
 
 
 @op("SparseConcat", needs_structure=True, limits=KNOWN_STRUCTURE)
