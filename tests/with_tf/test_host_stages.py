@@ -40,6 +40,8 @@ BATCHES = {
     "the last of two keys": [PLAIN + example(i=[5]), PLAIN],
     "unpacked integers": [b"\n\r\n\x0b\n\x01i\x12\x06\x1a\x04\x08\x05\x08\x06", PLAIN],
     "a value that is a mark": [example(i=[columns._MARKS["i"]], s=[columns._MARKS["O"]]), PLAIN],
+    "alike": [PLAIN] * 3,
+    "more than are read at once": [PLAIN] * 1024 + [example(i=[5]), PLAIN],
     "no records": [],
 }
 

@@ -71,7 +71,7 @@ class PaddedStages(Stages):
             lengths.append(values[position].shape[index])
             longest[kind] = max(longest[kind], lengths[-1])
         sizes = list(map(_bucket, longest, _LEAST))
-        for kind, option in enumerate(_OPTIONS if is_fixed else ()):
+        for kind, option in zip((False, True), _OPTIONS if is_fixed else (), strict=False):
             sizes[kind] = get_config(option) or sizes[kind]
             if longest[kind] > sizes[kind]:
                 raise InputError(
@@ -122,8 +122,9 @@ class PaddedStages(Stages):
         lengths, padded = self._padded(values, self._axes, is_fixed=True)
         features = self._as_features(padded, is_x64, self._axes)
         for length, (position, axis) in zip(lengths, self._axes.items(), strict=True):
-            name, index = self.feature_names[position], axis.index - padded[position].ndim
-            features[name] = Padded(features[name], np.asarray(length, np.int32), index)
+            name, index = self.feature_names[position], axis.number - padded[position].ndim
+            size: Any = np.asarray(length, np.int32)
+            features[name] = Padded(features[name], size, index)
         return features
 
     def _for_core(self, features: Any) -> tuple[Runner, list[Any]]:
@@ -139,7 +140,7 @@ class PaddedStages(Stages):
         self, values: list[Any], axes: Mapping[int, Axis]
     ) -> tuple[Runner, list[Any]]:
         lengths, padded = self._padded(values, axes)
-        core = self._core_for({position: axis.index for position, axis in axes.items()})
+        core = self._core_for({position: axis.number for position, axis in axes.items()})
         return core, [np.array(lengths, np.int32), *padded]
 
     def _for_plain_call(self, values: list[Any]) -> tuple[Runner, list[Any]]:

@@ -36,7 +36,7 @@ def _halves(node: Node, late: Collection[str]) -> Iterator[Node]:
             yield (rows := _part(node, "Gather", node.inputs[:2], groups=(None, None)))
             data = rows.output
         yield (ids := _part(node, SEGMENT_IDS, node.inputs[-1:], dtypes=(_INT32,) * 2))
-        inputs = (data, ids.output, Tensor(ids.name, 1))
+        inputs: Sequence[Tensor] = (data, ids.output, Tensor(ids.name, 1))
         yield _part(node, SEGMENTS, inputs, name=node.name, attrs={"kind": match[2]})
     elif node.op == "RaggedTensorToTensor" and not any(
         tensor.node in late for tensor in (node.inputs[0], *node.inputs[3:])

@@ -27,7 +27,7 @@ _CODE = np.dtype(np.int32)
 
 
 class Axis(NamedTuple):
-    index: int
+    number: int
     # Whether its size is that of the longest row, rather than a number of values.
     is_row_length: bool
 

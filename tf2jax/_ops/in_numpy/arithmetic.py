@@ -70,7 +70,7 @@ def cast(x: ndarray, *, DstT: np.dtype, Truncate: bool) -> Any:
 def range_(start: ndarray, limit: ndarray, delta: ndarray) -> Any:
     first, end, step = start.tolist(), limit.tolist(), delta.tolist()
     is_usual = start.dtype.kind == "i" and step > 0 and is_modest([end - first])
-    return np.arange(first, end, step, start.dtype) if is_usual else None
+    return np.arange(first, end, step, dtype=start.dtype) if is_usual else None
 
 
 @in_numpy("Cumsum")

@@ -91,7 +91,7 @@ def concat(parts: list[ndarray], axis: ndarray) -> Any:
 
 @in_numpy("Slice")
 def slice_(x: ndarray, begins: ndarray, sizes: ndarray) -> Any:
-    window = []
+    window: list[Any] = []
     for begin, size, dim in zip(begins.tolist(), sizes.tolist(), x.shape, strict=True):
         end = dim if size == -1 else begin + size
         if not 0 <= begin <= end <= dim:

@@ -29,7 +29,8 @@ def _with_length(full: TensorList, length: Any) -> TensorList:
 def from_tensor(call: PaddedCall) -> TensorList:
     call.only(0)
     call.expect(call.first.axis == 0)
-    return _with_length(*call.run(call.first.harmless(), call.inputs[1]), call.first.length)
+    (full,) = call.run(call.first.harmless(), call.inputs[1])
+    return _with_length(full, call.first.length)
 
 
 @makes_padded("TensorListReserve", when=lambda call: known(call.inputs[1]) is None)

@@ -116,7 +116,7 @@ def to_tensor(call: PaddedCall) -> Any:
     size, bound = call.bounded(longest if width == -1 else width)
     places = starts[:, None] + jnp.arange(bound)
     places = jnp.where(places < ends[:, None], places, -1)
-    array, count = array_of(values), np.array(values.shape[0])
+    array, count = array_of(values), jnp.asarray(values.shape[0])
     result = take_rows(array, to_device(default), places, count, np.array(inner, np.int32))
     return padded.make(result, 1, size, call.origin)
 

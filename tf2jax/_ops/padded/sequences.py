@@ -37,7 +37,8 @@ def windows(call: PaddedCall) -> Any:
     require(x.length - extent > -2 * stride, "The window does not fit the input.")
     roomy = padded.resized(x.filled(0), x.axis, jax.core.max_dim(x.bound, extent))
     count = jnp.maximum((x.length - extent) // stride + 1, 0)
-    return padded.counted(*call.run(roomy, *call.inputs[1:]), x.axis, count, x.origin)
+    (result,) = call.run(roomy, *call.inputs[1:])
+    return padded.counted(result, x.axis, count, x.origin)
 
 
 @takes_padded("Roll")

@@ -35,6 +35,8 @@ _MERGED = message_classes(
         "Integers": "1 *int64 value",
     },
 )
+# So many fit in the CPU's cache.
+_RECORDS_AT_ONCE = 1024
 _KINDS = {"O": "bytes_list", "f": "float_list", "i": "int64_list"}
 # Any values will do. A batch that happens to hold one is read record by record.
 _MARKS: dict[str, Any] = {"O": b"\xfe\x9d\xc1\xff", "f": 0x7FE1D2C3, "i": -0x5A4B3C2D1E0F6978}
@@ -88,16 +90,22 @@ def _serialized_features(records: list[bytes], keys: Sequence[str]) -> list[list
     """For each key, the Feature message of each record, which is empty if there is none."""
     if (example := _merged("Example", _BETWEEN_RECORDS, records)) is None:
         return None
-    entries = example.features.entries
+    names, values = example.features.entries.keys[:], example.features.entries.values[:]
+    if len(names) != len(values):
+        return None
+    first = names[: len(names) // max(len(records), 1)]
+    if first.count(_MARKS["O"]) == 1 and first * len(records) == names:
+        # As usual, each record has the same keys in the same order.
+        places = {name: place for place, name in enumerate(first)}
+        found = (places.get(key.encode()) for key in keys)
+        return [[b""] * len(records) if i is None else values[i :: len(first)] for i in found]
     numbers = {key.encode(): row for row, key in enumerate(keys)} | {_MARKS["O"]: -1}
-    count = len(entries.keys)
-    rows = np.fromiter(map(numbers.get, entries.keys[:], itertools.repeat(-2)), np.intp, count)
-    is_mark = rows == -1
-    if count != len(entries.values) or np.count_nonzero(is_mark) != len(records):
+    rows = np.fromiter(map(numbers.get, names, itertools.repeat(-2)), np.intp, len(names))
+    if np.count_nonzero(is_mark := rows == -1) != len(records):
         return None
     # Of two entries with one key, the last stays. Marks and other keys go to two spare rows.
     table = np.full((len(keys) + 2, len(records) + 1), b"", object)
-    table[rows, is_mark.cumsum()] = np.fromiter(entries.values[:], object, count)
+    table[rows, is_mark.cumsum()] = np.fromiter(values, object, len(values))
     return [table[numbers[key.encode()], :-1].tolist() for key in keys]
 
 
@@ -123,14 +131,24 @@ def _column(features: list[bytes], dtype: np.dtype) -> Column | None:
     return Column(values.view(dtype) if dtype.kind == "f" else values, lengths, is_present)
 
 
+def _in_bulk(records: list[bytes], keys: Sequence[str], dtypes: Sequence[np.dtype]) -> Any:
+    features = _serialized_features(records, keys)
+    found = list(map(_column, features or (), dtypes))
+    return None if features is None or None in found else found
+
+
 def columns(
     serialized: np.ndarray, keys: Sequence[str], dtypes: Sequence[np.dtype]
 ) -> list[Column]:
     """Of serialized Examples."""
-    features = _serialized_features(serialized.ravel().tolist(), keys)
-    found = list(map(_column, features or (), dtypes))
-    if features is not None and serialized.ndim <= 1 and None not in found:
-        return [column for column in found if column]
-    # This way names the record or the feature that is at fault.
-    records = [example.features for example in parsed(protos.Example, serialized)]
-    return [column_of(records, key, dtype) for key, dtype in zip(keys, dtypes, strict=True)]
+    records = serialized.ravel().tolist()
+    starts = range(0, max(len(records), 1), _RECORDS_AT_ONCE)
+    parts = [_in_bulk(records[i : i + _RECORDS_AT_ONCE], keys, dtypes) for i in starts]
+    if serialized.ndim > 1 or None in parts:
+        # This way names the record or the feature that is at fault.
+        messages = [example.features for example in parsed(protos.Example, serialized)]
+        return [column_of(messages, key, dtype) for key, dtype in zip(keys, dtypes, strict=True)]
+    if len(parts) == 1:
+        return list(parts[0])
+    by_key = zip(*parts, strict=True)
+    return [Column(*map(np.concatenate, zip(*pieces, strict=True))) for pieces in by_key]
