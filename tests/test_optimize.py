@@ -1,6 +1,7 @@
 """The ops that are written differently for a CPU, against JAX's own."""
 
 import functools
+import re
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +11,7 @@ import pytest
 import tf2jax
 from tests.graphs import one_op
 from tests.stored import CLASSIFIER, assert_close, recorded
+from tf2jax._ops.nn import cpu_convolution
 
 RANDOM = np.random.default_rng(0)
 
@@ -41,6 +43,10 @@ CONVOLUTIONS = {
     "tiles": (convolution((2, 3), pads=(0, 0, 1, 1)), LARGE, (2, 3, 4, 5)),
     "strided": (convolution((2, 2)), LARGE, (3, 4, 4, 5)),
     "few filters": (convolution((1, 2), (2, 1)), (2, 9, 14, 5), (3, 2, 5, 3)),
+    "two filters": (convolution((1, 1), (2, 1)), (2, 9, 14, 5), (3, 2, 5, 2)),
+    "colours": (convolution((1, 2)), (3, 17, 14, 3), (3, 3, 3, 6)),
+    "many filters": (convolution((2, 1), (2, 3), (3, 0, 1, 2)), (3, 18, 14, 5), (2, 3, 5, 32)),
+    "Winograd": (convolution(pads=(1, 0, 3, 1)), (4, 18, 15, 128), (3, 3, 128, 130)),
     "three axes": (in_three_axes, (2, 9, 1, 2, 4), (2, 1, 1, 1, 4)),
 }
 
@@ -70,9 +76,18 @@ def check_against_plain(function, *args):
 
 
 @pytest.mark.parametrize("name", CONVOLUTIONS)
-def test_convolutions_and_their_gradients(name):
+def test_convolutions_and_their_gradients(name, monkeypatch):
+    monkeypatch.setattr(cpu_convolution, "_GROUP_SIZE", 1000)
+    monkeypatch.setattr(cpu_convolution, "_LARGE_INPUT", 1000)
     function, *shapes = CONVOLUTIONS[name]
     check_against_plain(functools.partial(with_gradients, function), *(whole(*s) for s in shapes))
+
+
+def test_gradients_have_the_layout_that_xla_is_fast_at_inside_a_loop():
+    function, *shapes = CONVOLUTIONS["many filters"]
+    text = lowered(functools.partial(with_gradients, function), [whole(*s) for s in shapes], "cpu")
+    layouts = re.findall(r"dim_numbers = (\S+ \S+ \S+ \S+ \S+ \S+ \S+ \S+ \S+ \S+),", text)
+    assert layouts == ["[b, 0, 1, f]x[0, 1, i, o]->[b, 0, 1, f]"] * 3
 
 
 @pytest.mark.parametrize(

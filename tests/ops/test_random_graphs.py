@@ -106,4 +106,6 @@ def test_every_threshold_in_the_source_is_aimed_at():
     # These bound messages, attributes, random draws, caches and searches.
     others = {"_MAX_LISTED", "_MOST_LISTED", "_MOST_ATTEMPTS", "_MOST_BITS", "_MOST_ROUNDS"}
     others |= {"MAX_SIGNATURES", "_MOST_STRINGS", "_MOST_ELEMENTS", "_MOST_OPS_BETWEEN"}
+    # These are too large for a random graph. The tests of the passes lower them.
+    others |= {"_LARGE_TENSOR_BYTES", "_FEW_ELEMENTS", "_MANY_OUTPUTS"}
     assert found - set(thresholds.THRESHOLDS) == others

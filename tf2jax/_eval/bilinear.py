@@ -32,11 +32,15 @@ class Product(Hashable, Protocol):
     def on_cpu(self, part: int, a: jax.Array, b: jax.Array) -> jax.Array: ...
 
 
+def has_mesh(*arrays: jax.Array) -> bool:
+    meshes = (jax.sharding.get_abstract_mesh(), *(jax.typeof(x).sharding.mesh for x in arrays))
+    return not all(mesh.empty for mesh in meshes)
+
+
 def compute(product: Product, part: int, a: jax.Array, b: jax.Array) -> jax.Array:
     params = {"product": product, "part": part}
     precision = jax.config.jax_default_matmul_precision  # type: ignore[attr-defined]
-    meshes = (jax.sharding.get_abstract_mesh(), *(jax.typeof(x).sharding.mesh for x in (a, b)))
-    if all(mesh.empty for mesh in meshes):
+    if not has_mesh(a, b):
         return _product(a, b, **params, precision=precision)
     # Under a mesh, types carry shardings, which only JAX's own primitives know how to infer.
     return _by_platform(a, b, **params, precision=precision)

@@ -17,7 +17,7 @@ from tf2jax._eval.context import Context
 from tf2jax._eval.edge import x64
 from tf2jax._eval.jax_internals import bind
 from tf2jax._eval.registry import RULES, InputKind, Rule, extend
-from tf2jax._eval.rule_calls import RuleCall
+from tf2jax._eval.rule_calls import RuleCall, shapes_left_to_jax
 from tf2jax._formats.dtypes import STRING
 from tf2jax._graph.ir import Node
 from tf2jax._values import checks, padded, sizes
@@ -267,7 +267,8 @@ def call_on_padded(rule: Rule, ctx: Context, inputs: Sequence[Any]) -> list[Any]
     if (handler := padded_handler(rule)) is None:
         who = f"The rule that was registered for {ctx.node.op}" if rule.is_users else "This op"
         raise next(filter(is_padded, inputs)).refusal(f"{who} cannot take that")
-    return _listed(handler(_call(ctx, inputs)))
+    with shapes_left_to_jax(rule):
+        return _listed(handler(_call(ctx, inputs)))
 
 
 def has_traced_size(rule: Rule, ctx: Context, inputs: Sequence[Any]) -> bool:
@@ -284,4 +285,5 @@ def has_traced_size(rule: Rule, ctx: Context, inputs: Sequence[Any]) -> bool:
 
 def call_with_traced_size(rule: Rule, ctx: Context, inputs: Sequence[Any]) -> list[Any]:
     assert rule.on_traced_size is not None
-    return _listed(rule.on_traced_size(_call(ctx, inputs)))
+    with shapes_left_to_jax(rule):
+        return _listed(rule.on_traced_size(_call(ctx, inputs)))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
@@ -92,6 +92,16 @@ def _is_plain(argument: Any) -> bool:
     return isinstance(argument, int | float)
 
 
+@contextlib.contextmanager
+def shapes_left_to_jax(rule: Rule) -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        if isinstance(error, _KEPT) or not rule.leaves_shapes_to_jax:
+            raise
+        raise InvalidArgumentError(f"The op cannot take these shapes: {error}") from error
+
+
 class RuleCall:
     """One application of a rule to a node's inputs."""
 
@@ -136,14 +146,6 @@ class RuleCall:
         dtypes = (getattr(leaf, "dtype", None) for leaf in jax.tree.leaves(arguments))
         return jax.enable_x64(any(map(is_64_bit, dtypes)))
 
-    def _apply(self, arguments: Sequence[Any], attrs: Mapping[str, Any]) -> Any:
-        try:
-            return self.rule.function(*arguments, **attrs)
-        except (TypeError, ValueError) as error:
-            if isinstance(error, _KEPT) or not self.rule.leaves_shapes_to_jax:
-                raise
-            raise InvalidArgumentError(f"The op cannot take these shapes: {error}") from error
-
     def _compute(self, arrays: Sequence[Any]) -> list[Any]:
         def fill(argument: Any) -> Any:
             if isinstance(argument, list):
@@ -158,8 +160,8 @@ class RuleCall:
         }
         context = [self.ctx] if parameters.wants_context else []
         arguments = [*context, *map(fill, self.arguments)]
-        with self._x64_mode(arguments):
-            results = _flatten(self._apply(arguments, attrs))
+        with self._x64_mode(arguments), shapes_left_to_jax(self.rule):
+            results = _flatten(self.rule.function(*arguments, **attrs))
         if self.node.dtypes is None:
             return results
         if len(results) != len(self.node.dtypes):

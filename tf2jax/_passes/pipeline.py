@@ -32,7 +32,7 @@ def normalize(function: Function) -> Function:
     return found[demoted]
 
 
-def optimize(function: Function, last: Stage = Stage.LOWER) -> Function:
+def optimize(function: Function, last: Stage = Stage.SCHEDULE) -> Function:
     """Run the passes up to a stage on a typed function, and on the typed ones that it leads to."""
     if not function.types:
         return function

@@ -31,6 +31,8 @@ class Stage(enum.IntEnum):
     REWRITE = enum.auto()
     # Replaces ops with our own faster ones, which other passes need not know.
     LOWER = enum.auto()
+    # Changes the order of the work.
+    SCHEDULE = enum.auto()
 
 
 # By the name of its file. Within a stage, passes run in the order of their names.
@@ -100,6 +102,9 @@ class Rewriter:
     def _readers(self) -> collections.Counter[Tensor]:
         read = (tensor for node in self.function.nodes for tensor in node.inputs)
         return collections.Counter([*read, *self.function.results])
+
+    def is_read(self, tensor: Tensor) -> bool:
+        return tensor in self._readers
 
     def is_read_once(self, tensor: Tensor) -> bool:
         return self._readers[tensor] <= 1

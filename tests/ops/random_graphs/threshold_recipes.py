@@ -16,7 +16,7 @@ def _halves(g, shape):
 @recipe("ConvolutionAtThreshold", 1.5)
 def convolution(g, _):
     batch, depth, filters, window, counts, op = 1, 5, 3, [2, 2], [6, 7], "Conv2D"
-    match g.randrange(6):
+    match g.choices(range(9), [4] * 7 + [1, 1])[0]:
         case 0:
             batch = g.near("_FEW_EXAMPLES")
         case 1:
@@ -30,10 +30,18 @@ def convolution(g, _):
             op = g.choice([op, "DepthwiseConv2dNative"])
         case 5:
             filters, counts, depth, op = g.near("_MAX_TAPS"), [2, 2], 2, "DepthwiseConv2dNative"
-    stride = g.choice([1, 1, 2])
+        case 6:
+            filters = g.near("_FEW_FILTERS")
+        case 7:
+            batch, depth, *counts = g.factors(g.near("_LARGE_INPUT"), 4)
+            window, filters = [1, 1], 1
+        case 8:
+            depth = filters = g.near("_MANY_CHANNELS_FOR_WINOGRAD")
+            batch, window, counts = 2, [3, 3], [23, 24]
+    stride = g.choice([1, 1, 2]) if depth < 100 else 1
     sizes = [(count - 1) * stride + width for count, width in zip(counts, window, strict=True)]
     x, kernel = _halves(g, [batch, *sizes, depth]), _halves(g, [*window, depth, filters])
-    g.max_size += 2000
+    g.max_size += 2000 + batch * math.prod(counts) * filters
     g.add(op, x, kernel, strides=[1, stride, stride, 1], padding="VALID")
 
 

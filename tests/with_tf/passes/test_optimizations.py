@@ -1,5 +1,7 @@
 """Each pass, on printed graphs. `after` also compares the numbers with TensorFlow's."""
 
+import re
+
 import jax
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from tensorflow.python.framework import op_def_library
 
 import tf2jax
 from tests.with_tf.passes.support import after, converted, floats, ops_in
+from tf2jax._passes.optimizations import large_batches
 
 X, IMAGE = floats(2, 3), floats(2, 9, 8, 4)
 
@@ -171,3 +174,92 @@ def test_only_thin_products_are_swapped(rows, op):
     assert ops_in(
         after("thin_products", lambda x, w: tf.matmul(x, w, transpose_b=True), *args)
     ) == [op]
+
+
+def batch_norms(y, channels):
+    scale, offset, mean = floats(3, channels)
+    variance = np.exp(floats(channels))
+    fused = tf.compat.v1.nn.fused_batch_norm
+    return {
+        "arithmetic": lambda x: tf.nn.batch_normalization(
+            y(x), mean, variance, offset, scale, 1e-3
+        ),
+        "fused": lambda x: fused(y(x), scale, offset, mean, variance, is_training=False)[0],
+    }
+
+
+@pytest.mark.parametrize("norm", ["arithmetic", "fused"])
+@pytest.mark.parametrize("is_depthwise", [False, True])
+def test_batch_norm_moves_into_the_kernel(norm, is_depthwise):
+    kernel, bias, x = floats(2, 2, 4, 2) / 4, floats(8 if is_depthwise else 2), floats(8, 32, 32, 4)
+    convolve = tf.nn.depthwise_conv2d if is_depthwise else tf.nn.conv2d
+    layer = batch_norms(lambda x: convolve(x, kernel, [1] * 4, "SAME") + bias, len(bias))[norm]
+    text = after("scaled_convolutions", layer, x)
+    assert not re.search(r"float32\[8, ?32, ?32, ?\d\].* = (Mul|Fused)", text), text
+    assert re.search(r"float32\[8, ?32, ?32, ?\d\].* = AddV2", text), text
+
+
+def test_a_convolution_that_is_read_twice_is_not_scaled():
+    kernel, scale = floats(1, 1, 4, 2), floats(2)
+
+    def function(x):
+        y = tf.nn.conv2d(x, kernel, 1, "SAME")
+        return y * scale, y
+
+    assert ops_in(after("scaled_convolutions", function, floats(8, 32, 32, 4))) == ["Conv2D", "Mul"]
+
+
+@pytest.fixture
+def small_chunks(monkeypatch):
+    monkeypatch.setattr(large_batches, "_LARGE_TENSOR_BYTES", 0)
+    monkeypatch.setattr(large_batches, "_CHUNK_BYTES", 3 * IMAGE[0].nbytes)
+
+
+KERNEL, SCALES = floats(1, 1, 4, 4), floats(7, 1, 1, 4)
+# What may follow a convolution, and whether it treats each example apart.
+FOLLOWERS = {
+    "squeeze and excite": (lambda y: y * tf.reshape(tf.reduce_mean(y, [1, 2]), [7, 1, 1, 4]), True),
+    "pad and pool": (
+        lambda y: tf.nn.max_pool(tf.pad(y, [[0, 0], [1, 0], [0, 0], [0, 0]]), 2, 2, "SAME"),
+        True,
+    ),
+    "channels joined": (lambda y: tf.concat([y, -y], -1), True),
+    "mean of the batch": (lambda y: y - tf.reduce_mean(y, 0), False),
+    "mean of all, from the end": (lambda y: y - tf.reduce_mean(y, [-4], keepdims=True), False),
+    "a factor for each example": (lambda y: y * SCALES, False),
+    "examples joined": (lambda y: tf.concat([y, -y], 0), False),
+    "examples padded": (lambda y: tf.pad(y, [[1, 0], [0, 0], [0, 0], [0, 0]]), False),
+    "a lower rank": (
+        lambda y: y[:, :1, :7, :1] * tf.reshape(tf.reduce_sum(y, [1, 2, 3]), [7, 1]),
+        False,
+    ),
+    "a check": (lambda y: tf.debugging.check_numerics(y, "") + y, False),
+}
+
+
+@pytest.mark.parametrize("name", FOLLOWERS)
+def test_a_large_batch_runs_in_chunks(name, small_chunks):
+    follow, is_apart = FOLLOWERS[name]
+    x = floats(7, *IMAGE.shape[1:])
+
+    def function(x):
+        return follow(tf.nn.relu(tf.nn.conv2d(x, KERNEL, 1, "SAME")))
+
+    ops = ops_in(after("large_batches", function, x))
+    assert ops[0] == "tf2jax.InChunks" and (len(ops) == 1) == is_apart
+
+
+def test_chunks_keep_their_derivatives(small_chunks):
+    kernel, x = tf.Variable(KERNEL), floats(6, *IMAGE.shape[1:])
+    fn, params = converted(lambda x: tf.tanh(tf.nn.conv2d(x, kernel, 1, "SAME")), x)
+
+    def derivatives(params, x):
+        first = jax.grad(lambda *args: fn.apply(*args).sum(), (0, 1))
+        return first(params, x), jax.vmap(lambda x: fn.apply(params, x))(
+            np.ones((2, 1, 1, 1, 1), x.dtype) * x
+        )
+
+    got = jax.jit(derivatives)(params, x)
+    with tf2jax.override_config("optimize", False):
+        want = jax.jit(derivatives)(params, x)
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, 1e-4, 1e-5), got, want)

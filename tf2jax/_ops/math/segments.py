@@ -124,7 +124,10 @@ def as_count(number: np.ndarray) -> Any:
 def count_of_sorted(ids: np.ndarray) -> int:
     """How many segments these ids, which must be sorted, call for."""
     expect(ids.ndim == 1, f"The segment ids must be a vector, not of shape {ids.shape}.")
-    expect(np.all(np.diff(ids, prepend=0) >= 0), "The segment ids must be sorted and not negative.")
+    expect(
+        np.all(ids[1:] >= ids[:-1]) and np.all(ids >= 0),
+        "The segment ids must be sorted and not negative.",
+    )
     return int(ids[-1]) + 1 if ids.size else 0
 
 

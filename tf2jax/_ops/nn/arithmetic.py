@@ -21,6 +21,15 @@ def rounded(x: Any) -> Any:
     return jnp.where(jnp.isnan(x), np.nan, x) if isinstance(x, jax.Array) else x
 
 
+def after(x: Array, other: Array) -> Array:
+    """The same value, which XLA cannot compute before `other`, and so does not hold for long.
+
+    On a CPU, XLA runs whatever it can as early as it can, and drops `optimization_barrier` first.
+    """
+    first = lax.stop_gradient(other)[(0,) * other.ndim]
+    return x * jnp.where(first * 0 > 1, np.zeros((), x.dtype), np.ones((), x.dtype))
+
+
 def quotient(a: Any, b: Any) -> Any:
     """`a / b`, correctly rounded."""
     if not isinstance(a, jax.Array) and not isinstance(b, jax.Array):

@@ -19,7 +19,8 @@ from tf2jax._eval import bilinear
 from tf2jax._eval.bilinear import INPUT, OUTPUT, WEIGHTS
 from tf2jax._eval.registry import Array, op
 from tf2jax._graph.ir import INTERNAL_PREFIX
-from tf2jax._ops.nn import windows
+from tf2jax._ops.nn import windows, winograd
+from tf2jax._ops.nn.arithmetic import after
 from tf2jax._ops.nn.common import is_fixed
 from tf2jax._ops.nn.windows import Ints
 
@@ -29,6 +30,13 @@ _MAX_TAPS = 49
 # On an image with more positions than this, copying its patches costs more than it saves.
 _MAX_POSITIONS_FOR_PATCHES = {OUTPUT: 16, INPUT: 36, WEIGHTS: 36}
 _FEW_EXAMPLES, _COLOURS, _MANY_CHANNELS = 2, 4, 32
+_FEW_FILTERS = 2
+# From so many channels on, in and out, Winograd's transforms cost less than they save.
+_MANY_CHANNELS_FOR_WINOGRAD = 128
+# A way that copies its input takes examples in groups of about so many elements, to stay in cache.
+_GROUP_SIZE = 400_000
+# An input with so many elements is computed again for the kernel's gradient, and not kept.
+_LARGE_INPUT = 1 << 14
 
 Way = Callable[["Convolution", Array, Array], Array]
 
@@ -69,9 +77,8 @@ class Convolution:
         return self.window == self.strides and max(self.rates) == 1
 
     @property
-    def is_worth_rewriting(self) -> bool:
-        is_empty = 0 in (*self.sizes, *self.counts, *self.kernel_shape)
-        return not is_empty and any(_faster_way(self, part) for part in range(3))
+    def is_empty(self) -> bool:
+        return 0 in (*self.sizes, *self.counts, *self.kernel_shape)
 
     def shape(self, part: int, a: Any, b: Any) -> tuple[Any, ...]:
         if part == INPUT:
@@ -85,6 +92,14 @@ class Convolution:
 
     def on_cpu(self, part: int, a: Array, b: Array) -> Array:
         way = _faster_way(self, part)
+        # What follows would gather examples that are sharded.
+        if not (bilinear.has_mesh(a, b) or 0 in (a.size, b.size)):
+            if part == WEIGHTS and is_fixed(a.size) and a.size >= _LARGE_INPUT:
+                a = after(a, b)
+            if _suits_winograd(self, (b if part == INPUT else a).shape[0]):
+                return _in_groups(_by_winograd, part, self, a, b)
+            if way is None and self.groups == 1:
+                way = _CANONICAL[part]
         return way(self, a, b) if way else self.anywhere(part, a, b)
 
 
@@ -113,6 +128,13 @@ def _faster_way(conv: Convolution, part: int) -> Way | None:
         return None
     if is_dense and (taps == 1 or math.prod(conv.counts) <= _MAX_POSITIONS_FOR_PATCHES[part]):
         return functools.partial(_part_of, _product_of_patches, part)
+    if part == OUTPUT and is_dense and conv.kernel_shape[-1] < _MANY_CHANNELS:
+        if conv.depth <= _COLOURS:
+            return functools.partial(
+                _in_groups, functools.partial(_part_of, _product_of_patches), part
+            )
+        if conv.kernel_shape[-1] <= _FEW_FILTERS and max(conv.strides) == 1:
+            return functools.partial(_in_groups, functools.partial(_part_of, _product_first), part)
     if part == INPUT and (is_dense or is_depthwise) and max(conv.strides) > 1 == max(conv.rates):
         return _input_by_phases
     if part == WEIGHTS and conv.kernel_shape[-1] < _MANY_CHANNELS and conv.depth > _COLOURS:
@@ -120,6 +142,45 @@ def _faster_way(conv: Convolution, part: int) -> Way | None:
     if is_depthwise:
         return _depthwise_input if part == INPUT else _sum_of_shifts
     return None
+
+
+def _suits_winograd(conv: Convolution, examples: Any) -> bool:
+    if conv.window != (3, 3) or max(*conv.strides, *conv.rates, conv.groups) > 1:
+        return False
+    channels, tiles = conv.kernel_shape[2:], examples * math.prod(conv.counts) // 4
+    # The kernel is transformed in each call, so a large one needs more tiles.
+    is_large = is_fixed(tiles) and tiles >= 2 * max(channels)
+    return is_large and min(channels) >= _MANY_CHANNELS_FOR_WINOGRAD
+
+
+def _by_winograd(part: int, conv: Convolution, a: Array, b: Array) -> Array:
+    if part == INPUT:
+        return winograd.convolve(b, a[::-1, ::-1].mT, _mirrored_pads(conv))
+    return _part_of(
+        lambda conv, x, kernel: winograd.convolve(x, kernel, conv.pads), part, conv, a, b
+    )
+
+
+def _in_groups(
+    way: Callable[..., Array], part: int, conv: Convolution, a: Array, b: Array
+) -> Array:
+    """`way(part, conv, a, b)`, on a few examples at a time."""
+    count = (b if part == INPUT else a).shape[0]
+    most = max(1, _GROUP_SIZE // (math.prod(conv.counts) * max(conv.kernel_shape[-2:])))
+    if not is_fixed(count) or count <= most or bilinear.has_mesh(a, b):
+        return way(part, conv, a, b)
+    size = next(n for n in range(most, 0, -1) if count % n == 0)
+
+    def grouped(x: Array) -> Array:
+        return x.reshape(-1, size, *x.shape[1:])
+
+    if part == WEIGHTS:
+        zeros = jnp.zeros_like(a, shape=conv.kernel_shape)
+        pairs = grouped(a), grouped(b)
+        return lax.scan(lambda total, xy: (total + way(part, conv, *xy), None), zeros, pairs)[0]
+    if part == INPUT:
+        return lax.collapse(lax.map(lambda y: way(part, conv, a, y), grouped(b)), 0, 2)
+    return lax.collapse(lax.map(lambda x: way(part, conv, x, b), grouped(a)), 0, 2)
 
 
 def _part_of(forward: Way, part: int, conv: Convolution, a: Array, b: Array) -> Array:
@@ -137,6 +198,38 @@ def _native(conv: Convolution, x: Array, kernel: Array) -> Array:
     return lax.conv_general_dilated(
         x, kernel, conv.strides, conv.pads, None, conv.rates, numbers, conv.groups
     )
+
+
+def _canonical_input(conv: Convolution, kernel: Array, y: Array) -> Array:
+    mirrored, numbers = (
+        lax.rev(kernel, range(len(conv.axes))).mT,
+        windows.dimension_numbers(conv.axes),
+    )
+    ones = (1,) * len(conv.axes)
+    return lax.conv_general_dilated(
+        y, mirrored, ones, _mirrored_pads(conv), conv.strides, conv.rates, numbers
+    )
+
+
+def _canonical_kernel(conv: Convolution, x: Array, y: Array) -> Array:
+    widths, spans = windows.dilated(conv.window, conv.rates), _tap_spans(conv)
+    axes = zip(conv.sizes, widths, spans, conv.pads, strict=True)
+    pads = [(low, width + span - 1 - size - low) for size, width, span, (low, _) in axes]
+    x, y, numbers = x.swapaxes(0, -1), jnp.moveaxis(y, 0, -2), windows.dimension_numbers(conv.axes)
+    found = lax.conv_general_dilated(x, y, conv.rates, pads, None, conv.strides, numbers)
+    return jnp.moveaxis(found, 0, -2)
+
+
+# With the channels last. JAX's gradients have other layouts, which XLA puts right only outside of
+# loops. Inside one it falls back on a kernel that is fifty times slower.
+_CANONICAL = {OUTPUT: _native, INPUT: _canonical_input, WEIGHTS: _canonical_kernel}
+
+
+def _mirrored_pads(conv: Convolution) -> tuple[tuple[int, int], ...]:
+    """Those with which the output, spread out, gives the input's sizes."""
+    widths, spans = windows.dilated(conv.window, conv.rates), _tap_spans(conv)
+    axes = zip(conv.sizes, widths, spans, conv.pads, strict=True)
+    return tuple((width - 1 - low, size + low - span) for size, width, span, (low, _) in axes)
 
 
 def _padded(conv: Convolution, x: Array) -> Array:
@@ -177,6 +270,15 @@ def _product_of_patches(conv: Convolution, x: Array, kernel: Array) -> Array:
     return lax.dot(rows, matrix).reshape(conv.shape(OUTPUT, x, kernel))
 
 
+def _product_first(conv: Convolution, x: Array, kernel: Array) -> Array:
+    """One product for all taps, whose parts are then shifted and added."""
+    filters = conv.kernel_shape[-1]
+    parts = _padded(conv, x) @ lax.collapse(jnp.moveaxis(kernel, -2, 0), 1)
+    taps = jnp.split(parts, parts.shape[-1] // filters, -1)
+    narrow = dataclasses.replace(conv, depth=filters)
+    return functools.reduce(lax.add, map(functools.partial(_tap, narrow), taps, _tap_starts(conv)))
+
+
 def _sum_of_shifts(conv: Convolution, x: Array, kernel: Array) -> Array:
     x, places = _padded(conv, x), itertools.product(*map(range, conv.window))
     weights = (
@@ -198,12 +300,10 @@ def _with_repeated_channels(part: int, conv: Convolution, a: Array, b: Array) ->
 
 def _depthwise_input(conv: Convolution, kernel: Array, y: Array) -> Array:
     """The output, spread out again and convolved with the mirrored kernel."""
-    extent, spans = windows.dilated(conv.window, conv.rates), _tap_spans(conv)
+    spans, pads = _tap_spans(conv), _mirrored_pads(conv)
     if max(conv.strides) > 1:
         gaps = [(0, 0, stride - 1) for stride in (1, *conv.strides, 1)]
         y = lax.pad(y, np.zeros((), y.dtype), gaps)
-    axes = zip(conv.sizes, extent, spans, conv.pads, strict=True)
-    pads = tuple((width - 1 - pad[0], size + pad[0] - span) for size, width, span, pad in axes)
     mirrored = dataclasses.replace(conv, sizes=tuple(spans), strides=(1,) * len(spans), pads=pads)
     return _sum_of_shifts(mirrored, y, lax.rev(kernel, range(len(spans))))
 
@@ -239,7 +339,11 @@ def _grouped_kernel(conv: Convolution, x: Array, y: Array) -> Array:
 def _narrow_kernel(conv: Convolution, x: Array, y: Array) -> Array:
     """XLA's own way is fast for many examples or for many output channels."""
     if not (is_fixed(x.shape[0]) and x.shape[0] <= _FEW_EXAMPLES):
-        return conv.anywhere(WEIGHTS, x, y)
+        return (
+            conv.anywhere(WEIGHTS, x, y)
+            if bilinear.has_mesh(x, y)
+            else _canonical_kernel(conv, x, y)
+        )
     planes, rows = jnp.moveaxis(_padded(conv, x), -1, 0), lax.collapse(y, 0, -1)
     return _tap_by_tap(conv, planes, 2, lambda tap: lax.dot(lax.collapse(tap, 1), rows))
 

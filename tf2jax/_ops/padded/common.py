@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from tf2jax._eval.padded_calls import PaddedCall, is_padded
+from tf2jax._ops.arrays.arguments import expect, is_negative
 from tf2jax._values import padded
 from tf2jax._values.symbolic_ints import is_number
 from tf2jax._values.tensors import host_tensor, to_device
@@ -26,6 +27,7 @@ def bounded_shape(call: PaddedCall, dims: list[Any]) -> tuple[np.ndarray, int, A
     """A shape with one traced size: the shape at its bound, that axis, and its size."""
     axes = [axis for axis, size in enumerate(dims) if not is_number(size)]
     call.expect(len(axes) <= 1 and dims)
+    expect(not any(map(is_negative, dims)), "A size is negative.")
     axis = axes[0] if axes else 0
     size, bound = call.bounded(dims[axis])
     shape: Any = host_tensor([*dims[:axis], bound, *dims[axis + 1 :]], np.int64)

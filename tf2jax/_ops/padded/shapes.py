@@ -11,7 +11,7 @@ import numpy as np
 from jax import lax
 
 from tf2jax._eval.padded_calls import PaddedCall, is_padded, makes_padded, takes_padded
-from tf2jax._ops.arrays.arguments import expect, replaced
+from tf2jax._ops.arrays.arguments import expect, is_negative, replaced
 from tf2jax._ops.math.sequences import fixed_distance
 from tf2jax._ops.padded.common import bounded_shape, dims_of
 from tf2jax._values import padded, sizes, symbolic_ints
@@ -62,6 +62,8 @@ def _regrouped(x: padded.PaddedTensor, shape: list[Any], axis: int, length: Any)
 def reshape(call: PaddedCall) -> Any:
     call.only(0)
     x, dims = call.inputs[0], sizes.sizes_in(call.inputs[1])
+    negatives = list(filter(is_negative, dims))
+    expect(negatives in ([], [-1]), f"Only one size may be negative, and only -1, not {negatives}.")
     open_axes = [axis for axis, n in enumerate(dims) if not is_number(n) or n == -1]
     if is_padded(x) and len(open_axes) == 2:
         # One of two open sizes follows from the other if that is a multiple of the input's.

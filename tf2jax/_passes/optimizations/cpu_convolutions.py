@@ -46,6 +46,6 @@ def cpu_convolutions(graph: Rewriter, node: Node) -> Replacement:
         return None
     pads = tuple((int(before), int(after)) for before, after in found.pads)
     conv = Convolution(shape[1:-1], shape[-1], kernel, found.strides, pads, found.rates)
-    if not conv.is_worth_rewriting:
+    if conv.is_empty:
         return None
     return graph.add(CPU_CONVOLUTION, *operands, conv=conv, part=part, stored_shape=stored)
