@@ -179,11 +179,6 @@ def test_large_integers_for_a_float_input_are_refused():
     assert_raises_when_compiled(fn, times, kind=errors.PrecisionError, match="Pass floats")
 
 
-def test_a_float64_mask_may_be_infinite():
-    mask = np.float64([0, -np.inf, 0])
-    assert jax.jit(both(tf.nn.softmax, mask)[1])(mask).tolist() == [0.5, 0, 0.5]
-
-
 def test_forward_mode_in_a_float64_numpy_array():
     x = np.float64([1, 2])
     fn = both(lambda x: tf.reduce_sum(x**3), x)[1]

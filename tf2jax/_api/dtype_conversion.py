@@ -69,8 +69,8 @@ def check_uncut(value: jax.Array, dtype: np.dtype, what: str, use: Use) -> None:
     cause = f"{what} is {dtype}, which JAX makes {value.dtype} while its x64 mode is off"
     if kind_of(value.dtype) != "i":
         message = f"{cause}, and it is too large for that to hold its whole numbers."
-        # An infinity is taken to have been one, as in a mask.
-        is_sound = ~(jnp.abs(value) >= LARGEST_EXACT_FLOAT32) | jnp.isinf(value)
+        # An infinity may have been a finite float64.
+        is_sound = ~(jnp.abs(value) >= LARGEST_EXACT_FLOAT32)
     elif use.need == Need.ALL_BITS:
         raise PrecisionError(f"{cause}, and its high bits matter to {where}. {_WHAT_WORKS}")
     else:

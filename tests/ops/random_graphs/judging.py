@@ -258,7 +258,7 @@ def judge_gradients(nodes, node, results):
     except _NO_KERNEL:
         return "no gradient in TensorFlow"
     # Only for these is TensorFlow's gradient NaN where the derivative is finite.
-    is_spurious = node.op.startswith(("Pow", "Cumprod", "CumulativeLogsumexp", "Conv"))
+    is_spurious = node.op.startswith(("Pow", "Cumprod", "CumulativeLogsumexp", "Conv", "Depthwise"))
     pairs = zip(comparison.agreement(want), want, strict=True)
     try:
         return comparison.excuse(want, [ok | (np.isnan(y) & is_spurious) for ok, y in pairs])

@@ -22,6 +22,10 @@ def is_negative(size: Any) -> bool:
     return isinstance(size, int) and size < 0
 
 
+def can_broadcast(x: Any, y: Any) -> bool:
+    return all(a == b or 1 in (a, b) for a, b in zip(x.shape[::-1], y.shape[::-1], strict=False))
+
+
 def as_axis(axis: Any, rank: int) -> int:
     """An axis, which may count from the end, as a position."""
     axis = np.asarray(axis).item()

@@ -10,7 +10,7 @@ from jax import lax
 
 from tf2jax._eval.registry import Array, Value, elementwise, op
 from tf2jax._formats.dtypes import STRING
-from tf2jax._ops.arrays.arguments import expect
+from tf2jax._ops.arrays.arguments import can_broadcast, expect
 from tf2jax._ops.math.half_sums import broadcasting
 from tf2jax._values.tensors import is_host, to_device, to_static
 
@@ -38,18 +38,14 @@ elementwise(
 )
 
 
-def _can_broadcast(x: Array, y: Array) -> bool:
-    return all(a == b or 1 in (a, b) for a, b in zip(x.shape[::-1], y.shape[::-1], strict=False))
-
-
 @op("Equal", elementwise=True, compares=True)
 def equal(x: Array, y: Array, *, incompatible_shape_error: bool) -> Any:
-    return x == y if incompatible_shape_error or _can_broadcast(x, y) else False
+    return x == y if incompatible_shape_error or can_broadcast(x, y) else False
 
 
 @op("NotEqual", elementwise=True, compares=True)
 def not_equal(x: Array, y: Array, *, incompatible_shape_error: bool) -> Any:
-    return x != y if incompatible_shape_error or _can_broadcast(x, y) else True
+    return x != y if incompatible_shape_error or can_broadcast(x, y) else True
 
 
 @op("ApproximateEqual", elementwise=True, broadcasts=False)

@@ -126,8 +126,8 @@ def euclidean_norm(x: Array, axes: Axes) -> Array:
     squares = lax.reduce_sum(jnp.real(x * jnp.conj(x)), axes)
     if is_integer(x):
         return jnp.sqrt(squares.astype(np.float64))
-    # The gradient at zero is zero.
-    return jnp.where(squares == 0, 0, lax.sqrt(jnp.where(squares == 0, 1, squares)))
+    # The slope at zero is zero, so a cotangent that is not finite gives NaN.
+    return jnp.where(squares == 0, 0 * squares, lax.sqrt(jnp.where(squares == 0, 1, squares)))
 
 
 def _search_axis(x: Array, dimension: np.ndarray) -> int:

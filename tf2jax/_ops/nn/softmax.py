@@ -8,7 +8,7 @@ import numpy as np
 from jax import lax
 
 from tf2jax._eval.registry import Array, op
-from tf2jax._ops.arrays.arguments import expect
+from tf2jax._ops.arrays.arguments import can_broadcast, expect
 from tf2jax._ops.math.common import widened
 from tf2jax._ops.nn.common import check_rank, check_shape
 from tf2jax._values.checks import require
@@ -54,6 +54,7 @@ _cross_entropy.defjvps(
 
 @op("SoftmaxCrossEntropyWithLogits")
 def cross_entropy(logits: Array, labels: Array) -> tuple[Array, Array]:
+    expect(can_broadcast(logits, labels), f"The shapes {logits.shape} and {labels.shape} differ.")
     logits, labels = jnp.broadcast_arrays(widened(logits), widened(labels))
     check_rank(logits, 2, "logits and labels, once broadcast,")
     return _cross_entropy(logits, labels), softmax(logits) - lax.stop_gradient(labels)
