@@ -51,7 +51,7 @@ def _times_logarithm(logarithm: Function, offset: int) -> Function:
     return with_slopes(
         lambda x, y: jnp.where(x == 0, 0, x * logarithm(y)),
         lambda _, x, y: logarithm(y),
-        lambda _, x, y: xdivy(x, y + offset),
+        lambda _, x, y: xdivy(x, y + offset if offset else y),
     )
 
 
