@@ -57,6 +57,13 @@ def rescaled(y, row):
     return y * row, lambda g: (g / y, tf.reduce_sum(g * y, 0) * 3)
 
 
+def attended(y, w):
+    scores = tf.einsum("...qd,kd->...qk", tf.stack([y @ w, y]), y) / 9
+    ones = tf.ones(tf.shape(scores)[1:], y.dtype)
+    weights = tf.nn.softmax(scores + 9 * tf.linalg.band_part(ones, -1, 0)) * tf.cumsum(ones, 1)
+    return weights @ y
+
+
 def listed(y):
     rows = tf.TensorArray(y.dtype, count(y), element_shape=[4]).unstack(y)
     return rows.gather(tf.range(rows.size())[::-1])
@@ -193,6 +200,16 @@ CASES = {
     "loss": lambda y, w: tf.nn.sparse_softmax_cross_entropy_with_logits(ids(y), y @ w),
     "branch": lambda y, w: tf.cond(count(y) > 1, lambda: y * 2, lambda: w[:1]),
     "loop": lambda y, w: drained(y),
+    "pairs": lambda y, w: [
+        combine(tf.sqrt(y[:, None] * y[None, 1:]) + w[0], axis)
+        for combine, axis in [(tf.reduce_sum, 1), (tf.reduce_mean, [0, 1]), (tf.reduce_prod, 0)]
+    ],
+    "nearest": lambda y, w: [
+        tf.argmax(tf.matmul(y, tf.concat([w, y], 0), transpose_b=True), 1),
+        tf.reduce_max(tf.transpose(y[:, :1] - y[:, 1])[None], -1, keepdims=True),
+        tf.where(tf.squeeze(tf.expand_dims(y[:, :1] > y[:, 1], 1), 1)),
+    ],
+    "attention": lambda y, w: attended(y, w),
     "custom gradient": lambda y, w: [tf.nn.silu(y * w[0]), rescaled(y, w[0])],
     "map": lambda y, w: tf.map_fn(lambda row: tf.math.log(row * w[0]), y),
     "scan": lambda y, w: tf.scan(lambda total, row: total * row + w[0], y, w[1], reverse=True),
@@ -384,6 +401,7 @@ def test_an_exported_function_reports_an_exceeded_bound_as_nan():
         lambda y, w: tf.linalg.qr(y),
         lambda y, w: y[:, None] - y[None],
         lambda y, w: tf.matmul(y, y, transpose_b=True),
+        lambda y, w: tf.reshape(y[:, None] - y[None], [-1]),
         lambda y, w: tf.squeeze(y),
         lambda y, w: tf.map_fn(tf.sin, tf.transpose(y)),
     ],

@@ -9,7 +9,7 @@ from typing import Any
 import jax
 from jax.extend.core import InconclusiveDimensionOperation
 
-from tf2jax._eval import host_calls, padded_calls
+from tf2jax._eval import host_calls, padded_axes, padded_calls
 from tf2jax._eval.context import Context
 from tf2jax._eval.registry import RULES, Rule
 from tf2jax._eval.rule_calls import RuleCall
@@ -18,6 +18,7 @@ from tf2jax._graph.ir import Function, Tensor
 from tf2jax._graph.locate import Scope, locate
 from tf2jax._graph.stack import stack_guard
 from tf2jax._values import sizes
+from tf2jax._values.padded import sizes_by_axis
 from tf2jax.errors import (
     DynamicShapeError,
     UnsupportedError,
@@ -73,8 +74,9 @@ class Interpreter:
 
     def run_node(self, ctx: Context, inputs: Sequence[Any]) -> list[Any]:
         rule = RULES[ctx.node.op]
-        if any(map(padded_calls.is_padded, inputs)):
-            return padded_calls.call_on_padded(rule, ctx, inputs)
+        if any(map(sizes_by_axis, inputs)):
+            results = padded_axes.call_on_several(rule, ctx, inputs)
+            return padded_calls.call_on_padded(rule, ctx, inputs) if results is None else results
         has_strings = any(map(host_calls.is_text, inputs))
         if has_strings and rule.on_strings:
             rule = rule.on_strings

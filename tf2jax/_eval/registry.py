@@ -141,8 +141,10 @@ class Rule:
     on_strings: Rule | None = None
     # Its kernel for the stages on the host. See `host_interpreter`.
     in_numpy: Rule | None = None
-    # Each takes a `PaddedCall`: if an input is padded, and if a size of a result is traced.
+    # Each takes a `PaddedCall`: if an input is padded, if several axes are, and if a size of a
+    # result is traced.
     on_padded: Callable[[Any], Any] | None = None
+    on_several_axes: Callable[[Any], Any] | None = None
     on_traced_size: Callable[[Any], Any] | None = None
     # Whether a `PaddedCall` has such a size. By default: whether a `Static` input is traced.
     has_traced_size: Callable[[Any], bool] | None = None

@@ -21,7 +21,7 @@ from tf2jax._graph.ir import Function, Node, Tensor, Variable
 from tf2jax._graph.types import Kind, Type
 from tf2jax._values.carries import Container
 from tf2jax._values.checks import check_p
-from tf2jax._values.padded import PaddedTensor
+from tf2jax._values.padded import MultiPadded, PaddedTensor
 from tf2jax._values.resources import ChosenResource, Resource, State
 from tf2jax._values.tensors import is_host, is_tensor, is_traced
 
@@ -33,6 +33,8 @@ def type_of(value: Any, param: str | None = None) -> Type:
         return Type(Kind.DEVICE, value.dtype, value.shape, None, param)
     if isinstance(value, PaddedTensor):
         return Type(Kind.PADDED, value.dtype, value.shape, padded_axis=value.axis)
+    if isinstance(value, MultiPadded):
+        return Type(Kind.PADDED, value.dtype, value.shape)
     if isinstance(value, Pending):
         return Type(Kind.HOST, value.dtype, value.shape)
     if isinstance(value, Resource | ChosenResource):

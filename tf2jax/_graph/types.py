@@ -17,7 +17,7 @@ class Kind(enum.StrEnum):
     DEVICE = enum.auto()
     # Known at trace time, or strings.
     HOST = enum.auto()
-    # On the device, with one size that depends on traced values.
+    # On the device, with sizes that depend on traced values.
     PADDED = enum.auto()
     # A TensorList, or another value that holds tensors.
     LIST = enum.auto()
@@ -37,6 +37,7 @@ class Type:
     value: Any = None
     # The key in `params` of the variable that this is, or is the handle of.
     param: str | None = None
+    # Unless there are several.
     padded_axis: int | None = None
 
     def __str__(self) -> str:

@@ -6,7 +6,7 @@ The padding may hold anything. Whatever reads the array first gives it a harmles
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import jax
@@ -96,6 +96,46 @@ def counted(array: Any, axis: int, length: Any, origin: str) -> Any:
     if not isinstance(length, jax.Array):
         return make(array, axis, length, origin)
     return make(array, axis, sizes.ranged(length, 0, array.shape[axis]), origin)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class MultiPadded(Restricted):
+    """A tensor with several such sizes. It stays inside a function, and outside of its loops."""
+
+    array: jax.Array
+    # By axis.
+    sizes: Mapping[int, Linear]
+    origin: str
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        return self.array.shape
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.array.dtype
+
+    def refusal(self, why: str = "This op, or an output, cannot take that") -> DynamicShapeError:
+        return DynamicShapeError(
+            f"The sizes of the axes {list(self.sizes)} depend on traced values, because of"
+            f" {self.origin}. {why} under `jit`. Call the function outside `jit`."
+        )
+
+
+def sizes_by_axis(value: Any) -> Mapping[int, Linear]:
+    """The sizes of a value's padded axes, if it has any."""
+    if isinstance(value, PaddedTensor):
+        return {value.axis: value.size}
+    return value.sizes if isinstance(value, MultiPadded) else {}
+
+
+def with_sizes(array: Any, sizes: Mapping[int, Linear], origin: str) -> Any:
+    """Like `make`, for any number of traced sizes."""
+    array = to_device(array)
+    sizes = {axis: size for axis, size in sizes.items() if array.shape[axis] != 0}
+    if len(sizes) > 1:
+        return MultiPadded(array, sizes, origin)
+    return make(array, *next(iter(sizes.items())), origin) if sizes else array
 
 
 @dataclasses.dataclass(frozen=True)

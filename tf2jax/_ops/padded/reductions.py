@@ -103,21 +103,33 @@ def _contract(call: PaddedCall, labels: list[list[Any]], kept: list[Any]) -> lis
     return call.run(*inputs)
 
 
-@takes_padded("MatMul BatchMatMul BatchMatMulV2 BatchMatMulV3 _FusedMatMul")
-def matrix_product(call: PaddedCall) -> list[Any]:
-    call.only(0, 1)
+def product_labels(call: PaddedCall) -> tuple[list[list[Any]], list[Any]]:
+    """Those of the factors' axes, and of the result's."""
     attrs, labels = call.node.attrs, []
     for x, own, flags in zip(call.inputs, ("ij", "jk"), ("ax", "by"), strict=False):
         is_turned = attrs.get(f"transpose_{flags[0]}") or attrs.get(f"adj_{flags[1]}")
         labels.append([*range(2 - len(x.shape), 0), *(own[::-1] if is_turned else own)])
-    return _contract(call, labels, ["i", "k"])
+    return labels, [*max(labels, key=len)[:-2], "i", "k"]
+
+
+@takes_padded("MatMul BatchMatMul BatchMatMulV2 BatchMatMulV3 _FusedMatMul")
+def matrix_product(call: PaddedCall) -> list[Any]:
+    call.only(0, 1)
+    return _contract(call, *product_labels(call))
+
+
+def einsum_labels(call: PaddedCall) -> tuple[list[list[Any]], list[Any]]:
+    given, _, output = call.node.attrs["equation"].decode().partition("->")
+    labels, most = [], 0
+    for x, term in zip(call.inputs, given.split(","), strict=True):
+        before, _, after = term.partition("...")
+        count = len(x.shape) - len(before + after)
+        labels.append([*before, *range(-count, 0), *after])
+        most = max(most, count)
+    before, dots, after = output.partition("...")
+    return labels, [*before, *range(-most if dots else 0, 0), *after]
 
 
 @takes_padded("Einsum")
 def einsum(call: PaddedCall) -> list[Any]:
-    given, _, output = call.node.attrs["equation"].decode().partition("->")
-    labels = []
-    for x, term in zip(call.inputs, given.split(","), strict=True):
-        before, _, after = term.partition("...")
-        labels.append([*before, *range(len(before + after) - len(x.shape), 0), *after])
-    return _contract(call, labels, list(output))
+    return _contract(call, *einsum_labels(call))

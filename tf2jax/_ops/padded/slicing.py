@@ -98,7 +98,7 @@ def _has_fixed_length(begin: Any, end: Any, stride: int, dim: Any) -> bool:
     )
 
 
-class _Slicing:
+class Slicing:
     """The entries of a StridedSlice."""
 
     def __init__(self, call: PaddedCall, read: Callable[[Any], list[Any]]) -> None:
@@ -143,7 +143,7 @@ def _has_traced_length(call: PaddedCall) -> bool:
         return False
     if len({bound.shape for bound in bounds}) > 1 or len(bounds[0].shape) != 1:
         return False  # The ordinary rule says what is wrong.
-    slicing = _Slicing(call, lambda bound: elements_of(bound).tolist())
+    slicing = Slicing(call, lambda bound: elements_of(bound).tolist())
     # The ordinary rule would take `x[n:n + 2]` to have two rows, even at the end of `x`.
     may_cross = len(slicing.traced) == 1 and any(map(sizes.holds_counts, bounds))
     for axis, entry in slicing.traced.items():
@@ -159,7 +159,7 @@ def _has_traced_length(call: PaddedCall) -> bool:
 def strided_slice(call: PaddedCall) -> Any:
     call.only(0)
     x, attrs, strides = call.inputs[0], dict(call.node.attrs), call.static(3)
-    slicing = _Slicing(call, sizes.sizes_in)
+    slicing = Slicing(call, sizes.sizes_in)
     has, limits, begins, ends = slicing.has, slicing.limits, slicing.begins, slicing.ends
     entries, traced = slicing.entries, list(slicing.traced)
     call.expect((is_padded(x) or len(traced) == 1) and len(entries) == len(x.shape))
