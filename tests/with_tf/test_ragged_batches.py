@@ -155,10 +155,29 @@ def text_classifier():
     return model, texts
 
 
+def transformer():
+    layers, text = tf_keras.layers, tf_keras.Input([], dtype="string")
+    ids = layers.TextVectorization(vocabulary=[f"w{i}" for i in range(15)])(text)
+    x = layers.Embedding(20, 4, mask_zero=True, embeddings_initializer="he_normal")(ids)
+    x = layers.Add()(
+        [x, layers.MultiHeadAttention(2, 3, use_bias=False)(x, x, use_causal_mask=True)]
+    )
+    x = layers.GlobalAveragePooling1D()(layers.Dense(2)(layers.LayerNormalization()(x)))
+    return tf_keras.Model(text, x), texts
+
+
+def bag_of_words():
+    layers = tf_keras.layers
+    counts = layers.TextVectorization(vocabulary=[f"w{i}" for i in range(15)], output_mode="count")
+    return tf_keras.Sequential([counts, layers.Dense(2)]), texts
+
+
 @pytest.mark.parametrize(
     "make",
     [
         feature_columns,
+        bag_of_words,
+        pytest.param(transformer, marks=pytest.mark.slow),
         pytest.param(ragged_recurrence, marks=pytest.mark.slow),
         pytest.param(text_classifier, marks=pytest.mark.slow),
     ],

@@ -29,6 +29,7 @@ from tf2jax._passes.inline import inline_calls, without_identities
 from tf2jax._passes.ragged import with_indices_apart
 
 _SHAPE_OPS = ("Shape", "ShapeN", "Size", "Rank")
+_TO_DENSE = ("RaggedTensorToTensor", "SparseToDense")
 _JOINING_SIZES = ("ConcatV2", "Pack")
 
 
@@ -136,12 +137,16 @@ class _Analysis:
         return STRING in (node.dtypes or ()) or any(map(_makes_numbers_on_host, _with_inner(node)))
 
     def on_indices(self, names: set[str], stage: set[str]) -> set[str]:
-        """Those that give only integers and masks, and need no other node beyond the stage."""
-        found = set(stage)
+        """Those that give only integers and masks, and need no other node beyond the stage.
+
+        What follows from dense ids and masks is left out: it may have two axes that vary.
+        """
+        found, dense = set(stage), self.with_descendants(self.where(lambda n: n.op in _TO_DENSE))
         for name, node in self.nodes.items():
             is_index = node.dtypes and all(dtype.kind in "bi" for dtype in node.dtypes)
-            is_ready = all(t.node in found or t.node not in self.varying for t in node.inputs)
-            if name in names and is_index and is_ready and not node.callees:
+            given = [tensor for tensor in node.inputs if tensor.node in self.varying]
+            is_ready = all(t.node in found and self.dtypes.get(t) != np.bool_ for t in given)
+            if name in names and name not in dense and is_index and is_ready and not node.callees:
                 found.add(name)
         return found
 

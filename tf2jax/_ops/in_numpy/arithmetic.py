@@ -81,23 +81,63 @@ def cumsum(x: ndarray, axis: ndarray, *, exclusive: bool, reverse: bool) -> Any:
     return sums - x if exclusive else sums
 
 
+def _counts(
+    rows: Any, count: int, bins: ndarray, size: ndarray, weights: ndarray, is_binary: bool
+) -> Any:
+    """For each of `count` rows, how often each bin is among those that `rows` assigns to it."""
+    width = size.tolist()
+    if weights.size or bins.min(initial=0) < 0 or not is_modest([count, width]):
+        return None
+    counts = np.zeros(count * width, weights.dtype)
+    places = (rows * width + bins)[bins < width]
+    np.add.at(counts, places, counts.dtype.type(1))
+    if is_binary:
+        counts[places] = 1
+    return counts.reshape(count, width)
+
+
 @in_numpy("Bincount DenseBincount")
 def bincount(bins: ndarray, size: ndarray, weights: ndarray, *, binary_output: bool = False) -> Any:
-    count = size.tolist()
-    if weights.size or binary_output or not is_modest([count]):
+    if bins.ndim != 1:
         return None
-    return np.bincount(np.minimum(bins, count), minlength=count)[:count].astype(weights.dtype)
+    counts = _counts(0, 1, bins, size, weights, binary_output)
+    return None if counts is None else counts[0]
 
 
-@in_numpy("SegmentSum")
-def segment_sum(data: ndarray, ids: ndarray) -> Any:
-    shape = (ids[-1].item() + 1, *data.shape[1:])
-    is_sorted = ids.shape == data.shape[:1] and ids[0] >= 0 and (ids[1:] >= ids[:-1]).all()
-    if not (is_sorted and is_modest(shape)):
+@in_numpy("RaggedBincount")
+def ragged_bincount(
+    splits: ndarray, bins: ndarray, size: ndarray, weights: ndarray, *, binary_output: bool
+) -> Any:
+    if not (splits[0] == 0 and bins.shape == (splits[-1],)):
+        return None
+    rows = np.arange(len(splits) - 1).repeat(np.diff(splits))
+    return _counts(rows, len(splits) - 1, bins, size, weights, binary_output)
+
+
+@in_numpy("SparseBincount")
+def sparse_bincount(
+    indices: ndarray, bins: ndarray, shape: ndarray, size: ndarray, weights: ndarray, *,
+    binary_output: bool,
+) -> Any:  # fmt: skip
+    is_matrix = shape.shape == (2,) and indices.shape == (*bins.shape, 2)
+    if not (is_matrix and ((indices >= 0) & (indices < shape)).all()):
+        return None
+    return _counts(indices[:, 0], shape[0].item(), bins, size, weights, binary_output)
+
+
+@in_numpy("UnsortedSegmentSum")
+def unsorted_segment_sum(data: ndarray, ids: ndarray, count: ndarray) -> Any:
+    shape = (count.item(), *data.shape[1:])
+    if not (ids.ndim and ids.shape == data.shape[:1] and ids.min() >= 0 and is_modest(shape)):
         return None
     sums = np.zeros(shape, data.dtype)
     np.add.at(sums, ids, data)
     return sums
+
+
+@in_numpy("SegmentSum")
+def segment_sum(data: ndarray, ids: ndarray) -> Any:
+    return unsorted_segment_sum(data, ids, ids[-1] + 1) if (ids[1:] >= ids[:-1]).all() else None
 
 
 @in_numpy("Assert")

@@ -113,7 +113,9 @@ def to_tensor(call: PaddedCall) -> Any:
         padded.resized(x, 0, len(x) if rows == -1 else rows) for x in (splits[:-1], splits[1:])
     )
     longest = sizes.ranged((splits[1:] - splits[:-1]).max(initial=0), 0, math.inf)
-    size, bound = call.bounded(longest if width == -1 else width)
+    # A mask has mostly made such values, of a dense tensor with as many rows.
+    guess = -(-values.bound // max(len(splits) - 1, 1)) if is_padded(values) else None
+    size, bound = call.bounded(longest if width == -1 else width, guess)
     places = starts[:, None] + jnp.arange(bound)
     places = jnp.where(places < ends[:, None], places, -1)
     array, count = array_of(values), jnp.asarray(values.shape[0])

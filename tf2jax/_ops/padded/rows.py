@@ -78,8 +78,14 @@ def transposed_convolution(call: PaddedCall) -> Any:
 
 @takes_padded("FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3")
 def batch_norm(call: PaddedCall) -> list[Any]:
-    call.expect(not call.node.attrs["is_training"])
-    return call.row_by_row({0: 0})
+    attrs, x = call.node.attrs, call.inputs[0]
+    if not attrs["is_training"]:
+        call.only(0)
+        call.expect(x.axis != (1 if attrs["data_format"].startswith(b"NC") else len(x.shape) - 1))
+        return call.row_by_row({0: x.axis})
+    # Keras normalises a layer by making each position a channel.
+    call.expect(attrs["data_format"] == b"NCHW" and attrs["exponential_avg_factor"] == 1)
+    return call.row_by_row({0: 1, 1: 0, 2: 0})
 
 
 @takes_padded("SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits InTopK InTopKV2")
