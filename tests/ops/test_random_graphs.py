@@ -108,4 +108,6 @@ def test_every_threshold_in_the_source_is_aimed_at():
     others |= {"MAX_SIGNATURES", "_MOST_STRINGS", "_MOST_ELEMENTS", "_MOST_OPS_BETWEEN"}
     # These are too large for a random graph. The tests of the passes lower them.
     others |= {"_LARGE_TENSOR_BYTES", "_FEW_ELEMENTS", "_MANY_OUTPUTS"}
+    # These concern symbolic sizes, the host's stages, and loops without a real bound.
+    others |= {"_MAX_EXPONENT", "_MOST_SLOTS_PER_ID", "_MAX_STACKED_ELEMENTS"}
     assert found - set(thresholds.THRESHOLDS) == others

@@ -109,6 +109,12 @@ def test_a_loop_over_strings_may_carry_a_value():
     )
 
 
+@pytest.mark.parametrize("step", [1, 2**40])
+def test_unique_ids_close_together_and_far_apart(step):
+    ids = np.random.default_rng(0).integers(-5, 5, 30) * step
+    assert_close(tf2jax.convert_functional(lambda: tuple(tf.unique(ids)))(), tuple(tf.unique(ids)))
+
+
 def counted_up(x):
     found = tf.TensorArray(tf.float32, 0, dynamic_size=True, element_shape=[])
     step = lambda x, found: (x + 1, found.write(found.size(), x))  # noqa: E731

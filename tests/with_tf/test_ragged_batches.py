@@ -13,6 +13,7 @@ import tensorflow as tf
 import tf_keras
 
 import tf2jax
+from tests.programs.support import recorded_events
 from tests.with_tf.support import assert_close
 from tf2jax import errors
 
@@ -86,19 +87,8 @@ def converted(model, spec=RECORDS, **options):
         return function, variable, *tf2jax.convert(function, spec)
 
 
-@contextlib.contextmanager
-def traces():
-    seen = []
-
-    def listen(event, _, **__):
-        if event.endswith("jaxpr_to_mlir_module_duration"):
-            seen.append(event)
-
-    jax.monitoring.register_event_duration_secs_listener(listen)
-    try:
-        yield seen
-    finally:
-        jax.monitoring.unregister_event_duration_listener(listen)
+def compiles(events):
+    return any(event.endswith("jaxpr_to_mlir_module_duration") for event in events)
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -112,9 +102,9 @@ def test_fresh_batches_share_a_compilation(name):
     gradient = jax.jit(jax.grad(loss))
     for seed in range(5):
         batch = encoded(rows(seed))
-        with traces() as seen:
+        with recorded_events() as seen:
             ours, slopes = fn.apply(params, batch), gradient(params, fn.preprocess(batch))
-        assert not (seed and seen)
+        assert compiles(seen) == (seed == 0)
         with tf.GradientTape() as tape:
             theirs = function(batch)
             total = tf.reduce_sum(theirs * theirs)
@@ -190,9 +180,9 @@ def test_keras_models(make):
     gradient = jax.jit(jax.grad(lambda p, features: fn.core(p, features)[0].sum()))
     for seed in range(4):
         batch = encoded(rows(seed, 4, least=1))
-        with traces() as seen:
+        with recorded_events() as seen:
             ours, slopes = fn.apply(params, batch), gradient(params, fn.preprocess(batch))
-        assert not (seed and seen)
+        assert compiles(seen) == (seed == 0)
         with tf.GradientTape() as tape:
             theirs = function(batch)
         assert_close(ours, theirs)
@@ -219,9 +209,9 @@ def test_ragged_and_sparse_inputs(kind):
     for seed in range(4):
         batch = tf.ragged.constant(rows(seed), tf.int64)
         batch = batch if kind == "ragged" else batch.to_sparse()
-        with traces() as seen:
+        with recorded_events() as seen:
             ours = fn.apply(params, batch)
-        assert not (seed and seen)
+        assert compiles(seen) == (seed == 0)
         theirs = tf.nest.flatten(function(batch), expand_composites=True)
         assert_close(jax.tree.leaves(ours), theirs)
 
@@ -229,9 +219,9 @@ def test_ragged_and_sparse_inputs(kind):
 def test_a_batch_without_values_may_come_first():
     function, _, fn, params = converted(bag("mean", True))
     for listed in ([[]] * 8, rows(0)):
-        with traces() as seen:
+        with recorded_events() as seen:
             assert_close(fn.apply(params, examples(listed)), function(examples(listed)))
-    assert not seen
+    assert not compiles(seen)
 
 
 def test_an_id_out_of_range_raises_as_in_tensorflow():
@@ -276,6 +266,16 @@ def test_nor_is_a_core_padded_whose_gradient_cannot_take_that():
     features = fn.preprocess(["a b c"])
     slopes = jax.grad(lambda p: (fn.core(p, features)[0] ** 2).sum())(params)
     assert np.isfinite(slopes["table"]).all() and slopes["table"].any()
+
+
+def test_an_output_with_two_varying_axes_is_exact():
+    def model(table, text):
+        vectors = words(table, text)
+        return tf.matmul(vectors, vectors, transpose_b=True) > 0
+
+    function, _, fn, params = converted(model)
+    results, _ = jax.jit(fn.core)(params, fn.preprocess(["a b c"]))
+    assert results.tolist() == function(["a b c"]).numpy().tolist()
 
 
 def test_padding_can_be_turned_off():

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from tf2jax._api.padded_outputs import as_output
 from tf2jax._api.running import Runner
 from tf2jax._eval.context import Context
 from tf2jax._eval.edge import boundary
@@ -16,8 +17,8 @@ from tf2jax._eval.interpreter import Interpreter
 from tf2jax._formats.dtypes import STRING
 from tf2jax._graph.ir import Variable
 from tf2jax._graph.stack import stack_guard
-from tf2jax._values.padded import PaddedTensor
 from tf2jax._values.precision import kind_of
+from tf2jax._values.tensors import to_device
 from tf2jax.errors import DynamicShapeError
 
 
@@ -39,11 +40,11 @@ def check_traceable(runner: Runner, tensors: Sequence[Any]) -> None:
     def total(numbers: Any, traced: Any) -> Any:
         given = [traced.get(position, x) for position, x in enumerate(tensors)]
         ctx = Context(Interpreter(), rng=jax.random.key(0))
-        results, _ = runner.evaluate(ctx, params | numbers, given)
-        arrays = (y.array if isinstance(y, PaddedTensor) else y for y in results)
-        return sum(
-            (y.sum().astype(float) for y in arrays if kind_of(y.dtype) == "f"), jnp.zeros(())
-        )
+        results, written = runner.evaluate(ctx, params | numbers, given)
+        outputs = [as_output(y, "A result", lambda y: y) for y in results]
+        arrays = jax.tree.leaves([outputs, list(map(to_device, written.values()))])
+        floats = (y.sum().astype(float) for y in arrays if kind_of(y.dtype) == "f")
+        return sum(floats, jnp.zeros(()))
 
     def at_the_edge(numbers: Any, traced: Any) -> Any:
         return boundary.call(total, numbers, traced, needs_x64=True)

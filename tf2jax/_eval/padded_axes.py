@@ -5,7 +5,6 @@ A handler labels the axes of the inputs and of the result, as in an einsum.
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar
 
@@ -57,8 +56,8 @@ def _common_sizes(inputs: Sequence[Any], labels: Sequence[Labels]) -> dict[Hasha
         if label in found and axis not in sizes_by_axis(x) and x.shape[axis] != 1:
             found[label] = x.shape[axis], x.shape[axis]
     for x, axis, label in axes:
-        if (own := sizes_by_axis(x).get(axis)) is not None and own != found[label][0]:
-            is_same = sizes.value_of(own) == sizes.value_of(found[label][0])
+        if (size := sizes_by_axis(x).get(axis)) is not None and size != found[label][0]:
+            is_same = sizes.value_of(size) == sizes.value_of(found[label][0])
             checks.require(is_same, _DIFFER, DynamicShapeError)
     return found
 
@@ -75,7 +74,7 @@ def run_labelled(
     given, fillers = call.inputs[: len(labels)], fillers or {}
     common = _common_sizes(given, labels)
     traced = {label: size for label, (size, _) in common.items() if not is_number(size)}
-    least = functools.reduce(jnp.minimum, map(sizes.value_of, traced.values()), 1)
+    least = jnp.array([1, *map(sizes.value_of, traced.values())]).min()
     arrays = []
     for x, own in zip(given, labels, strict=True):
         array = x.array if (axes := sizes_by_axis(x)) else x
@@ -88,8 +87,8 @@ def run_labelled(
             array = jnp.where(least > 0, array, lax.stop_gradient(array))
         arrays.append(array)
     inner = PaddedCall(call.ctx.at_node(call.node.replace(**changes)), call.inputs)
-    size = sizes.ranged(least, 0, 1) if traced else 1
-    (y,) = inner.run_on_rows(size, [*arrays, *call.inputs[len(labels) :]])
+    rows = sizes.ranged(least, 0, 1) if traced else 1
+    (y,) = inner.run_on_rows(rows, [*arrays, *call.inputs[len(labels) :]])
     kept = {axis: traced[label] for axis, label in enumerate(result) if label in traced}
     return padded.with_sizes(y, kept, call.origin)
 

@@ -30,12 +30,8 @@ def resized(array: jax.Array, axis: int, size: Any) -> jax.Array:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class PaddedTensor(Restricted, Container):
+class _InArray(Restricted):
     array: jax.Array
-    axis: int
-    size: Linear
-    # The node that made the shape dynamic.
-    origin: str
 
     @property
     def shape(self) -> tuple[Any, ...]:
@@ -44,6 +40,14 @@ class PaddedTensor(Restricted, Container):
     @property
     def dtype(self) -> np.dtype:
         return self.array.dtype
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class PaddedTensor(_InArray, Container):
+    axis: int
+    size: Linear
+    # The node that made the shape dynamic.
+    origin: str
 
     @property
     def bound(self) -> Any:
@@ -99,21 +103,12 @@ def counted(array: Any, axis: int, length: Any, origin: str) -> Any:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class MultiPadded(Restricted):
+class MultiPadded(_InArray):
     """A tensor with several such sizes. It stays inside a function, and outside of its loops."""
 
-    array: jax.Array
     # By axis.
     sizes: Mapping[int, Linear]
     origin: str
-
-    @property
-    def shape(self) -> tuple[Any, ...]:
-        return self.array.shape
-
-    @property
-    def dtype(self) -> np.dtype:
-        return self.array.dtype
 
     def refusal(self, why: str = "This op, or an output, cannot take that") -> DynamicShapeError:
         return DynamicShapeError(

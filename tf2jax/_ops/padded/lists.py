@@ -18,7 +18,7 @@ from tf2jax._values.lists import TensorList, is_traced_number
 from tf2jax._values.resources import Resource
 from tf2jax._values.tensors import known
 
-_MAX_ELEMENTS = 1 << 27
+_MAX_STACKED_ELEMENTS = 1 << 27
 
 
 def _with_length(full: TensorList, length: Any) -> TensorList:
@@ -45,7 +45,7 @@ def _has_traced_length(call: PaddedCall) -> bool:
     if not (isinstance(source, TensorList) and is_traced_number(source.length)):
         return False
     # A loop's own bound may be "infinite". Then only a plain call can run it, step by step.
-    is_modest = all(fits(x.shape, _MAX_ELEMENTS) for x in source.stacked().buffers)
+    is_modest = all(fits(x.shape, _MAX_STACKED_ELEMENTS) for x in source.stacked().buffers)
     return is_modest and source.bound is not None and call.node.attrs.get("num_elements", -1) == -1
 
 
