@@ -91,7 +91,9 @@ def compiles(events):
     return any(event.endswith("jaxpr_to_mlir_module_duration") for event in events)
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * ("sqrtn" in name)) for name in MODELS]
+)
 def test_fresh_batches_share_a_compilation(name):
     model, encoded = MODELS[name]
     function, variable, fn, params = converted(model)

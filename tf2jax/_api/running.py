@@ -242,7 +242,11 @@ class Runner:
         Unless it `reads`, a reference variable or a dead tensor is returned as it is.
         """
         ctx = Context(_ON_HOST, is_callers_x64=is_x64_on())
-        args = [np.asarray(x, given.dtype) for x, given in zip(tensors, self.inputs, strict=True)]
+        # The result of an op without a definition is declared a string, whatever it is.
+        args = [
+            np.asarray(x, None if given.dtype == STRING else given.dtype)
+            for x, given in zip(tensors, self.inputs, strict=True)
+        ]
         args += [bind_capture(ctx, capture) for capture in self._used_captures]
         with np.errstate(all="ignore"):
             found = _ON_HOST.run_whole(ctx, self.closure.function, args)
