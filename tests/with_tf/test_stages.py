@@ -64,7 +64,7 @@ def test_a_plain_call_compiles_the_core_once_and_still_raises(path, caplog):
     with jax.log_compiles():
         for text in (TEXT, TEXT[::-1]):
             fn(params, text, 0)
-    assert caplog.text.count("Compiling jit(core)") == 1
+    assert caplog.text.count("Compiling jit(plain_call)") == 1
     with pytest.raises(errors.InvalidArgumentError, match="ResourceGather"):
         fn(params, TEXT, 1)
     assert_same(pickle.loads(pickle.dumps(fn))(params, TEXT, 0)[0], Tagger()(TEXT, 0))

@@ -1,4 +1,4 @@
-"""Writing elements and slices by index. As under XLA, a write out of range is dropped."""
+"""Writing elements and slices by index."""
 
 from __future__ import annotations
 
@@ -12,9 +12,11 @@ import numpy as np
 from jax import lax
 
 from tf2jax._eval.registry import Array, Static, op
+from tf2jax._formats.dtypes import STRING
 from tf2jax._ops.arrays.arguments import as_shape, expect
 from tf2jax._ops.arrays.gather import as_indices, check_indices, take_slices
 from tf2jax._values.checks import require
+from tf2jax.errors import UnsupportedError
 
 # Takes an array, index vectors of shape [count, depth], and `count` slices.
 Scatter = Callable[[Array, Array, Array], Array]
@@ -37,6 +39,8 @@ def add(x: Array, indices: Array, slices: Array) -> Array:
 
 
 def subtract(x: Array, indices: Array, slices: Array) -> Array:
+    if x.dtype == bool:
+        return add(x.astype(np.int32), indices, slices.astype(np.int32)) % 2 == 1
     return add(x, indices, -slices)
 
 
@@ -53,8 +57,11 @@ def _extreme(primitive: Any, neutral: float) -> Scatter:
         result = of_floats(*primals)
         is_kept, is_chosen = x == result, slices == take_slices(result, indices)
         ties = add(is_kept.astype(np.int32), indices, is_chosen.astype(np.int32))
-        total = add(jnp.where(is_kept, x_dot, 0), indices, jnp.where(is_chosen, slices_dot, 0))
-        return result, total / jnp.maximum(ties, 1).astype(x.dtype)
+        # A NaN ties with nothing, so its share is 0 / 0.
+        own, others = is_kept / ties, is_chosen / take_slices(ties, indices)
+        return result, add(
+            x_dot * own.astype(x.dtype), indices, slices_dot * others.astype(x.dtype)
+        )
 
     def scatter(x: Array, indices: Array, slices: Array) -> Array:
         if jnp.issubdtype(x.dtype, jnp.floating):
@@ -106,6 +113,7 @@ def scatter_nd(
         f"Updates of shape {updates.shape} at indices of shape {indices.shape} do not fit"
         f" a tensor of shape {x.shape}.",
     )
+    require(0 not in x.shape, "There are indices, and nothing to write to.")
     vectors = as_indices(indices).reshape(-1, depth)
     check_indices(vectors, x.shape[:depth], bad_indices_policy)
     return scatter(x, vectors, updates.reshape(vectors.shape[0], *x.shape[depth:]))
@@ -118,12 +126,28 @@ op("TensorScatterMin")(functools.partial(scatter_nd, minimum))
 op("TensorScatterMax")(functools.partial(scatter_nd, maximum))
 
 
-@op("ScatterNd", dynamic_size=True)
+@op(
+    "ScatterNd",
+    dynamic_size=True,
+    compares=True,
+    limits="Strings with the same index, which TensorFlow joins, raise.",
+)
 def scatter_into_zeros(
-    indices: Array, updates: Array, shape: Static, *, bad_indices_policy: str
+    indices: Array, updates: Array, shape: Static, *, bad_indices_policy: str, T: np.dtype
 ) -> Array:
     zeros = jnp.zeros(as_shape(shape), updates.dtype)
-    return scatter_nd(add, zeros, indices, updates, bad_indices_policy=bad_indices_policy)
+    # Unlike the other scatters, this one minds the shapes even if there is nothing to write.
+    expect(
+        indices.ndim < 2 or updates.shape[indices.ndim - 1 :] == zeros.shape[indices.shape[-1] :],
+        f"Updates of shape {updates.shape} do not fit a tensor of shape {zeros.shape}.",
+    )
+    summed = functools.partial(
+        scatter_nd, add, zeros, indices, bad_indices_policy=bad_indices_policy
+    )
+    if T == STRING:
+        is_alone = summed(jnp.ones_like(updates)) <= 1
+        require(is_alone, "Strings with the same index cannot be joined.", UnsupportedError)
+    return summed(updates)
 
 
 def _inplace(scatter: Scatter, x: Array, rows: Array, values: Array) -> Array:
@@ -131,7 +155,7 @@ def _inplace(scatter: Scatter, x: Array, rows: Array, values: Array) -> Array:
     return x if x.size == 0 else scatter_nd(scatter, x, (rows % x.shape[0])[:, None], values)
 
 
-op("InplaceUpdate")(functools.partial(_inplace, update))
+op("InplaceUpdate", moves_data=True)(functools.partial(_inplace, update))
 op("InplaceAdd")(functools.partial(_inplace, add))
 op("InplaceSub")(functools.partial(_inplace, subtract))
 

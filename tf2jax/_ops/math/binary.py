@@ -20,6 +20,7 @@ from tf2jax._ops.math.common import (
     with_tangents,
 )
 from tf2jax._ops.math.division import xdivy
+from tf2jax._ops.math.half_sums import broadcasting
 from tf2jax._ops.math.strong_zero import scale_unless_zero
 from tf2jax._values import variants
 from tf2jax._values.checks import require
@@ -62,9 +63,9 @@ _mul_no_nan = with_tangents(
     lambda t, _, x, y: scale_unless_zero(t, x),
 )
 
-op("Xlogy", elementwise=True, limits=TRUE_COMPLEX_GRADIENT)(xlogy)
-op("Xlog1py", elementwise=True, limits=TRUE_COMPLEX_GRADIENT)(xlog1py)
-op("MulNoNan", elementwise=True, limits=TRUE_COMPLEX_GRADIENT)(_mul_no_nan)
+op("Xlogy", elementwise=True, limits=TRUE_COMPLEX_GRADIENT)(broadcasting(xlogy))
+op("Xlog1py", elementwise=True, limits=TRUE_COMPLEX_GRADIENT)(broadcasting(xlog1py))
+op("MulNoNan", elementwise=True, limits=TRUE_COMPLEX_GRADIENT)(broadcasting(_mul_no_nan))
 
 
 def _concatenate(x: Static, y: Static) -> np.ndarray:
@@ -72,20 +73,21 @@ def _concatenate(x: Static, y: Static) -> np.ndarray:
 
 
 _JOINING = Rule(_concatenate, on_host=True, fixed_shapes=True)
-elementwise({"interval": "add", "on_strings": _JOINING}, Add=jnp.add, AddV2=jnp.add)
-elementwise({"interval": "subtract"}, Sub=jnp.subtract)
-elementwise({"interval": "multiply"}, Mul=jnp.multiply)
-elementwise({"interval": "maximum"}, Maximum=_extreme(jnp.maximum, jnp.greater_equal))
-elementwise({"interval": "minimum"}, Minimum=_extreme(jnp.minimum, jnp.less_equal))
+_add = broadcasting(jnp.add)
+elementwise({"interval": "add", "on_strings": _JOINING}, Add=_add, AddV2=_add)
+elementwise({"interval": "subtract"}, Sub=broadcasting(jnp.subtract))
+elementwise({"interval": "multiply"}, Mul=broadcasting(jnp.multiply))
+elementwise({"interval": "maximum"}, Maximum=broadcasting(_extreme(jnp.maximum, jnp.greater_equal)))
+elementwise({"interval": "minimum"}, Minimum=broadcasting(_extreme(jnp.minimum, jnp.less_equal)))
 elementwise(
-    Atan2=jnp.arctan2,
+    Atan2=broadcasting(jnp.arctan2),
     NextAfter=with_tangents(jnp.nextafter, lambda t, *_: t, None),
 )
 
 
 @op("SquaredDifference", elementwise=True)
 def squared_difference(x: Array, y: Array) -> Array:
-    difference = x - y
+    difference = broadcasting(jnp.subtract)(x, y)
     return difference * jnp.conj(difference)
 
 
@@ -108,7 +110,8 @@ _inexact_power: Function = with_slopes(
 @op("Pow", elementwise=True)
 def power(x: Array, y: Array) -> Array:
     if not is_integer(x):
-        return _inexact_power(x, y)
+        return broadcasting(_inexact_power)(x, y)
+    x, y = jnp.broadcast_arrays(x, y)
     require(y >= 0, "Integers to negative integer powers are not allowed.")
     result, square = jnp.ones_like(x), x
     for bit in range(jnp.iinfo(y.dtype).max.bit_length()):
@@ -133,17 +136,17 @@ _clip_real = with_tangents(
 )
 
 
-@op("ClipByValue", elementwise=True)
+@op("ClipByValue", elementwise=True, broadcasts=False)
 def clip_by_value(x: Array, low: Array, high: Array) -> Array:
     expect(
         {low.shape, high.shape} <= {(), x.shape},
         f"The bounds must be scalars or have shape {x.shape}, not {low.shape} and {high.shape}.",
     )
-    return (_clip if is_complex(x) else _clip_real)(x, low, high)
+    return (_clip if is_complex(x) else broadcasting(_clip_real))(x, low, high)
 
 
-@op("AddN", elementwise=True)
-@op("AccumulateNV2", elementwise=True, ignore=["shape"])
+@op("AddN", elementwise=True, broadcasts=False)
+@op("AccumulateNV2", elementwise=True, broadcasts=False, ignore=["shape"])
 def add_n(terms: list[Value]) -> Any:
     if not all(map(is_tensor, terms)):
         return functools.reduce(variants.add, terms)

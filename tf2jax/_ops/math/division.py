@@ -10,17 +10,19 @@ from tf2jax._ops.math.common import (
     TRUE_COMPLEX_GRADIENT,
     Function,
     is_complex,
+    is_empty,
     is_integer,
     rounding_once,
     widened,
     with_slopes,
     with_tangents,
 )
+from tf2jax._ops.math.half_sums import broadcasting
 from tf2jax._values.checks import require
 
 
-def _require_divisor(y: Array) -> None:
-    if is_integer(y):
+def _require_divisor(x: Array, y: Array) -> None:
+    if is_integer(y) and not is_empty(x.shape):
         require(y != 0, "Integer division by zero.")
 
 
@@ -44,8 +46,8 @@ def exact_quotient(x: Array, y: Array) -> Array:
 
 @op("Div", "RealDiv", elementwise=True)
 def div(x: Array, y: Array) -> Array:
-    _require_divisor(y)
-    return lax.div(*jnp.broadcast_arrays(x, y)) if is_integer(x) else divide(x, y)
+    _require_divisor(x, y)
+    return lax.div(*jnp.broadcast_arrays(x, y)) if is_integer(x) else broadcasting(divide)(x, y)
 
 
 @op("TruncateDiv", elementwise=True)
@@ -64,7 +66,7 @@ def floor_div(x: Array, y: Array) -> Array:
 
 @op("Mod", "TruncateMod", elementwise=True)
 def truncate_mod(x: Array, y: Array) -> Array:
-    _require_divisor(y)
+    _require_divisor(x, y)
     return lax.rem(*jnp.broadcast_arrays(x, y))
 
 
@@ -74,7 +76,9 @@ def _floor_mod(x: Array, y: Array) -> Array:
 
 
 elementwise(
-    FloorMod=with_tangents(_floor_mod, lambda t, *_: t, lambda t, _, x, y: t * -floor_div(x, y)),
+    FloorMod=broadcasting(
+        with_tangents(_floor_mod, lambda t, *_: t, lambda t, _, x, y: t * -floor_div(x, y))
+    ),
 )
 
 

@@ -38,6 +38,24 @@ def _with_branch_cut(function: Function) -> Function:
     return lambda x: (mirrored if is_complex(x) else rounding_once(function))(x)
 
 
+def _inverse_sine(function: Function, sign: int) -> Function:
+    """On the cut, TensorFlow's slope is the same for either sign of zero."""
+
+    def slope(_: Array, z: Array) -> Array:
+        return sign * jnp.conj(lax.rsqrt(1 - jnp.square(jnp.conj(z))))
+
+    value = _with_branch_cut(function)
+    of_complex = with_slopes(value, slope)
+    return lambda x: (of_complex if is_complex(x) else value)(x)
+
+
+def _rsqrt(x: Array) -> Array:
+    if is_complex(x):
+        # Here it is TensorFlow that ignores the sign of a zero imaginary part.
+        x = lax.complex(x.real, jnp.where(x.imag == 0, 0, x.imag))
+    return lax.rsqrt(x)
+
+
 def round_half_to_even(x: Array) -> Array:
     return x if is_integer(x) else lax.round(x, lax.RoundingMethod.TO_NEAREST_EVEN)
 
@@ -49,7 +67,7 @@ elementwise(
     Inv=reciprocal,
     Reciprocal=reciprocal,
     Sqrt=_with_pole(lax.sqrt, lambda y: 0.5 / y),
-    Rsqrt=_with_pole(lax.rsqrt, lambda y: -0.5 * y * y * y),
+    Rsqrt=_with_pole(_rsqrt, lambda y: -0.5 * y * y * y),
     Exp=lax.exp,
     Expm1=with_slopes(lax.expm1, lambda y, x: lax.exp(x)),
     Log=lax.log,
@@ -58,8 +76,8 @@ elementwise(
     Sin=lax.sin,
     Cos=lax.cos,
     Tan=lax.tan,
-    Asin=_with_branch_cut(lax.asin),
-    Acos=_with_branch_cut(lax.acos),
+    Asin=_inverse_sine(lax.asin, 1),
+    Acos=_inverse_sine(lax.acos, -1),
     Atan=lax.atan,
     Sinh=lax.sinh,
     Cosh=lax.cosh,
@@ -88,14 +106,18 @@ def _gradient_op(chain: Function, conjugates: bool = True) -> Function:
     return rule
 
 
+_through_sigmoid = with_slopes(
+    lambda y, dy: dy * y * (1 - y), lambda _, y, dy: dy - 2 * dy * y, lambda _, y, dy: y * (1 - y)
+)
 _reciprocal_grad = _gradient_op(lambda y, dy: scale_unless_zero(dy, -y * y))
 
 elementwise(
+    {"broadcasts": False},
     InvGrad=_reciprocal_grad,
     ReciprocalGrad=_reciprocal_grad,
     SqrtGrad=_gradient_op(lambda y, dy: scale_unless_zero(dy, 0.5 / y)),
     RsqrtGrad=_gradient_op(lambda y, dy: scale_unless_zero(scale_unless_zero(dy, y), -0.5 * y * y)),
-    SigmoidGrad=_gradient_op(lambda y, dy: dy * y * (1 - y), conjugates=False),
+    SigmoidGrad=_gradient_op(_through_sigmoid, conjugates=False),
     TanhGrad=_gradient_op(lambda y, dy: dy * (1 - y * y), conjugates=False),
 )
 

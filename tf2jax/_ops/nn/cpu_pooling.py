@@ -39,7 +39,7 @@ def _places(x: Array, axis: int, width: int, stride: int) -> Sequence[Array]:
 
 
 def _first_maximum(best: Array, other: Array) -> Array:
-    return lax.select(other > best, other, best)
+    return lax.select((other > best) | (other != other), other, best)
 
 
 def _by_axes(

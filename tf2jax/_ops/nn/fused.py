@@ -27,7 +27,10 @@ from tf2jax.errors import UnsupportedError
 Names = tuple[str, ...]
 # What follows the product in a fused op.
 FUSED_STEPS = f"{INTERNAL_PREFIX}FusedSteps"
-_WHOLE_BATCH = "Each image gives its own result; TensorFlow repeats the first image's."
+_WHOLE_BATCH = (
+    "Each image gives its own result, as in the ops that were fused. By mistake, TensorFlow repeats"
+    " the first image's."
+)
 
 
 def _apply_fused(

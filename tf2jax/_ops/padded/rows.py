@@ -65,7 +65,7 @@ def transposed_convolution(call: PaddedCall) -> Any:
     x, (batch, *rest) = call.first, sizes.sizes_in(call.inputs[0])
     call.expect(x.axis == 0 and len(rest) == len(x.shape) - 1 and all(map(is_number, rest)))
     require(sizes.value_of(batch) == x.length, "The batch sizes of the input and output differ.")
-    shape = host_tensor([x.bound, *rest], np.int32)
+    shape = host_tensor([x.bound, *rest], np.int64)
     return x.like(*call.run(shape, call.inputs[1], x.harmless()))
 
 
@@ -77,7 +77,8 @@ def batch_norm(call: PaddedCall) -> list[Any]:
 
 @takes_padded("SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits InTopK InTopKV2")
 def per_example(call: PaddedCall) -> list[Any]:
-    return call.row_by_row({0: 0, 1: 0})
+    broadcasts = call.node.op == "SoftmaxCrossEntropyWithLogits"
+    return call.row_by_row({0: 0, 1: 0}, broadcasts=broadcasts)
 
 
 @takes_padded("CropAndResize")
@@ -88,6 +89,14 @@ def crop_and_resize(call: PaddedCall) -> list[Any]:
 @takes_padded("ExpandDims Transpose OneHot")
 def moving_axes(call: PaddedCall) -> list[Any]:
     return call.row_by_row({0: call.first.axis})
+
+
+@takes_padded("Bitcast")
+def bitcast(call: PaddedCall) -> list[Any]:
+    x = call.first
+    is_joined = x.axis == len(x.shape) - 1 and call.node.attrs["type"].itemsize > x.dtype.itemsize
+    call.expect(not is_joined)
+    return call.row_by_row({0: x.axis})
 
 
 @takes_padded("Pack")
