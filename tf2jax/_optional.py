@@ -18,10 +18,12 @@ _PACKAGES = {
     "flax": ("Flax", _EXTRA.format("train")),
     "fsspec": ("fsspec", "pip install fsspec"),
     "re2": ("RE2", _HOST.format("google-re2")),
+    "sentencepiece": ("SentencePiece", _EXTRA.format("text")),
     "simplejpeg": ("simplejpeg", _HOST.format("simplejpeg")),
     "siphash24": ("SipHash", _HOST.format("siphash24")),
     "tensorflow": ("TensorFlow", _EXTRA.format("tensorflow")),
     "treelite": ("Treelite", "pip install 'treelite>=4.8'"),
+    "unicodedata2": ("unicodedata2", _EXTRA.format("text")),
 }
 
 

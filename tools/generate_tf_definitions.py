@@ -63,12 +63,13 @@ def op_list():
     return op_def_pb2.OpList(op=ops)
 
 
+def write(name, data):
+    print(f"{name}: {(DATA / name).write_bytes(zlib.compress(data, 9))} bytes")
+
+
 def main():
     for name, message in {"protos.pb.zlib": descriptor_set(), "ops.pb.zlib": op_list()}.items():
-        size = (DATA / name).write_bytes(
-            zlib.compress(message.SerializeToString(deterministic=True), 9)
-        )
-        print(f"{name}: {size} bytes")
+        write(name, message.SerializeToString(deterministic=True))
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ def bind_capture(ctx: Context, capture: Capture | OuterTensor) -> Any:
     if isinstance(capture, np.ndarray):
         return bfloat16.demoted(capture)
     if isinstance(capture, Opaque):
-        return Resource(capture.description)
+        return Resource(capture.description, initial=capture.contents)
     if isinstance(capture, StoredForest):
         stored = Resource(capture.name, capture.values.dtype, initial=capture.values)
         leaves = ctx.scope.get(capture.leaves, stored)

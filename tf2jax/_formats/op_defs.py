@@ -1,4 +1,4 @@
-"""The definition of every TensorFlow op: its inputs, outputs and attributes."""
+"""The definition of every op of TensorFlow and TensorFlow Text: its inputs, outputs and attributes."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ from tf2jax._formats import protos
 
 @functools.cache
 def _by_name() -> dict[str, protos.Message]:
-    ops = protos.OpList.FromString(protos.packaged_data("ops.pb.zlib")).op
-    return {op.name: op for op in ops}
+    data = b"".join(map(protos.packaged_data, ("ops.pb.zlib", "text_ops.pb.zlib")))
+    return {op.name: op for op in protos.OpList.FromString(data).op}
 
 
 def op_def(name: str) -> protos.Message | None:
@@ -21,7 +21,7 @@ def op_def(name: str) -> protos.Message | None:
 
 
 def op_names() -> KeysView[str]:
-    """The names of all of TensorFlow's ops, in sorted order."""
+    """The names of all ops that have a definition."""
     return _by_name().keys()
 
 

@@ -14,7 +14,7 @@ Message: TypeAlias = Any
 
 
 def packaged_data(name: str) -> bytes:
-    """The content of a file that tools/generate_tf_definitions.py wrote."""
+    """The content of a file that a generator in tools/ wrote."""
     return zlib.decompress((resources.files("tf2jax._formats") / "data" / name).read_bytes())
 
 

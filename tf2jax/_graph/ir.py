@@ -258,6 +258,8 @@ class Opaque:
     """A captured resource that is not a variable, a lookup table or a forest."""
 
     description: str
+    # The file that it was made from, if that is all there is to it, as for a tokenizer.
+    contents: bytes | None = dataclasses.field(default=None, repr=False)
 
 
 @stored

@@ -17,6 +17,7 @@ from tf2jax._sources.graph_def.decode import Body
 from tf2jax._sources.live import tf_internals
 from tf2jax._sources.live.named_resources import VARIABLE_OPS, named_table, named_value
 from tf2jax._sources.live.tables import live_table
+from tf2jax._sources.live.tokenizers import tokenizer_model
 from tf2jax.errors import UnsupportedError
 
 
@@ -124,7 +125,7 @@ class Captures:
             value = tf.raw_ops.ReadVariableOp(resource=handle, dtype=dtype)
             name, trainable, shape = "Variable:0", False, value.shape
         else:
-            return self._table(handle) or Opaque("a captured resource")
+            return self._table(handle) or Opaque("a captured resource", tokenizer_model(handle))
         is_trained = bool(trainable) and id(live) not in self._frozen
         like = Variable(name, plain_shape(shape), numpy_dtype(value.dtype), is_trained)
         variable = self._add_variable(id(handle), like, value)

@@ -26,6 +26,7 @@ from tf2jax._graph.ir import (
     Tensor,
     Variable,
 )
+from tf2jax._ops.text import sentencepiece
 from tf2jax._sources.saved_model import forests, object_paths
 from tf2jax._sources.saved_model.meta_graph import MetaGraph
 from tf2jax._sources.saved_model.structures import gradient_layout
@@ -157,7 +158,7 @@ class Objects:
                 return self._model.asset_path(node.asset.asset_file_def_index)
             case "resource":
                 table = self._table_of(index)
-                return table or self._forest(index, path) or Opaque(path)
+                return table or self._forest(index, path) or self._opaque(index, path)
         raise UnsupportedError(f"A function captures {path!r}, a saved {self._kind(index)}.")
 
     def trace_of(self, index: int | None) -> str:
@@ -193,12 +194,21 @@ class Objects:
     def variables_of(self, name: str) -> set[Variable]:
         return {self.variables[i] for i in self.concrete(name).bound_inputs if i in self.variables}
 
-    def _forest(self, index: int, path: str) -> StoredForest | None:
-        name, library = self.trace_of(self.children(index).get("_initialize")), self._model.library
+    def _node_in(self, name: str, op: str) -> Message | None:
+        """A node with this op, in a function or in those that it calls."""
+        library = self._model.library
         own = library.protos[name].node_def if name in library.protos else ()
         protos = [*own, *(proto for _, proto in library.nodes_below(own))]
-        loader = next((proto for proto in protos if proto.op == forests.LOADING_OP), None)
-        if loader is None:
+        return next((proto for proto in protos if proto.op == op), None)
+
+    def _opaque(self, index: int, path: str) -> Opaque:
+        creator = self.trace_of(self.children(index).get("_create_resource"))
+        maker = self._node_in(creator, sentencepiece.MAKING_OP)
+        return Opaque(path, maker and maker.attr["model"].s)
+
+    def _forest(self, index: int, path: str) -> StoredForest | None:
+        name = self.trace_of(self.children(index).get("_initialize"))
+        if (loader := self._node_in(name, forests.LOADING_OP)) is None:
             return None
         assets = [i for i in self.concrete(name).bound_inputs if self._kind(i) == "asset"]
         asset = self.capture(assets[0]) if assets else None
