@@ -8,6 +8,7 @@ import pytest
 
 import tf2jax
 from tests.ops import conformance, kernels, samples, test_bound_ops, variants
+from tests.text.stored import text_ops
 from tests.trees import stored
 
 
@@ -46,4 +47,5 @@ def test_every_dtype_of_every_cpu_kernel_has_a_sample():
 
 def test_every_rule_has_a_sample():
     sampled = {op for entry in TABLE for op in entry.values[0].ops}
-    assert sorted(set(tf2jax.supported_ops()) - sampled - test_bound_ops.OPS - stored.OPS) == []
+    tested = sampled | test_bound_ops.OPS | stored.OPS | text_ops()
+    assert sorted(set(tf2jax.supported_ops()) - tested) == []

@@ -95,6 +95,7 @@ class _Analysis:
         self.dtypes |= {Tensor(n.name): RESOURCE for n in nodes if n.op in WITH_STRING_HANDLES}
         handles = {tensor for tensor, dtype in self.dtypes.items() if dtype == RESOURCE}
         makers = {tensor.node for tensor in handles} & self.where(lambda node: not node.resource)
+        makers -= self.where(lambda node: rule_of(node).on_host)  # A tokenizer never changes.
         # What one call makes and then changes, such as a stack, cannot be computed a second time.
         new = makers & self.where(lambda n: handles.isdisjoint(n.inputs) and not n.callees)
         self.stateful = self.with_descendants(new)

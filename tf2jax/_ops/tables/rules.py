@@ -96,6 +96,11 @@ def _contents(ctx: Context, table: TableHandle) -> list[np.ndarray]:
     return [to_static(ctx.read(part), "table").astype(part.dtype, copy=False) for part in parts]
 
 
+def contents_of(ctx: Context, handle: Any) -> list[np.ndarray]:
+    """The keys and the values, for an op that searches a table on the host."""
+    return _contents(ctx, _readable(ctx, handle))
+
+
 def _check_keys(table: TableHandle, keys: Any) -> None:
     expect(
         (keys.dtype == STRING) == (table.keys.dtype == STRING),

@@ -100,11 +100,10 @@ def tokenize_with_offsets(
     first, last = _marks(processor, add_bos, add_eos)
 
     def tokens(text: Any) -> Tokens:
-        end = len(_as_bytes(text.text))
         found = [
             *((i, processor.id_to_piece(i), 0, 0) for i in first),
             *((p.id, p.piece, p.begin, p.end) for p in text.pieces),
-            *((i, processor.id_to_piece(i), end, end) for i in last),
+            *((i, processor.id_to_piece(i), 0, 0) for i in last),
         ]
         return [(_as_bytes(p) if out_type == STRING else i, a, b) for i, p, a, b in found[::step]]
 
