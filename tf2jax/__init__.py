@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from tf2jax._api.options import override_config, update_config
     from tf2jax._api.padded_outputs import Padded, trim
     from tf2jax._api.rules import register_op, supported_ops
+    from tf2jax._api.string_arrays import Strings
     from tf2jax._eval.registry import Static
     from tf2jax._save.entry import save
     from tf2jax._sources.live.entry import (
@@ -34,6 +35,7 @@ __all__ = [
     "Ragged",
     "Sparse",
     "Static",
+    "Strings",
     "Tf2JaxError",
     "__version__",
     "convert",
@@ -58,6 +60,7 @@ _LAZY = {
     "Ragged": "_api.composites",
     "Sparse": "_api.composites",
     "Static": "_eval.registry",
+    "Strings": "_api.string_arrays",
     "convert": "_sources.live.entry",
     "convert_from_restored": "_sources.live.entry",
     "convert_functional": "_sources.live.entry",

@@ -12,6 +12,7 @@ import numpy as np
 from tf2jax._api.dtype_conversion import narrowed
 from tf2jax._api.function import AnnotatedFunction
 from tf2jax._api.patterns import Patterns
+from tf2jax._api.string_arrays import Contents
 from tf2jax._formats.dtypes import STRING
 from tf2jax._optional import require
 from tf2jax._pickles import stored
@@ -95,7 +96,7 @@ class _Strings:
         self.values = values
 
     def _contents(self) -> frozenset[Any]:
-        return frozenset((key, x.shape, tuple(x.flat)) for key, x in self.values.items())
+        return frozenset((key, Contents.of(x)) for key, x in self.values.items())
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, _Strings) and self._contents() == other._contents()

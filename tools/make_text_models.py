@@ -27,7 +27,9 @@ WIDTH, LENGTH = 8, 24
 def vocabulary():
     basic = (bert_tokenizer.BasicTokenizer(lower_case=case) for case in (False, True))
     words = {w.decode() for b in basic for w in b.tokenize(PROSE).flat_values.numpy()}
-    parts = {part for w in words for part in (w[:1], w[:3], f"##{w[1:3]}", f"##{w[3:]}", f"##{w[-1]}")}
+    parts = {
+        part for w in words for part in (w[:1], w[:3], f"##{w[1:3]}", f"##{w[3:]}", f"##{w[-1]}")
+    }
     pieces = (parts | {"##a", "##good", "##ing", "#", "###", "[unused1]"}) - {"##"}
     return ["[PAD]", "[UNK]", "[CLS]", "[SEP]", *sorted(pieces)]
 
@@ -113,7 +115,9 @@ def splitting_cases():
     def in_code_points(x):
         # The kernel ends the process if it finds no token.
         points = tf.strings.unicode_decode(tf.concat([x, ["a"]], 0), "UTF-8")
-        ops = tf.load_op_library(str(Path(whitespace_tokenizer.__file__).with_name("_whitespace_tokenizer.so")))
+        ops = tf.load_op_library(
+            str(Path(whitespace_tokenizer.__file__).with_name("_whitespace_tokenizer.so"))
+        )
         return list(ops.whitespace_tokenize_with_offsets(points.values, points.row_splits))
 
     def by_labels(x):
@@ -171,7 +175,9 @@ def other_cases():
 
     return {
         "case_folding": text.case_fold_utf8,
-        "normal_forms": lambda x: [text.normalize_utf8(x, f) for f in ("NFC", "nfd", "NFKC", "NFKD")],
+        "normal_forms": lambda x: [
+            text.normalize_utf8(x, f) for f in ("NFC", "nfd", "NFKC", "NFKD")
+        ],
         "fast_normalizer": text.FastBertNormalizer().normalize_with_offsets,
         "round_robin": trimmed(text.RoundRobinTrimmer(14)),
         "waterfall": trimmed(text.WaterfallTrimmer(14)),
@@ -228,7 +234,9 @@ def write(folder):
     for name, function in cases(module).items():
         setattr(module, name, traced(function))
         batches = [TEXTS, [b""], []]
-        results[name] = [list(map(as_json, getattr(module, name)(tf.constant(x, tf.string)))) for x in batches]
+        results[name] = [
+            list(map(as_json, getattr(module, name)(tf.constant(x, tf.string)))) for x in batches
+        ]
     sampler = module.sampler = text.SentencepieceTokenizer(trained(), nbest_size=-1)
     module.sampling = traced(sampler.tokenize)
     tf.saved_model.save(module, str(folder / "tokenizers"))

@@ -1,5 +1,7 @@
 """Texts for tokenizers: many scripts, emoji, odd spaces, invalid UTF-8 and empty strings."""
 
+# ruff: noqa: RUF001
+
 import random
 
 PROSE = [
@@ -37,6 +39,10 @@ def varied(count, seed=0):
         if kind < 3:
             points = (below([0x250, 0x3400, 0x20000][kind]) for _ in range(1 + below(4)))
             return "".join(map(chr, points)).encode(errors="surrogatepass")
-        return chosen[below(len(chosen)) :] if kind == 3 else chosen.upper() if kind == 4 else chosen
+        return (
+            chosen[below(len(chosen)) :] if kind == 3 else chosen.upper() if kind == 4 else chosen
+        )
 
-    return [b"".join(word() + b" " * (below(8) > 0) for _ in range(below(16))) for _ in range(count)]
+    return [
+        b"".join(word() + b" " * (below(8) > 0) for _ in range(below(16))) for _ in range(count)
+    ]

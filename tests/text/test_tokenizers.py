@@ -12,16 +12,16 @@ from tf2jax._formats.model_files import read_model
 from tf2jax._ops.text import fast_sentencepiece, fast_wordpiece, sequences, splitting
 from tf2jax.errors import InvalidArgumentError, UnsupportedError
 
-QUICK = """
-    bert bytes case_folding fast_bert fast_bert_detokenize fast_sentencepiece fast_wordpiece
-    fast_wordpiece_of_words labels ngrams normal_forms regex round_robin scripts sentencepiece
-    sentencepiece_nbest sentencepiece_offsets sentencepiece_vocabulary whitespace
-    whitespace_in_code_points
-""".split()
-FURTHER = """
-    bert_cased bert_detokenize characters fast_normalizer fast_sentencepiece_reversed packed
-    sentencepiece_bpe sentencepiece_pieces waterfall word_shapes wordpiece
-""".split()
+QUICK = [
+    "bert", "bytes", "case_folding", "fast_bert", "fast_bert_detokenize", "fast_sentencepiece",
+    "fast_wordpiece", "fast_wordpiece_of_words", "labels", "ngrams", "normal_forms", "regex",
+    "round_robin", "scripts", "sentencepiece", "sentencepiece_nbest", "sentencepiece_offsets",
+    "sentencepiece_vocabulary", "whitespace", "whitespace_in_code_points",
+]  # fmt: skip
+FURTHER = [
+    "bert_cased", "bert_detokenize", "characters", "fast_normalizer", "fast_sentencepiece_reversed",
+    "packed", "sentencepiece_bpe", "sentencepiece_pieces", "waterfall", "word_shapes", "wordpiece",
+]  # fmt: skip
 
 
 def check(models, name, batches, results):
@@ -32,7 +32,9 @@ def check(models, name, batches, results):
             assert list(got.shape) == want["shape"]
 
 
-@pytest.mark.parametrize("name", [*QUICK, *(pytest.param(x, marks=pytest.mark.slow) for x in FURTHER)])
+@pytest.mark.parametrize(
+    "name", [*QUICK, *(pytest.param(x, marks=pytest.mark.slow) for x in FURTHER)]
+)
 def test_varied_texts(models, recorded, name):
     check(models, name, [TEXTS], recorded["cases"][name][:1])
 
@@ -50,7 +52,9 @@ def test_every_rule_has_a_recorded_case(models, recorded):
 
 
 def test_a_tokenizer_is_pickled_with_its_function(models, recorded):
-    fn, params = pickle.loads(pickle.dumps(tf2jax.load(models / "tokenizers", function="sentencepiece")))
+    fn, params = pickle.loads(
+        pickle.dumps(tf2jax.load(models / "tokenizers", function="sentencepiece"))
+    )
     assert fn.apply(params, TEXTS)[0].tolist() == recorded["cases"]["sentencepiece"][0][0]["items"]
 
 
@@ -71,7 +75,9 @@ def test_trimming_takes_a_token_from_each_segment_in_turn():
         for budget in range(12):
             turns = sorted((turn, i) for i, n in enumerate(lengths) for turn in range(n))[:budget]
             splits = [np.array([0, n]) for n in lengths]
-            masks = sequences.round_robin_masks(np.array(budget), list(map(np.arange, lengths)), splits)
+            masks = sequences.round_robin_masks(
+                np.array(budget), list(map(np.arange, lengths)), splits
+            )
             assert [m.sum() for m in masks] == [sum(i == j for _, j in turns) for i in range(3)]
 
 

@@ -19,6 +19,7 @@ from tf2jax import _config
 from tf2jax._api.meshes import run_on_any_mesh
 from tf2jax._api.padded_outputs import Padded, as_output, trim
 from tf2jax._api.static_arrays import Constant, for_jit
+from tf2jax._api.string_arrays import Strings
 from tf2jax._eval.partial_eval import MAX_PARTIAL_SIZE
 from tf2jax._formats.dtypes import STRING
 from tf2jax._values.checks import require
@@ -86,8 +87,8 @@ class Compiled:
                 places = enumerate(sorted(written), len(results))
                 written = {key: narrow.get(place, written[key]) for place, key in places}
         for position, x in enumerate(results):
-            if isinstance(x, Constant):
-                results[position] = x.array()
+            if isinstance(x, Strings):
+                results[position] = np.asarray(x)
             elif isinstance(x, Padded):
                 if is_traced(x.length) and known(x.length) is None:
                     return None

@@ -13,6 +13,7 @@ from tf2jax._api import structure
 from tf2jax._api.arrays import as_array, is_column, is_frame
 from tf2jax._api.composites import Ragged, Sparse, as_composite
 from tf2jax._api.dtype_conversion import is_cut_quantity
+from tf2jax._api.string_arrays import is_checked
 from tf2jax._api.structure import TensorSpec
 from tf2jax._config import get_config
 from tf2jax._formats.dtypes import BFLOAT16, STRING, dtype_name
@@ -63,7 +64,8 @@ def as_tensor(value: Any, spec: TensorSpec, where: str, leeway: Leeway, check_sh
 
     It has the spec's dtype, unless it is on the device and `widened` has yet to see it.
     """
-    array = as_array(value, where, takes_nan=kind_of(spec.dtype) in "fc")
+    takes_nan = kind_of(spec.dtype) in "fc"
+    array = np.asarray(value) if is_checked(value) else as_array(value, where, takes_nan)
     if is_column(value) and array.ndim == 1 and (spec.shape or ())[1:] == (1,):
         # Keras gives each scalar feature the shape [batch, 1].
         array = array[:, None]

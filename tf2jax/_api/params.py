@@ -11,8 +11,10 @@ import numpy as np
 from tf2jax._api import dtype_conversion
 from tf2jax._api.binding import suggestion
 from tf2jax._api.inputs import Leeway, as_tensor
+from tf2jax._api.string_arrays import Strings
 from tf2jax._api.structure import TensorSpec
 from tf2jax._eval.jax_internals import ArrayImpl
+from tf2jax._formats.dtypes import STRING
 from tf2jax._graph.ir import Variable
 from tf2jax._values.precision import (
     NARROWER,
@@ -24,13 +26,15 @@ from tf2jax._values.precision import (
     to_words,
 )
 from tf2jax._values.resources import Resource
-from tf2jax._values.tensors import is_traced, to_device
+from tf2jax._values.tensors import is_traced, to_device, to_static
 from tf2jax._values.x64_arrays import WideArray, WidePair, kept_whole, with_lost_digits
 from tf2jax.errors import MissingInputError
 
 
 def initial_value(variable: Variable, value: np.ndarray, is_generator_state: bool) -> np.ndarray:
     """A variable's value in the form that `params` holds."""
+    if variable.dtype == STRING:
+        return Strings(value)
     if is_generator_state and is_narrowed(value.dtype):
         return to_words(value)
     return narrow(value, f"The variable {variable.key!r}")
@@ -83,6 +87,8 @@ def for_jit(variables: Sequence[Variable], params: Mapping[str, Any]) -> list[An
 
     def value(variable: Variable) -> Any:
         given = params[variable.key]
+        if variable.dtype == STRING:
+            return Strings(_read(variable, given, None))
         is_array = isinstance(given, np.ndarray | jax.Array | WidePair)
         is_safe = is_array and (given.dtype == variable.dtype or not is_64_bit(given.dtype))
         return given if is_safe else _read(variable, given, None)
@@ -106,6 +112,8 @@ def open_variables(
 
 
 def _like(variable: Variable, old: Any, new: Any, is_x64: bool) -> Any:
+    if variable.dtype == STRING:
+        return Strings(to_static(new, variable.key))
     is_same = (
         type(new) is ArrayImpl and type(old) is ArrayImpl and jax.typeof(new) == jax.typeof(old)
     )

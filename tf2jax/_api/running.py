@@ -209,7 +209,9 @@ class Runner:
 
     @functools.cached_property
     def _takes_only_numbers(self) -> bool:
-        has_strings = any(x.dtype == STRING for x in self.closure.variables) or any(
+        """Strings in params are built into the compiled function, so must not change each call."""
+        may_write = self.without_writes is not self
+        has_strings = any(may_write and x.dtype == STRING for x in self.closure.variables) or any(
             given.dtype == STRING and not given.is_static for given in self.inputs
         )
         return not (has_strings or any(table.variables for table in self.closure.tables))

@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from tf2jax._api.string_arrays import Strings
 from tf2jax._formats.dtypes import STRING
 from tf2jax._pickles import stored
 
@@ -33,4 +34,4 @@ class Constant:
 def for_jit(value: Any) -> Any:
     """Strings that are known at trace time, such as a forest's classes, leave `jit` as static."""
     is_text = isinstance(value, np.ndarray) and value.dtype == STRING
-    return Constant.of(value) if is_text else value
+    return Strings(value) if is_text else value

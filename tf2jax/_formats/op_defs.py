@@ -1,4 +1,4 @@
-"""The definition of every op of TensorFlow and TensorFlow Text: its inputs, outputs and attributes."""
+"""The inputs, outputs and attributes of every op of TensorFlow and TensorFlow Text."""
 
 from __future__ import annotations
 

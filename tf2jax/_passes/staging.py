@@ -25,6 +25,7 @@ from tf2jax._ops.forests.rules import INFERENCE_OPS
 from tf2jax._ops.lists.tensor_arrays import WITH_STRING_HANDLES
 from tf2jax._passes.cuts import downstream
 from tf2jax._passes.inline import inline_calls, without_identities
+from tf2jax._passes.string_reads import READ, with_string_reads
 
 _SHAPE_OPS = ("Shape", "ShapeN", "Size", "Rank")
 
@@ -78,10 +79,11 @@ class _Analysis:
         inlined = inline_calls(closure.function)
         args = inlined.args
         nodes, self.outputs = without_identities(inlined)
-        self.nodes = {node.name: node for node in nodes}
         self.inputs, self.captures = args[: len(input_dtypes)], args[len(input_dtypes) :]
         self.dtypes: dict[Tensor, np.dtype] = dict(zip(self.inputs, input_dtypes, strict=True))
         captured = dict(zip(self.captures, closure.captures, strict=True))
+        nodes = list(with_string_reads(nodes, captured))
+        self.nodes = {node.name: node for node in nodes}
         self.dtypes |= {arg: x.dtype for arg, x in captured.items() if isinstance(x, np.ndarray)}
         self.readers: dict[Tensor, list[str]] = collections.defaultdict(list)
         for node in nodes:
@@ -155,11 +157,12 @@ class _Analysis:
         held_back = self.ancestors(self.anchors | (self.effects & self.late))
         seeds = (self.on_host & needed) - first
         stage = self.with_descendants(seeds - held_back) & needed
-        # A string that the core would have to hand over is computed again instead.
+        # A string that the core would have to hand over is computed again, unless it is a param.
+        remade = self.varying - first - self.where(lambda node: node.op == READ)
         while more := {
             tensor.node
             for tensor in [*self.outputs, *(t for name in stage for t in self.nodes[name].inputs)]
-            if tensor.node in self.varying - stage - first and not self.is_number(tensor)
+            if tensor.node in remade - stage and not self.is_number(tensor)
         }:
             stage |= more
         is_pure = stage.isdisjoint(self.anchors | self.effects)

@@ -16,7 +16,7 @@ from tf2jax._values.tensors import to_device
 _indexes: dict[tuple[int, Any], Any] = {}
 
 
-def kept(keys: np.ndarray, kind: Any, build: Callable[[], Any]) -> Any:
+def _kept(keys: np.ndarray, kind: Any, build: Callable[[], Any]) -> Any:
     """An index of a table's keys, which lasts as long as they do."""
     if keys.flags.writeable or isinstance(keys.base, np.ndarray):
         return build()
@@ -28,7 +28,7 @@ def kept(keys: np.ndarray, kind: Any, build: Callable[[], Any]) -> Any:
 
 def rows_on_host(keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """The row of each wanted key, or -1."""
-    index = kept(keys, dict, lambda: {key: row for row, key in enumerate(keys.tolist())})
+    index = _kept(keys, dict, lambda: {key: row for row, key in enumerate(keys.tolist())})
     rows = [index.get(key, -1) for key in wanted.ravel().tolist()]
     return np.array(rows, np.int64).reshape(wanted.shape)
 
@@ -40,7 +40,7 @@ def _sorted(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def rows_on_device(keys: Any, wanted: jax.Array) -> jax.Array:
     if isinstance(keys, np.ndarray):
-        ordered, rows = map(to_device, kept(keys, sorted, lambda: _sorted(keys)))
+        ordered, rows = map(to_device, _kept(keys, sorted, lambda: _sorted(keys)))
     else:
         rows = jnp.argsort(keys)
         ordered = keys[rows]
@@ -48,3 +48,8 @@ def rows_on_device(keys: Any, wanted: jax.Array) -> jax.Array:
         return jnp.full(wanted.shape, -1)
     places = jnp.searchsorted(ordered, wanted, method="scan_unrolled").clip(max=len(rows) - 1)
     return jnp.where(ordered[places] == wanted, rows[places], -1)
+
+
+def as_set(keys: np.ndarray) -> tuple[set[bytes], int]:
+    """Keys that are strings, and the length of the longest."""
+    return _kept(keys, set, lambda: (set(keys), max(map(len, keys), default=0)))

@@ -26,11 +26,15 @@ def repeated(splits: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarr
     """The splits of these rows of a ragged tensor, and where their values are in it."""
     lengths = np.diff(splits)[rows]
     ends = np.cumsum(lengths)
-    return np.append(0, ends), np.repeat(splits[rows + 1] - ends, lengths) + np.arange(lengths.sum())
+    return np.append(0, ends), np.repeat(splits[rows + 1] - ends, lengths) + np.arange(
+        lengths.sum()
+    )
 
 
 def tokenized(
-    tokenize: Callable[[bytes], Tokens], texts: Iterable[bytes], dtypes: Sequence[Any] = WITH_OFFSETS
+    tokenize: Callable[[bytes], Tokens],
+    texts: Iterable[bytes],
+    dtypes: Sequence[Any] = WITH_OFFSETS,
 ) -> list[np.ndarray]:
     """The `columns` of each text's tokens. Words recur, so each is tokenised only once."""
     distinct: dict[bytes, int] = {}

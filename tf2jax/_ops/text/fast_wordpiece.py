@@ -70,7 +70,9 @@ class _Wordpiece:
     def _unknown(self, start: int, end: int) -> Tokens:
         return [(self.unknown, self.unknown_id, start, end)]
 
-    def _finish(self, text: bytes, start: int, end: int, node: int | None, found: list[int]) -> Tokens:
+    def _finish(
+        self, text: bytes, start: int, end: int, node: int | None, found: list[int]
+    ) -> Tokens:
         """The tokens of a word that has led to this node."""
         if node == self.suffix_root and node != ROOT and not found:
             found = self.of_indicator
@@ -173,7 +175,11 @@ class _Normalizer(dict[bytes, bytes | None]):
 
     def __init__(self, data: bytes) -> None:
         record = Record(data)
-        self.trie, self.of_zero, self.pool = Trie(record.array(1)), record.number(2), record.string(3)
+        self.trie, self.of_zero, self.pool = (
+            Trie(record.array(1)),
+            record.number(2),
+            record.string(3),
+        )
 
     def __missing__(self, character: bytes) -> bytes | None:
         node = self.trie.walk(ROOT, character)

@@ -103,7 +103,9 @@ def _by_labels(text: bytes, labels: Sequence[Any], splits_at_spaces: bool) -> To
     for character, label in zip(characters, labels, strict=False):
         if character[0] in ENCODED_SPACES:
             continue
-        if not (groups and label) or (splits_at_spaces and groups[-1][-1].end() < character.start()):
+        if not (groups and label) or (
+            splits_at_spaces and groups[-1][-1].end() < character.start()
+        ):
             groups.append([])
         groups[-1].append(character)
     return [(b"".join(c[0] for c in group), group[0].start(), group[-1].end()) for group in groups]

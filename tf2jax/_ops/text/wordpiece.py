@@ -21,7 +21,7 @@ def _vocabulary(ctx: Context, handle: Forwarded) -> tuple[set[bytes], int]:
     """The pieces, and the length of the longest."""
     keys, ids = rules.contents_of(ctx, handle)
     expect(keys.dtype == STRING and ids.dtype == np.int64, "The table must map strings to int64.")
-    pieces, longest = search.kept(keys, set, lambda: (set(keys), max(map(len, keys), default=0)))
+    pieces, longest = search.as_set(keys)
     return pieces.difference(keys[ids == _NOT_FOUND]) if _NOT_FOUND in ids else pieces, longest
 
 

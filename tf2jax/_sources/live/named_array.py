@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tf2jax._api.string_arrays import Strings, without_leaves
 from tf2jax._pickles import stored
 
 
@@ -27,3 +28,17 @@ class NamedArray(np.ndarray):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return NamedArray, (np.asarray(self), self.name, self.trainable)
+
+
+@stored
+class NamedStrings(NamedArray, Strings):
+    def __new__(cls, value: Any, name: str, trainable: bool) -> NamedStrings:
+        array = Strings.__new__(cls, np.array(value))
+        array.name, array.trainable = name, trainable
+        return array
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        return NamedStrings, (np.asarray(self), self.name, self.trainable)
+
+
+without_leaves(NamedStrings)

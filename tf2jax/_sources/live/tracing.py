@@ -20,6 +20,7 @@ from tf2jax._api.params import initial_value, loses_digits
 from tf2jax._api.program import Program
 from tf2jax._api.structure import TensorSpec
 from tf2jax._api.traces import Trace
+from tf2jax._formats.dtypes import STRING
 from tf2jax._graph.ir import Closure
 from tf2jax._passes.handles import generator_states
 from tf2jax._sources.fallback import with_fallback
@@ -27,7 +28,7 @@ from tf2jax._sources.live import tf_internals
 from tf2jax._sources.live.captures import Captures, numpy_dtype, plain_shape
 from tf2jax._sources.live.graphs import to_closure
 from tf2jax._sources.live.live_function import ConvertedFunction
-from tf2jax._sources.live.named_array import NamedArray
+from tf2jax._sources.live.named_array import NamedArray, NamedStrings
 from tf2jax._values.tables import frozen
 from tf2jax.errors import InputError, InputTypeError, UnsupportedError
 
@@ -183,7 +184,7 @@ def convert_concrete(
         program.check_supported()
     states = generator_states(closure)
     params = {
-        variable.key: NamedArray(
+        variable.key: (NamedStrings if variable.dtype == STRING else NamedArray)(
             _param(variable, captures.values[variable], variable in states),
             captures.names[variable],
             variable.trainable,
