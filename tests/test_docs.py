@@ -10,6 +10,7 @@ import pytest
 
 import tf2jax
 from tests.stored import CLASSIFIER, RECURRENT, SESSION
+from tests.text.stored import unpack
 from tf2jax._cli import main
 from tf2jax._eval.registry import RULES
 
@@ -30,6 +31,8 @@ def test_examples(page, tmp_path, monkeypatch):
             pytest.importorskip(name)
     for name, model in MODELS.items():
         shutil.copytree(model, tmp_path / name)
+    if "my_bert" in page.read_text():
+        (unpack(tmp_path / "text") / "bert").rename(tmp_path / "my_bert")
     monkeypatch.chdir(tmp_path)
     for command in re.findall(r"^tf2jax (export .*)", page.read_text(), re.MULTILINE):
         assert main(command.split()) == 0

@@ -173,7 +173,13 @@ def other_cases():
             text.ngrams(segments(x)[0], **means),
         ]
 
+    def source_offsets(x, form):
+        result, maps = text.normalize_utf8_with_offsets_map(tf.strings.join([x, "."]), form)
+        _, starts, ends = text.regex_split_with_offsets(result, r"[ .]+", r"[ .]+")
+        return result, [text.find_source_offsets(maps, offsets) for offsets in (starts, ends)]
+
     return {
+        "source_offsets": lambda x: [source_offsets(x, form) for form in ("NFKC", "NFD")],
         "case_folding": text.case_fold_utf8,
         "normal_forms": lambda x: [
             text.normalize_utf8(x, f) for f in ("NFC", "nfd", "NFKC", "NFKD")

@@ -85,6 +85,13 @@ def test_inspect_says_why_a_model_does_not_convert(tf2jax, odd_graph):
     assert "x\\x1b[2J:0: float32[?, 6]" in done.out and "\x1b" not in done.out
 
 
+def test_inspect_lists_tensors_around_an_op_without_a_rule(tf2jax, odd_graph):
+    done = tf2jax("inspect", odd_graph, "--fetch", "probs", "--tensors", "--json")
+    (entry,) = json.loads(done.out)["entries"]
+    assert not entry["converts"]
+    assert entry["tensors"]["probs:0"] == {"dtype": "float32", "shape": None}
+
+
 def test_inspect_says_why_a_model_does_not_jit(tf2jax, tmp_path):
     (tmp_path / "range.pbtxt").write_text(
         'node { name: "n" op: "Placeholder" attr { key: "dtype" value { type: DT_INT32 } }'

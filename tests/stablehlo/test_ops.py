@@ -229,6 +229,23 @@ BODIES = {
         %r = reshape %p : (<3x1xf32>) -> <3xf32>""",
         F3 * np.float32([2, 4, 4]),
     ),
+    "chlo_scan": (
+        """%one = constant dense<1.0> : <f32>
+        %r, %last = "chlo.scan"(%a0, %one) <{dimension = 0 : i64, is_reverse = true, operandSegmentSizes = array<i32: 1, 1>, resultSegmentSizes = array<i32: 1, 1>}> ({ ^bb0(%x: <f32>, %c: <f32>):
+          %d = subtract %x, %c : <f32>
+          stablehlo.return %d, %x : <f32>, <f32>
+        }) : (<3xf32>, <f32>) -> (<3xf32>, <f32>)""",
+        F3 - np.float32([*F3[1:], 1]),
+    ),
+    "chlo_scan_of_sums": (
+        """%one = constant dense<1.0> : <f32>
+        %s, %last = "chlo.scan"(%a0, %one) <{dimension = 0 : i64, is_reverse = true, is_associative = true, operandSegmentSizes = array<i32: 1, 1>, resultSegmentSizes = array<i32: 1, 1>}> ({ ^bb0(%x: <f32>, %c: <f32>):
+          %d = add %x, %c : <f32>
+          stablehlo.return %d, %d : <f32>, <f32>
+        }) : (<3xf32>, <f32>) -> (<3xf32>, <f32>)
+        %r = "chlo.broadcast_multiply"(%s, %last) : (<3xf32>, <f32>) -> <3xf32>""",
+        (np.cumsum(F3[::-1])[::-1] + 1) * (F3.sum() + 1),
+    ),
     "one_device": (
         f"""%s = "stablehlo.all_reduce"(%a0) {ADD} {{replica_groups = dense<0> : <1x1xi64>}} : (<3xf32>) -> <3xf32>
         %c = "stablehlo.cross-replica-sum"(%s) {{replica_groups = dense<0> : <1x1xi64>}} : (<3xf32>) -> <3xf32>
@@ -316,7 +333,7 @@ WITHOUT_A_RULE = {
         sdy.reduce_scatter sdy.replicated_to_unreduced sdy.reshard sdy.sharded_to_unreduced
         sdy.sharding_constraint""",
     "it talks to another program": "stablehlo.infeed stablehlo.outfeed stablehlo.send stablehlo.recv",
-    "an export holds only its decomposition": "chlo._asin_acos_kernel chlo.scan",
+    "an export holds only its decomposition": "chlo._asin_acos_kernel",
     "JAX does not write it": "stablehlo.collective_reduce",
 }
 
@@ -326,3 +343,12 @@ def test_every_op_has_a_rule_or_a_reason(dialect):
     tf2jax.supported_ops()
     names = {getattr(item, "OPERATION_NAME", None) for item in vars(dialect).values()} - {None}
     assert names - set(RULES) - set(" ".join(WITHOUT_A_RULE.values()).split()) == set()
+
+
+def test_a_cumulative_reduction_for_a_gpu_is_no_loop():
+    def totals(x):
+        return jnp.cumsum(x, 1), jax.lax.cummax(x, 0), jnp.cumprod(x, 2)
+
+    imported = reimported(totals, F234, platforms=["cuda"], disabled_checks=["platform"])
+    assert_same(imported(F234), totals(F234))
+    assert not re.search("while|scan", str(jax.make_jaxpr(imported)(F234)))

@@ -9,14 +9,14 @@ import tf2jax
 from tests.text.sentences import TEXTS
 from tests.text.stored import as_array, text_ops
 from tf2jax._formats.model_files import read_model
-from tf2jax._ops.text import fast_sentencepiece, fast_wordpiece, sequences, splitting
+from tf2jax._ops.text import fast_sentencepiece, fast_wordpiece, offset_maps, sequences, splitting
 from tf2jax.errors import InvalidArgumentError, UnsupportedError
 
 QUICK = [
     "bert", "bytes", "case_folding", "fast_bert", "fast_bert_detokenize", "fast_sentencepiece",
     "fast_wordpiece", "fast_wordpiece_of_words", "labels", "ngrams", "normal_forms", "regex",
     "round_robin", "scripts", "sentencepiece", "sentencepiece_nbest", "sentencepiece_offsets",
-    "sentencepiece_vocabulary", "whitespace", "whitespace_in_code_points",
+    "sentencepiece_vocabulary", "source_offsets", "whitespace", "whitespace_in_code_points",
 ]  # fmt: skip
 FURTHER = [
     "bert_cased", "bert_detokenize", "characters", "fast_normalizer", "fast_sentencepiece_reversed",
@@ -91,3 +91,10 @@ def test_a_damaged_model_is_named(size):
     ]:
         with pytest.raises(InvalidArgumentError, match="model is damaged"):
             rule(*inputs)
+
+
+def test_an_offset_that_only_icu_could_place_is_refused():
+    places = offset_maps.OffsetMap("ﬁa\u0307\u0323!".encode(), "NFKC").in_source
+    assert list(places([0, 1, 2, 7, 8])) == [0, 3, 3, 8, 9]
+    with pytest.raises(UnsupportedError, match="inside a cluster"):
+        list(places([5]))

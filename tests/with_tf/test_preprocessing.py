@@ -124,3 +124,10 @@ def test_a_missing_package_is_named(monkeypatch):
     fn = tf2jax.convert_functional(lambda x: tf.strings.to_hash_bucket_fast(x, 3), TEXT)
     with pytest.raises(tf2jax.errors.MissingDependencyError, match="pip install pyfarmhash"):
         fn(TEXT)
+
+
+@pytest.mark.parametrize("channels", [2, 3, 4])
+def test_tensorflow_reads_our_png_of_16_bits(channels):
+    image = np.random.default_rng(0).integers(0, 2**16, (5, 4, channels), np.uint16)
+    file = tf2jax.convert_functional(lambda x: tf.io.encode_png(x), image)(image)
+    np.testing.assert_array_equal(tf.io.decode_png(file.item(), dtype=tf.uint16), image)

@@ -209,6 +209,26 @@ def test_the_fallback_runs_tensorflows_kernel(monkeypatch):
         jax.grad(lambda x: cumsum(x).sum())(x)
 
 
+def test_the_fallback_reads_a_table_and_never_writes_one(monkeypatch):
+    from tf2jax._eval.registry import RULES
+
+    tf2jax.supported_ops()
+    for name in ("LookupTableFindV2", "LookupTableRemoveV2"):
+        monkeypatch.delitem(RULES, name)
+    keys = np.int64([7, 3, 5])
+    entries = tf.lookup.KeyValueTensorInitializer(keys[:2], np.float32([0.5, 2]))
+    table = tf.lookup.StaticHashTable(entries, -1)
+    remove = lambda x: (
+        tf.raw_ops.LookupTableRemoveV2(table_handle=table.resource_handle, keys=x),
+        x,
+    )[1]  # noqa: E731
+    with tf2jax.override_config("tensorflow_fallback", True):
+        find, remove = (tf2jax.convert_functional(f, keys) for f in (table.lookup, remove))
+    assert find(keys).tolist() == [0.5, 2, -1]
+    with pytest.raises(errors.InvalidArgumentError, match="kernel failed"):
+        remove(keys)
+
+
 @pytest.mark.filterwarnings("error::tf2jax.errors.PrecisionWarning")
 @pytest.mark.parametrize(
     "feature",

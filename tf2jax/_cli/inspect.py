@@ -148,6 +148,8 @@ def _entry(path: Path, options: dict[str, Any], arguments: argparse.Namespace) -
         "unsupported_ops": sorted(unsupported_ops(function)),
         "random": any(map(is_random, nodes)),
     }
+    if arguments.tensors:
+        entry["tensors"] = _specs(list_tensors(subject.program, subject.params, (), {}))
     if arguments.layers:
         entry |= _layers(subject, arguments.json)
     try:
@@ -159,8 +161,6 @@ def _entry(path: Path, options: dict[str, Any], arguments: argparse.Namespace) -
         entry["stages"] = _stages(call)
     if arguments.graph:
         entry["graph"] = _graph(subject, call)
-    if arguments.tensors:
-        entry["tensors"] = _specs(list_tensors(subject.program, subject.params, (), {}))
     return entry | {"converts": True, "jits": reason is None, "reason": reason}
 
 

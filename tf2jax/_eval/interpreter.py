@@ -9,11 +9,12 @@ from typing import Any
 import jax
 from jax.extend.core import InconclusiveDimensionOperation
 
-from tf2jax._eval import host_calls, padded_calls
+from tf2jax._eval import host_calls, padded_calls, variant_calls
 from tf2jax._eval.context import Context
 from tf2jax._eval.registry import RULES, Rule
 from tf2jax._eval.rule_calls import RuleCall
 from tf2jax._eval.support import check_supported
+from tf2jax._formats.dtypes import VARIANT
 from tf2jax._graph.ir import Function, Tensor
 from tf2jax._graph.locate import Scope, locate
 from tf2jax._graph.stack import stack_guard
@@ -82,6 +83,8 @@ class Interpreter:
             return host_calls.call_on_host(rule, ctx, inputs)
         if has_strings and (rule.moves_data or rule.compares):
             return host_calls.call_on_codes(rule, ctx, inputs)
+        if rule.moves_data and VARIANT in (ctx.node.dtypes or ()):
+            return variant_calls.call_on_codes(rule, ctx, inputs)
         if padded_calls.has_traced_size(rule, ctx, inputs):
             return padded_calls.call_with_traced_size(rule, ctx, inputs)
         results = RuleCall(rule, ctx, inputs).results()

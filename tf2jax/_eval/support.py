@@ -55,6 +55,6 @@ def check_supported(*functions: Function) -> None:
     if not all(map(is_unsafe, missing)):
         lines.append(
             "Where TensorFlow is installed, the option tensorflow_fallback=True runs its own CPU"
-            " kernel for a stateless op."
+            " kernel for an op that has no state, or only reads tables."
         )
     raise UnsupportedError("\n".join(lines))

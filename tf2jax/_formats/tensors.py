@@ -8,10 +8,10 @@ import sys
 
 import numpy as np
 
-from tf2jax._formats import dtypes
+from tf2jax._formats import dtypes, protos
 from tf2jax._formats.budgets import Budget
 from tf2jax._formats.protos import Message
-from tf2jax._formats.varints import read_varints
+from tf2jax._formats.varints import read_varints, varints
 from tf2jax.errors import ModelFormatError, UnsupportedError
 
 _MAX_RANK = 64  # NumPy's limit.
@@ -81,6 +81,19 @@ def decode_tensor(tensor: Message, expansion: Budget | None = None) -> np.ndarra
         array = _fill(values, shape)
     array.flags.writeable = False
     return array
+
+
+def encode_tensor(array: np.ndarray, lists_strings: bool = True) -> bytes:
+    """A TensorProto, byte for byte as TensorFlow writes it, which has two forms for strings."""
+    shape = {"dim": [{"size": size} for size in array.shape]}
+    tensor = protos.TensorProto(dtype=dtypes.to_enum(array.dtype), tensor_shape=shape)
+    if array.dtype != dtypes.STRING:
+        tensor.tensor_content = little_endian_bytes(array).tobytes()
+    elif lists_strings:
+        tensor.string_val.extend(array.flat)
+    else:
+        tensor.tensor_content = b"".join([varints(*map(len, array.flat)), *array.flat])
+    return bytes(tensor.SerializeToString())
 
 
 def little_endian_bytes(array: np.ndarray) -> np.ndarray:

@@ -1,19 +1,20 @@
-"""Optionals, and what TensorFlow's backward pass does to any value: zero it, or add two."""
+"""Optionals, tensors of variants, and what a backward pass does to any value: zero it, or add two."""
 
 from __future__ import annotations
 
 import abc
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 
+from tf2jax._formats.dtypes import VARIANT
 from tf2jax._values import carries
 from tf2jax._values.carries import Carry, Container, Spec
 from tf2jax._values.tensors import ABSENT, UNSET, Marker, is_tensor, to_device
-from tf2jax.errors import InvalidArgumentError
+from tf2jax.errors import DynamicShapeError, InvalidArgumentError
 
 
 class Variant(Container):
@@ -92,3 +93,73 @@ class OptionalCarry(Carry):
         if len(self.items) != len(other.items):
             return None
         return OptionalCarry(has_value, tuple(map(carries.join, self.items, other.items)))
+
+
+class Unstackable(Variant):
+    """Its shapes vary from one to the next, so a loop over such values is unrolled."""
+
+    def carry(self) -> Carry:
+        raise DynamicShapeError(f"A compiled loop or branch cannot hold {self!r}")
+
+    def zeros_like(self) -> Variant:
+        raise InvalidArgumentError(f"There is no zero for {self!r}.")
+
+    def add(self, other: Any) -> Variant:
+        raise InvalidArgumentError(f"Nothing can be added to {self!r}.")
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Boxed(Unstackable):
+    """A tensor in a variant. With row splits, which are known at trace time, it is ragged."""
+
+    values: Any
+    splits: tuple[np.ndarray, ...] = ()
+
+    def __repr__(self) -> str:
+        return "a ragged or sparse tensor in a variant"
+
+    def zeros_like(self) -> Boxed:
+        return Boxed(zeros_like(self.values), self.splits)
+
+    def add(self, other: Boxed) -> Boxed:
+        return Boxed(add(self.values, other.values), self.splits)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class VariantArray(Unstackable):
+    """A tensor of variants with at least one axis. A scalar is the variant itself."""
+
+    items: tuple[Any, ...]
+    shape: tuple[int, ...]
+    dtype = VARIANT
+
+    def __repr__(self) -> str:
+        return "a tensor of variants"
+
+    def zeros_like(self) -> VariantArray:
+        return VariantArray(tuple(map(zeros_like, self.items)), self.shape)
+
+    def add(self, other: VariantArray) -> VariantArray:
+        return VariantArray(tuple(map(add, self.items, other.items)), self.shape)
+
+
+def shaped(items: Sequence[Any], shape: tuple[int, ...]) -> Any:
+    return VariantArray(tuple(items), shape) if shape else items[0]
+
+
+def unshaped(value: Any) -> tuple[tuple[Any, ...], tuple[int, ...]]:
+    """The items and the shape of a tensor of variants, or of a single one."""
+    return (value.items, value.shape) if isinstance(value, VariantArray) else ((value,), ())
+
+
+def stacked(rows: Sequence[Any]) -> VariantArray:
+    items, shapes = zip(*map(unshaped, rows), strict=True) if rows else ((), [()])
+    if len(set(shapes)) > 1:
+        raise InvalidArgumentError(f"Variants of the shapes {set(shapes)} cannot be stacked.")
+    return VariantArray(tuple(item for row in items for item in row), (len(rows), *shapes[0]))
+
+
+def unstacked(array: VariantArray) -> tuple[Any, ...]:
+    count, size = array.shape[0], len(array.items) // max(array.shape[0], 1)
+    rows = (array.items[row * size : (row + 1) * size] for row in range(count))
+    return tuple(shaped(row, array.shape[1:]) for row in rows)

@@ -12,9 +12,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from tf2jax._eval.partial_eval import MAX_HOST_SIZE
+from tf2jax._formats.dtypes import VARIANT
 from tf2jax._graph.ir import Shape
 from tf2jax._ops.arrays.arguments import expect
-from tf2jax._values import symbolic_ints
+from tf2jax._values import symbolic_ints, variants
 from tf2jax._values.carries import ArrayCarry
 from tf2jax._values.checks import require
 from tf2jax._values.lists import TensorList, merge_shapes
@@ -59,6 +60,8 @@ def _joined(parts: Sequence[Any], how: str) -> Any:
 def filled(empty: TensorList, tensor: Any) -> TensorList:
     """The list whose elements are the rows of a tensor."""
     expect(tensor.shape != (), "A scalar cannot be split into the elements of a list.")
+    if isinstance(tensor, variants.VariantArray):
+        return empty.with_items(variants.unstacked(tensor))
     if _stays_on_host(tensor) and len(tensor):
         merge_shapes(empty.element_shape, tensor.shape[1:])
         return empty.with_items(tuple(tensor[row, ...] for row in range(len(tensor))))
@@ -82,6 +85,8 @@ def _rows(source: TensorList, shape: Shape) -> jax.Array:
 
 
 def _stack_items(source: TensorList, indices: Sequence[int], shape: Shape) -> Any:
+    if source.dtype == VARIANT:
+        return variants.stacked([source.get(index) for index in indices])
     if not indices:
         zero = source.zero_element(shape)
         return _joined([zero], "stack")[:0]
@@ -93,7 +98,7 @@ def _stack_items(source: TensorList, indices: Sequence[int], shape: Shape) -> An
 
 def stack(source: TensorList, shape: Shape) -> Any:
     length = source.static_length()
-    if isinstance(source.storage, tuple) or source.dtype == object:
+    if isinstance(source.storage, tuple) or source.dtype in (object, VARIANT):
         return _stack_items(source, range(length), shape)
     return _rows(source, shape)[:length]
 

@@ -53,3 +53,9 @@ def rows_on_device(keys: Any, wanted: jax.Array) -> jax.Array:
 def as_set(keys: np.ndarray) -> tuple[set[bytes], int]:
     """Keys that are strings, and the length of the longest."""
     return _kept(keys, set, lambda: (set(keys), max(map(len, keys), default=0)))
+
+
+def copy_of(keys: np.ndarray, values: np.ndarray, build: Callable[[], Any]) -> Any:
+    """A table in another form, which is built once if both of its arrays are read-only."""
+    is_lasting = (token := _kept(keys, object, object)) is _kept(keys, object, object)
+    return _kept(values, token, build) if is_lasting else build()

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tf2jax._ops.arrays.arguments import expect
+from tf2jax._ops.sparse import rows as ragged
 from tf2jax._ops.strings.common import splits_of, vector
 
 # Each token is a tuple, such as its text, its start and its end.
@@ -45,12 +46,8 @@ def tokenized(
 
 
 def row_lengths(splits: np.ndarray, values: np.ndarray) -> np.ndarray:
-    is_whole = splits.ndim == values.ndim == 1 and splits.size and splits[0] == 0
-    expect(
-        is_whole and splits[-1] == len(values) and (np.diff(splits) >= 0).all(),
-        "The row splits do not divide a vector of values into rows.",
-    )
-    return np.diff(splits)
+    expect(values.ndim == 1, f"The values must be a vector, not of shape {values.shape}.")
+    return ragged.row_lengths(splits, len(values))
 
 
 def rows_of(values: np.ndarray, splits: np.ndarray) -> list[list[Any]]:

@@ -35,11 +35,13 @@ def _custom_call(node: Node) -> Node:
 
 
 def _composite(node: Node) -> Node:
+    name, given = node.attrs["name"].decode(), node.attrs.get("composite_attributes", {})
+    types = {key: value for key, value in node.attrs.items() if key in TYPE_ATTRS}
+    if node.groups and name == "chlo.scan" and node.attrs.get("version") == 1:
+        return node.replace(op=name, attrs=types | given | {"regions": node.attrs["regions"]})
     if node.groups:
         # Its regions only describe it: the decomposition has its own copy of them.
         node = node.replace(inputs=node.inputs[: node.groups[0]], groups=None)
-    name, given = node.attrs["name"].decode(), node.attrs.get("composite_attributes", {})
-    types = {key: value for key, value in node.attrs.items() if key in TYPE_ATTRS}
     if COMPOSITE + name in RULES:
         return node.replace(op=COMPOSITE + name, attrs=types | given)
     # The op itself is more exact than its decomposition, and has a sound derivative.

@@ -193,6 +193,11 @@ def through_an_optional(x):
     return raw.OptionalHasValue(optional=optional), value
 
 
+def in_a_tensor_of_lists(x):
+    lists = tf.tile(tf.stack([rows(x), rows(x[::-1])])[None], [3, 1])
+    return stack(tf.gather(tf.reshape(lists, [-1]), 3), x), stack(lists[2, 0], x), tf.shape(lists)
+
+
 SAMPLES = [
     graph(
         ["TensorListFromTensor", "TensorListGetItem"], lambda x, i: item(rows(x), i, x), X, i32(2)
@@ -285,4 +290,5 @@ SAMPLES = [
     graph("EmptyTensorList", pushed_in_a_loop, X, i32(40), i32(39), raises=True),
     graph("EmptyTensorList", lambda x: pushed_in_a_loop(x, 40, 39), X, raises=True),
     graph("TensorListGather", rearranged, X),
+    graph("TensorListFromTensor", in_a_tensor_of_lists, X, grad="TF has none for tiling lists"),
 ]
