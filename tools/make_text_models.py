@@ -111,10 +111,14 @@ def sentencepiece_cases(module):
     }
 
 
+def never_empty(x):
+    """Some kernels end the process if they have nothing to return."""
+    return tf.concat([x, ["a"]], 0)
+
+
 def splitting_cases():
     def in_code_points(x):
-        # The kernel ends the process if it finds no token.
-        points = tf.strings.unicode_decode(tf.concat([x, ["a"]], 0), "UTF-8")
+        points = tf.strings.unicode_decode(never_empty(x), "UTF-8")
         ops = tf.load_op_library(
             str(Path(whitespace_tokenizer.__file__).with_name("_whitespace_tokenizer.so"))
         )
@@ -174,7 +178,9 @@ def other_cases():
         ]
 
     def source_offsets(x, form):
-        result, maps = text.normalize_utf8_with_offsets_map(tf.strings.join([x, "."]), form)
+        result, maps = text.normalize_utf8_with_offsets_map(
+            tf.strings.join([never_empty(x), "."]), form
+        )
         _, starts, ends = text.regex_split_with_offsets(result, r"[ .]+", r"[ .]+")
         return result, [text.find_source_offsets(maps, offsets) for offsets in (starts, ends)]
 
@@ -256,9 +262,10 @@ def write(folder):
 
 
 def main():
-    with tempfile.TemporaryDirectory() as folder, tarfile.open(TARGET, "w:xz") as archive:
+    with tempfile.TemporaryDirectory() as folder:
         write(Path(folder))
-        archive.add(folder, ".")
+        with tarfile.open(TARGET, "w:xz") as archive:
+            archive.add(folder, ".")
     print(f"{TARGET}: {TARGET.stat().st_size} bytes")
 
 

@@ -218,12 +218,13 @@ def test_the_fallback_reads_a_table_and_never_writes_one(monkeypatch):
     keys = np.int64([7, 3, 5])
     entries = tf.lookup.KeyValueTensorInitializer(keys[:2], np.float32([0.5, 2]))
     table = tf.lookup.StaticHashTable(entries, -1)
-    remove = lambda x: (
-        tf.raw_ops.LookupTableRemoveV2(table_handle=table.resource_handle, keys=x),
-        x,
-    )[1]  # noqa: E731
+
+    def removing(x):
+        tf.raw_ops.LookupTableRemoveV2(table_handle=table.resource_handle, keys=x)
+        return x
+
     with tf2jax.override_config("tensorflow_fallback", True):
-        find, remove = (tf2jax.convert_functional(f, keys) for f in (table.lookup, remove))
+        find, remove = (tf2jax.convert_functional(f, keys) for f in (table.lookup, removing))
     assert find(keys).tolist() == [0.5, 2, -1]
     with pytest.raises(errors.InvalidArgumentError, match="kernel failed"):
         remove(keys)

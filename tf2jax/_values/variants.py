@@ -1,4 +1,4 @@
-"""Optionals, tensors of variants, and what a backward pass does to any value: zero it, or add two."""
+"""Optionals, tensors of variants, and what a backward pass does to a value: zero it, add two."""
 
 from __future__ import annotations
 

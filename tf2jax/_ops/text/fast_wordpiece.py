@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
+from typing import Any
 
 import numpy as np
 
@@ -103,7 +104,7 @@ class _Wordpiece:
 
     def text(self, text: bytes) -> Tokens:
         # The empty character marks the end.
-        characters, tokens, index, end = [*CHARACTER.findall(text), b""], [], 0, 0
+        characters, tokens, index, end = [*CHARACTER.findall(text), b""], list[Any](), 0, 0
 
         def is_break() -> bool:
             character = characters[index]

@@ -22,7 +22,7 @@ from tf2jax.errors import UnsupportedError
 
 _CLUSTERS = (
     "An offset inside a cluster, such as a letter with several marks, is refused if normalising"
-    " may change that cluster."
+    " changes that cluster."
 )
 
 
@@ -72,12 +72,11 @@ class OffsetMap(variants.Unstackable):
         old = [cluster.encode(errors="surrogateescape") for cluster in clusters]
         new = [normalized(cluster, self.form) for cluster in clusters]
         sources, starts = ([0, *itertools.accumulate(map(len, parts))] for parts in (old, new))
-        seconds = _composing()[1] if "D" not in self.form else set()
         for offset in offsets:
             index = bisect.bisect_right(starts, max(offset, 0)) - 1
             if offset <= starts[index] or index == len(clusters):
                 yield sources[index]
-            elif old[index] == new[index] and seconds.isdisjoint(clusters[index]):
+            elif old[index] == new[index]:
                 yield sources[index] + offset - starts[index]
             elif 1 in (len(clusters[index]), len(decoded(new[index]))):
                 yield sources[index + 1]  # Inside of what ICU has replaced, all leads to its end.

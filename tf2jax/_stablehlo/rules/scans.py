@@ -44,7 +44,7 @@ def scan(
         totals = found[1](totals, first)
         return [totals, jnp.take(totals, 0 if is_reverse else -1, dimension)]
 
-    def step(carries: list[Array], slices: list[Array]) -> tuple[list[Array], list[Array]]:
+    def step(carries: list[Array], slices: list[Array]) -> tuple[Any, Any]:
         results = computation(ctx, regions[0], captured)(*slices, *carries)
         count = len(results) - len(carries)
         return results[count:], results[:count]

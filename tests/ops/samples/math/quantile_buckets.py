@@ -12,7 +12,7 @@ def as_in_tensorflow_2_8(x, other, limits, none):
 SAMPLES = [
     sample(
         "BoostedTreesBucketize",
-        [f32([0, 1, 1.5, 2, 3, 9, NAN, INF, -INF]), f32([1, -1])],
+        [f32([0, 1, 1.5, 2, 3, 9, NAN, INF, -INF]), f32(range(9))],
         [f32([1, 2, 2, 5]), f32([])],
         reference=as_in_tensorflow_2_8,
     ),
