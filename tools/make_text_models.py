@@ -23,6 +23,9 @@ TARGET = Path(__file__).parents[1] / "tests" / "text" / "data" / "models.tar.xz"
 STRINGS = tf.TensorSpec([None], tf.string, "text")
 WIDTH, LENGTH = 8, 24
 
+# Tokenizers with one SentencePiece model share its options, so they must not run at the same time.
+tf.config.threading.set_inter_op_parallelism_threads(1)
+
 
 def vocabulary():
     basic = (bert_tokenizer.BasicTokenizer(lower_case=case) for case in (False, True))

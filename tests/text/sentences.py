@@ -15,12 +15,15 @@ PROSE = [
     "नमस्ते दुनिया क़िला। বাংলা কোন தமிழ் கொடு สวัสดีน้ำ",
     "👍🏽 👨\u200d👩\u200d👧 🇯🇵 ❤\ufe0f ☃! wow😀wow",
     "ﬁ ½ ² ™ Å ㌔ e\u0301 a\u0323\u0307 a\u0307\u0323 soft\u00adhyphen “quoted” — …",
+    "rule * *** ***** ***** *** = == ==== ==== == lines",
 ]  # fmt: skip
 ODD = [
     *(b"", b" ", b"  two  spaces\t\r\n", b"a", b"##", b"##ing ###", b"[UNK] [unused1] <s>"),
     *(b"nul\0byte \x11 \x7f", b"a" * 120, b"good" * 6 + b"!"),
     *(b"\xff", b"bad\xc3 \xe3\x80day \xed\xa0\x80 \xf0\x9f\x98 \xc0\xaf \x80\xcc\x81 A\xe4\xbd"),
     "wide\u3000space\u00a0\u00a0no\u2028break\u0085\u200bzero\ufeff".encode(),
+    # Several segmentations of a run are equally good.
+    *(b"a %s fox %s" % (b"*" * n, b"=" * (n + 2)) for n in (7, 9, 13, 14, 19)),
     # Characters from Unicode 16, from 17, and from no version.
     "\U000105c9 \U0001ccd6 \ua7cb \ua7f1 \ua7ce a\u1acf\u0301 \u0378 \ue000 \U0010ffff".encode(),
 ]

@@ -9,8 +9,15 @@ import tf2jax
 from tests.text.sentences import TEXTS
 from tests.text.stored import as_array, text_ops
 from tf2jax._formats.model_files import read_model
-from tf2jax._ops.text import fast_sentencepiece, fast_wordpiece, offset_maps, sequences, splitting
-from tf2jax.errors import InvalidArgumentError, UnsupportedError
+from tf2jax._ops.text import (
+    fast_sentencepiece,
+    fast_wordpiece,
+    offset_maps,
+    sentencepiece,
+    sequences,
+    splitting,
+)
+from tf2jax.errors import InvalidArgumentError, MissingDependencyError, UnsupportedError
 
 QUICK = [
     "bert", "bytes", "case_folding", "fast_bert", "fast_bert_detokenize", "fast_sentencepiece",
@@ -98,3 +105,9 @@ def test_an_offset_that_only_icu_could_place_is_refused():
     assert list(places([0, 1, 2, 7, 8])) == [0, 3, 3, 8, 9]
     with pytest.raises(UnsupportedError, match="inside a cluster"):
         list(places([5]))
+
+
+def test_a_sentencepiece_that_breaks_ties_otherwise_is_refused(monkeypatch):
+    monkeypatch.setattr("sentencepiece.__version__", "0.2.2")
+    with pytest.raises(MissingDependencyError, match=r"pip install sentencepiece==0\.2\.1"):
+        sentencepiece.vocab_size(sentencepiece.tokenizer(model=b"any"))

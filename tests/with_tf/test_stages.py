@@ -224,10 +224,11 @@ def test_the_fallback_reads_a_table_and_never_writes_one(monkeypatch):
         return x
 
     with tf2jax.override_config("tensorflow_fallback", True):
-        find, remove = (tf2jax.convert_functional(f, keys) for f in (table.lookup, removing))
+        find = tf2jax.convert_functional(table.lookup, keys)
+        remove, params = tf2jax.convert(removing, keys)
     assert find(keys).tolist() == [0.5, 2, -1]
     with pytest.raises(errors.InvalidArgumentError, match="kernel failed"):
-        remove(keys)
+        remove(params, keys)
 
 
 @pytest.mark.filterwarnings("error::tf2jax.errors.PrecisionWarning")

@@ -7,16 +7,28 @@ from typing import Any
 
 import numpy as np
 
+from tf2jax._eval.context import Context
 from tf2jax._eval.registry import Static, host_op
 from tf2jax._formats.dtypes import STRING
+from tf2jax._formats.message_specs import message_classes
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.strings.common import each, flattened, library, scalar, splits_of, vector
-from tf2jax._ops.text.common import Tokens, check_ids, columns, rows_of
+from tf2jax._ops.text.common import check_ids, columns, rows_of
 from tf2jax._values.resources import Resource
-from tf2jax.errors import InvalidArgumentError, UnsupportedError
+from tf2jax.errors import InvalidArgumentError, MissingDependencyError, UnsupportedError
 
 MAKING_OP = "SentencepieceOp"
 _NO_SAMPLING = "It does not sample: `nbest_size` is 0 or 1, unless `return_nbest` is set."
+# Later ones round scores otherwise, and so choose another of several equally good segmentations.
+_VERSIONS = ("0.2.0", "0.2.1")
+_MESSAGES = message_classes(
+    "sentencepiece",
+    {
+        "Piece": "1 bytes piece, 2 uint32 id, 4 uint32 begin, 5 uint32 end",
+        "Text": "1 bytes text, 2 *Piece pieces",
+        "Texts": "1 *Text texts",
+    },
+)
 
 
 @host_op(MAKING_OP, ignore=["container", "shared_name", "use_node_name_sharing"])
@@ -26,7 +38,13 @@ def tokenizer(*, model: bytes) -> Resource:
 
 @functools.lru_cache(4)
 def _parsed(model: bytes) -> Any:
-    processor = library("sentencepiece").SentencePieceProcessor()
+    package = library("sentencepiece")
+    if package.__version__ not in _VERSIONS:
+        raise MissingDependencyError(
+            f"SentencePiece {package.__version__} may split a text such as '******' otherwise than"
+            f" TensorFlow does: pip install sentencepiece=={_VERSIONS[-1]}"
+        )
+    processor = package.SentencePieceProcessor()
     try:
         processor.load_from_serialized_proto(model)
     except (RuntimeError, ValueError) as error:
@@ -61,55 +79,44 @@ def _count(nbest_size: np.ndarray, return_nbest: bool) -> int:
     return 0
 
 
-def _encoded(processor: Any, x: np.ndarray, count: int, kind: Any) -> list[Any]:
-    texts = x.ravel().tolist()
+def _segmented(processor: Any, texts: list[bytes], count: int) -> list[Any]:
+    """A message for each text, or for each of its `count` best segmentations."""
     if not count:
-        return processor.encode(texts, return_type=kind)
-    try:
-        found = [processor.nbest_encode(text, nbest_size=count, return_type=kind) for text in texts]
-    except (RuntimeError, ValueError) as error:
-        raise InvalidArgumentError(f"The model gives no n-best segmentations: {error}") from None
-    return [row for rows in found for row in (rows.nbests if kind == "proto" else rows)]
+        found = processor.encode(texts, out_type="serialized_proto")
+        return list(map(_MESSAGES["Text"].FromString, found))
+    found = [processor.nbest_encode(x, "serialized_proto", nbest_size=count) for x in texts]
+    expect(all(found), "Only a unigram model has n-best segmentations.")
+    return [text for data in found for text in _MESSAGES["Texts"].FromString(data).texts]
 
 
-def _as_bytes(piece: str | bytes) -> bytes:
-    return piece.encode() if isinstance(piece, str) else piece
-
-
-@host_op("SentencepieceTokenizeOp", limits=_NO_SAMPLING)
+@host_op("SentencepieceTokenizeOp", "SentencepieceTokenizeWithOffsetsOp", limits=_NO_SAMPLING)
 def tokenize(
-    handle: Resource, x: Static, nbest_size: Static, alpha: Static,
+    ctx: Context, handle: Resource, x: Static, nbest_size: Static, alpha: Static,
     add_bos: Static, add_eos: Static, reverse: Static, *, out_type: np.dtype, return_nbest: bool,
 ) -> list[np.ndarray]:  # fmt: skip
     processor, step = _processor(handle), -1 if scalar(reverse, "reverse") else 1
     first, last = _marks(processor, add_bos, add_eos)
-    if out_type == STRING:
-        first, last = ([processor.id_to_piece(i).encode() for i in ids] for ids in (first, last))
-    kind = bytes if out_type == STRING else int
-    found = _encoded(processor, x, _count(nbest_size, return_nbest), kind)
-    rows = [[*first, *row, *last][::step] for row in found]
-    return [flattened(rows, out_type), splits_of(map(len, rows))]
+    texts, count = x.ravel().tolist(), _count(nbest_size, return_nbest)
+    has_offsets = "Offsets" in ctx.node.op
+    if not (has_offsets or count or out_type == STRING):
+        rows = [[*first, *row, *last][::step] for row in processor.encode(texts, out_type=int)]
+        return [flattened(rows, out_type), splits_of(map(len, rows))]
+    before, after = (
+        [(processor.id_to_piece(i).encode(), i, 0, 0) for i in ids] for ids in (first, last)
+    )
+    rows = [
+        [*before, *((p.piece, p.id, p.begin, p.end) for p in text.pieces), *after][::step]
+        for text in _segmented(processor, texts, count)
+    ]
+    splits, pieces, ids, *offsets = columns(rows, (object, np.int32, np.int64, np.int64))
+    return [pieces if out_type == STRING else ids, splits, *(offsets if has_offsets else ())]
 
 
-@host_op("SentencepieceTokenizeWithOffsetsOp", limits=_NO_SAMPLING)
-def tokenize_with_offsets(
-    handle: Resource, x: Static, nbest_size: Static, alpha: Static,
-    add_bos: Static, add_eos: Static, reverse: Static, *, out_type: np.dtype, return_nbest: bool,
-) -> list[np.ndarray]:  # fmt: skip
-    processor, step = _processor(handle), -1 if scalar(reverse, "reverse") else 1
-    first, last = _marks(processor, add_bos, add_eos)
-
-    def tokens(text: Any) -> Tokens:
-        found = [
-            *((i, processor.id_to_piece(i), 0, 0) for i in first),
-            *((p.id, p.piece, p.begin, p.end) for p in text.pieces),
-            *((i, processor.id_to_piece(i), 0, 0) for i in last),
-        ]
-        return [(_as_bytes(p) if out_type == STRING else i, a, b) for i, p, a, b in found[::step]]
-
-    rows = list(map(tokens, _encoded(processor, x, _count(nbest_size, return_nbest), "proto")))
-    splits, values, starts, ends = columns(rows, (out_type, np.int64, np.int64))
-    return [values, splits, starts, ends]
+def _as_text(piece: bytes) -> str:
+    try:
+        return piece.decode()
+    except UnicodeDecodeError:
+        raise UnsupportedError(f"The piece {piece!r} is not valid UTF-8.") from None
 
 
 @host_op("SentencepieceDetokenizeOp")
@@ -120,8 +127,9 @@ def detokenize(
     _marks(processor, add_bos, add_eos)  # They stand for no text.
     if x.dtype != STRING:
         check_ids(x, processor.vocab_size())
-    rows = rows_of(x, splits)
-    return vector(processor.decode(row[::step], return_type=bytes) if row else b"" for row in rows)
+    rows = rows_of(each(_as_text, x) if x.dtype == STRING else x, splits)
+    found = (processor.decode(row[::step], "serialized_proto") if row else b"" for row in rows)
+    return vector(_MESSAGES["Text"].FromString(data).text for data in found)
 
 
 @host_op("SentencepieceVocabSizeOp")
