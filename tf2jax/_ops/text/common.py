@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -15,6 +16,7 @@ from tf2jax._ops.strings.common import splits_of, vector
 # Each token is a tuple, such as its text, its start and its end.
 Tokens = Sequence[tuple[Any, ...]]
 WITH_OFFSETS = (object, np.int64, np.int64)
+_MOST_WORDS, _LONGEST_WORD = 1 << 15, 24
 
 
 def columns(rows: Sequence[Tokens], dtypes: Sequence[Any] = WITH_OFFSETS) -> list[np.ndarray]:
@@ -38,11 +40,32 @@ def tokenized(
     dtypes: Sequence[Any] = WITH_OFFSETS,
 ) -> list[np.ndarray]:
     """The `columns` of each text's tokens. Words recur, so each is tokenised only once."""
-    distinct: dict[bytes, int] = {}
-    rows = np.array([distinct.setdefault(text, len(distinct)) for text in texts], np.int64)
+    texts = list(texts)
+    distinct = dict(zip(dict.fromkeys(texts), itertools.count()))
+    rows = vector(map(distinct.__getitem__, texts), np.int64)
     splits, *fields = columns(list(map(tokenize, distinct)), dtypes)
     splits, places = repeated(splits, rows)
     return [splits, *(field[places] for field in fields)]
+
+
+def remembering(tokenize: Callable[[bytes], Tokens]) -> Callable[[bytes], Tokens]:
+    """It keeps the tokens of recent words, which come again in the next batch."""
+    cached = functools.lru_cache(_MOST_WORDS)(tokenize)
+    return lambda word: cached(word) if len(word) <= _LONGEST_WORD else tokenize(word)
+
+
+def tokenized_by_word(
+    tokenize: Callable[[bytes], Tokens],
+    texts: Iterable[bytes],
+    dtypes: Sequence[Any] = WITH_OFFSETS,
+) -> list[np.ndarray]:
+    """As `tokenized`, if a space ends any token and is in none. Offsets are the last two fields."""
+    parts = [text.split(b" ") for text in texts]
+    counts, words = list(map(len, parts)), list(itertools.chain.from_iterable(parts))
+    splits, *fields, starts, ends = tokenized(tokenize, words, dtypes)
+    rows, places = splits_of(counts), np.append(0, (vector(map(len, words), np.int64) + 1).cumsum())
+    shifts = np.repeat(places[:-1] - np.repeat(places[rows[:-1]], counts), np.diff(splits))
+    return [splits[rows], *fields, starts + shifts, ends + shifts]
 
 
 def row_lengths(splits: np.ndarray, values: np.ndarray) -> np.ndarray:

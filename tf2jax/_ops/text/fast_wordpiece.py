@@ -12,7 +12,14 @@ from tf2jax._eval.registry import Static, host_op
 from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.strings.common import each, flattened, library, splits_of, vector
 from tf2jax._ops.text.characters import CHARACTER, ENCODED_SPACES, assigned, character_class
-from tf2jax._ops.text.common import Tokens, check_ids, rows_of, tokenized
+from tf2jax._ops.text.common import (
+    Tokens,
+    check_ids,
+    remembering,
+    rows_of,
+    tokenized,
+    tokenized_by_word,
+)
 from tf2jax._ops.text.compiled_models import ROOT, Record, Trie, refusing_damage
 
 _FIELDS = (object, np.int64, np.int64, np.int64)
@@ -49,6 +56,7 @@ class _Wordpiece:
         self.unknown, self.unknown_id = record.string(6), record.number(7)
         self.splits_words = record.number(10, "Bool")
         self.has_spaces = self.splits_words and self.trie.has_edge(ord(" "))
+        self.between_spaces = remembering(self.text)
 
     def _fail(self, node: int, found: list[int]) -> int | None:
         """Where to go on if a node has no edge. The tokens that this completes are added."""
@@ -142,17 +150,13 @@ _wordpiece = functools.lru_cache(4)(_Wordpiece)
 @refusing_damage()
 def tokenize(x: Static, model: Static) -> list[np.ndarray]:
     tokenizer = _wordpiece(model.tobytes())
-    if not tokenizer.splits_words or tokenizer.has_spaces:
+    if tokenizer.splits_words and not tokenizer.has_spaces:
+        found = tokenized_by_word(tokenizer.between_spaces, x.flat, _FIELDS)
+    else:
         split = tokenizer.text if tokenizer.splits_words else tokenizer.word
-        splits, pieces, ids, starts, ends = tokenized(split, x.flat, _FIELDS)
-        return [pieces, ids, splits, starts, ends]
-    # No token crosses a space, so what lies between two is tokenised once, wherever it recurs.
-    parts = [text.split(b" ") for text in x.flat]
-    counts, words = list(map(len, parts)), flattened(parts)
-    splits, pieces, ids, starts, ends = tokenized(tokenizer.text, words, _FIELDS)
-    rows, places = splits_of(counts), splits_of(len(word) + 1 for word in words)
-    shifts = np.repeat(places[:-1] - np.repeat(places[rows[:-1]], counts), np.diff(splits))
-    return [pieces, ids, splits[rows], starts + shifts, ends + shifts]
+        found = tokenized(split, x.flat, _FIELDS)
+    splits, pieces, ids, starts, ends = found
+    return [pieces, ids, splits, starts, ends]
 
 
 @host_op("TFText>FastWordpieceDetokenize")
@@ -190,7 +194,16 @@ class _Normalizer(dict[bytes, bytes | None]):
         start, length = value >> 6 & 0xFFFFFF, value & 0x3F
         return self.setdefault(character, self.pool[start : start + length])
 
+    @functools.cached_property
+    def _for_ascii(self) -> bytes | None:
+        """A table for `translate`, if each of those characters gives one."""
+        characters = (bytes([i]) for i in range(128))
+        found = [old if (new := self[old]) is None else new for old in characters]
+        return b"".join(found).ljust(256) if set(map(len, found)) == {1} else None
+
     def text(self, text: bytes) -> bytes:
+        if text.isascii() and self._for_ascii:
+            return text.translate(self._for_ascii)
         characters = CHARACTER.findall(text)
         pairs = zip(characters, map(self.__getitem__, characters), strict=True)
         return b"".join([old if new is None else new for old, new in pairs])

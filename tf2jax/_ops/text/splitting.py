@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,22 +14,33 @@ from tf2jax._ops.arrays.arguments import expect
 from tf2jax._ops.strings.common import positions, scalar, splits_of, vector
 from tf2jax._ops.strings.patterns import _compiled
 from tf2jax._ops.text.characters import ENCODED_SPACES, SPACES, scripts_of
-from tf2jax._ops.text.common import Tokens, columns, row_lengths, rows_of, tokenized
+from tf2jax._ops.text.common import (
+    Tokens,
+    columns,
+    remembering,
+    row_lengths,
+    rows_of,
+    tokenized,
+    tokenized_by_word,
+)
 from tf2jax.errors import InvalidArgumentError
 
 # A character as long as its first byte says, whatever the others are.
 _LENIENT_CHARACTER = re.compile(rb"[\xc0-\xdf].?|[\xe0-\xef].{0,2}|[\xf0-\xff].{0,3}|.", re.DOTALL)
+# Patterns that choose among sets of characters and BERT's unused tokens; the second also among runs
+# of whitespace. No other match of theirs depends on what lies beyond a space.
+_CHOICE = rb"(?:\[(?!\^\])(?:\\.|[^\]\\])+\]|\\\[unused\\d\+\\\])"
+_CHARACTERS = re.compile(rb"\((?:%s\|)*%s?\)" % (_CHOICE, _CHOICE))
+_LIKE_BERTS = re.compile(rb"\((?:%s\|)*\\s\+(?:\|%s)*\)" % (_CHOICE, _CHOICE))
 
 
-@host_op("RegexSplitWithOffsets")
-def regex_split(x: Static, delimiters: Static, kept: Static) -> list[np.ndarray]:
-    pattern, keeping = scalar(delimiters, "The pattern"), scalar(kept, "The pattern to keep")
+@functools.lru_cache(8)
+def _splitter(pattern: bytes, keeping: bytes) -> Callable[[Iterable[bytes]], list[np.ndarray]]:
     search, is_whole = _compiled(pattern).search, _compiled(keeping).fullmatch
-    is_kept = functools.cache(lambda delimiter: bool(keeping and is_whole(delimiter)))
+    is_kept = functools.lru_cache(1024)(lambda delimiter: bool(keeping and is_whole(delimiter)))
     has_group = _compiled(pattern).groups > 0
 
     def split(text: bytes) -> Tokens:
-        text = text.partition(b"\0")[0]  # TensorFlow reads a C string.
         tokens, view, done = [], memoryview(text), 0
         # Each search sees only what is left, so `^` matches after each delimiter.
         while has_group and (match := search(view[done:])):
@@ -44,7 +55,17 @@ def regex_split(x: Static, delimiters: Static, kept: Static) -> list[np.ndarray]
             done += match.end()
         return [*tokens, (text[done:], done, len(text))] if done < len(text) else tokens
 
-    splits, *fields = tokenized(split, x.flat)
+    is_by_word = _LIKE_BERTS.fullmatch(pattern) and _CHARACTERS.fullmatch(keeping)
+    if is_by_word and not any(is_kept(bytes([space])) for space in b" \t\n\f\r"):
+        return functools.partial(tokenized_by_word, remembering(split))
+    return functools.partial(tokenized, split)
+
+
+@host_op("RegexSplitWithOffsets")
+def regex_split(x: Static, delimiters: Static, kept: Static) -> list[np.ndarray]:
+    split = _splitter(scalar(delimiters, "The pattern"), scalar(kept, "The pattern to keep"))
+    # TensorFlow reads C strings.
+    splits, *fields = split(text.partition(b"\0")[0] for text in x.flat)
     return [*fields, splits]
 
 
