@@ -238,6 +238,17 @@ class Classifier(tf.Module):
         return {"ids": ids, "logits": x[:, 0] @ w["head"]}
 
 
+def write_frozen(path):
+    """A graph that makes its tokenizer itself, and defines none of its ops. Returns its results."""
+    with tf.compat.v1.Session(graph=tf.Graph()) as session:
+        tokenizer = text.SentencepieceTokenizer(trained(normalization_rule_name="identity"))
+        ids = tokenizer.tokenize(tf.compat.v1.placeholder(tf.string, [None], "text")).to_tensor()
+        scores = tf.cast(ids, tf.float32) @ tf.ones([tf.shape(ids)[1], 3])
+        best = tf.identity(tokenizer.detokenize(tf.cast(scores, tf.int32) % 50), "best")
+        path.write_bytes(session.graph_def.SerializeToString())
+        return session.run(best, {"text:0": TEXTS})
+
+
 def as_json(tensor):
     array = np.asarray(tensor.numpy(), object if tensor.dtype == tf.string else None)
     items = [x.decode("latin-1") if isinstance(x, bytes) else x for x in array.ravel().tolist()]
@@ -261,6 +272,7 @@ def write(folder):
     outputs = classifier.serve(varied(10_000))
     digest = hashlib.sha256(outputs["ids"].numpy().astype("<i4").tobytes()).hexdigest()
     recorded = {"cases": results, "ids": digest, "logits": as_json(outputs["logits"][:100])}
+    recorded["frozen"] = as_json(tf.constant(write_frozen(folder / "frozen.pb")))
     (folder / "recorded.json").write_text(json.dumps(recorded))
 
 

@@ -2,6 +2,7 @@
 
 import pickle
 
+import jax
 import numpy as np
 import pytest
 
@@ -63,6 +64,13 @@ def test_a_tokenizer_is_pickled_with_its_function(models, recorded):
         pickle.dumps(tf2jax.load(models / "tokenizers", function="sentencepiece"))
     )
     assert fn.apply(params, TEXTS)[0].tolist() == recorded["cases"]["sentencepiece"][0][0]["items"]
+
+
+def test_a_frozen_graph_uses_one_tokenizer_before_and_after_its_core(models, recorded):
+    fn, params = tf2jax.load(models / "frozen.pb", inputs=["text"], outputs=["best"])
+    results, _ = jax.jit(fn.core)(params, fn.preprocess(TEXTS))
+    for got in (fn.postprocess(results), fn.apply(params, TEXTS)):
+        np.testing.assert_array_equal(got["best"], as_array(**recorded["frozen"]))
 
 
 def test_sampling_is_refused(models):
