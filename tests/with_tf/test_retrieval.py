@@ -94,6 +94,12 @@ def test_strings_that_a_function_writes_leave_jit():
     )
 
 
+def test_strings_that_a_plain_call_changes_are_leaves_which_no_checkpointer_skips():
+    seen = tf.Variable("", name="seen")
+    fn, params = tf2jax.convert(lambda x: seen.assign(x), tf.TensorSpec([], tf.string))
+    assert [x.item() for x in jax.tree.leaves(fn(params, "new")[1])] == [b"new"]
+
+
 def test_a_changed_copy_is_not_taken_for_the_original():
     strings, first = tf2jax.Strings(["ab", "c"]), jax.jit(lambda x: len(x[0]))
     with pytest.raises(ValueError, match="read-only"):

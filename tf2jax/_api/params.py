@@ -26,7 +26,7 @@ from tf2jax._values.precision import (
     to_words,
 )
 from tf2jax._values.resources import Resource
-from tf2jax._values.tensors import is_traced, to_device, to_static
+from tf2jax._values.tensors import is_staging, is_traced, to_device, to_static
 from tf2jax._values.x64_arrays import WideArray, WidePair, kept_whole, with_lost_digits
 from tf2jax.errors import MissingInputError
 
@@ -113,7 +113,8 @@ def open_variables(
 
 def _like(variable: Variable, old: Any, new: Any, is_x64: bool) -> Any:
     if variable.dtype == STRING:
-        return Strings(to_static(new, variable.key))
+        # Where it can, it stays a leaf, which a checkpointer stores or refuses but never skips.
+        return (Strings if is_staging() else np.array)(to_static(new, variable.key))
     is_same = (
         type(new) is ArrayImpl and type(old) is ArrayImpl and jax.typeof(new) == jax.typeof(old)
     )
