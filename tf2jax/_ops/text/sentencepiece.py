@@ -104,11 +104,11 @@ def tokenize(
     before, after = (
         [(processor.id_to_piece(i).encode(), i, 0, 0) for i in ids] for ids in (first, last)
     )
-    rows = [
+    tokens = [
         [*before, *((p.piece, p.id, p.begin, p.end) for p in text.pieces), *after][::step]
         for text in _segmented(processor, texts, count)
     ]
-    splits, pieces, ids, *offsets = columns(rows, (object, np.int32, np.int64, np.int64))
+    splits, pieces, ids, *offsets = columns(tokens, (object, np.int32, np.int64, np.int64))
     return [pieces if out_type == STRING else ids, splits, *(offsets if has_offsets else ())]
 
 
