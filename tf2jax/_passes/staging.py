@@ -27,6 +27,7 @@ from tf2jax._ops.lists.tensor_arrays import WITH_STRING_HANDLES
 from tf2jax._passes.cuts import downstream
 from tf2jax._passes.inline import inline_calls, without_identities
 from tf2jax._passes.ragged import with_indices_apart
+from tf2jax._passes.string_reads import READ, with_string_reads
 
 _SHAPE_OPS = ("Shape", "ShapeN", "Size", "Rank")
 _TO_DENSE = ("RaggedTensorToTensor", "SparseToDense")
@@ -84,10 +85,11 @@ class _Analysis:
         inlined = inline_calls(closure.function)
         args = inlined.args
         nodes, self.outputs = without_identities(inlined)
-        self.nodes = {node.name: node for node in nodes}
         self.inputs, self.captures = args[: len(input_dtypes)], args[len(input_dtypes) :]
         self.dtypes: dict[Tensor, np.dtype] = dict(zip(self.inputs, input_dtypes, strict=True))
         captured = dict(zip(self.captures, closure.captures, strict=True))
+        nodes = list(with_string_reads(nodes, captured))
+        self.nodes = {node.name: node for node in nodes}
         self.dtypes |= {arg: x.dtype for arg, x in captured.items() if isinstance(x, np.ndarray)}
         self.readers: dict[Tensor, list[str]] = collections.defaultdict(list)
         for node in nodes:
@@ -101,6 +103,7 @@ class _Analysis:
         self.dtypes |= {Tensor(n.name): RESOURCE for n in nodes if n.op in WITH_STRING_HANDLES}
         handles = {tensor for tensor, dtype in self.dtypes.items() if dtype == RESOURCE}
         makers = {tensor.node for tensor in handles} & self.where(lambda node: not node.resource)
+        makers -= self.where(lambda node: rule_of(node).on_host)  # A tokenizer never changes.
         # What one call makes and then changes, such as a stack, cannot be computed a second time.
         new = makers & self.where(lambda n: handles.isdisjoint(n.inputs) and not n.callees)
         self.stateful = self.with_descendants(new)
@@ -188,11 +191,12 @@ class _Analysis:
         held_back = self.ancestors(self.anchors | (self.effects & self.late))
         seeds = (self.on_host & needed) - first
         stage = self.with_descendants(seeds - held_back) & needed
-        # A string that the core would have to hand over is computed again instead.
+        # A string that the core would have to hand over is computed again, unless it is a param.
+        remade = self.varying - first - self.where(lambda node: node.op == READ)
         while more := {
             tensor.node
             for tensor in [*self.outputs, *(t for name in stage for t in self.nodes[name].inputs)]
-            if tensor.node in self.varying - stage - first and not self.is_number(tensor)
+            if tensor.node in remade - stage and not self.is_number(tensor)
         }:
             stage |= more
         is_pure = stage.isdisjoint(self.anchors | self.effects)
