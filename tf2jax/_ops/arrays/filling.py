@@ -14,6 +14,7 @@ from tf2jax._eval.registry import Array, Static, Value, op
 from tf2jax._formats.budgets import enforce
 from tf2jax._formats.dtypes import STRING
 from tf2jax._ops.arrays.arguments import Dims, as_shape, expect
+from tf2jax._ops.math.half_sums import broadcast
 from tf2jax._values import variants
 from tf2jax._values.tensors import is_tensor
 
@@ -22,10 +23,10 @@ from tf2jax._values.tensors import is_tensor
 def fill(dims: Static, value: Array) -> Array:
     # Old graphs give the value as a vector of one element.
     expect(value.shape in ((), (1,)), f"The value must be a scalar, not of shape {value.shape}.")
-    return lax.broadcast(value.reshape(()), as_shape(dims))
+    return broadcast(value.reshape(()), as_shape(dims))
 
 
-def _full(shape: Dims, number: int, dtype: np.dtype) -> Any:
+def full(shape: Dims, number: int, dtype: np.dtype) -> Any:
     if dtype == STRING:
         size = math.prod(shape) * STRING.itemsize
         enforce("max_expanded_bytes", size, "The strings would take {} bytes on the host.")
@@ -37,18 +38,18 @@ def _full(shape: Dims, number: int, dtype: np.dtype) -> Any:
 
 @op("Empty", ignore=["init"])
 def empty(shape: Static, *, dtype: np.dtype) -> Any:
-    return _full(as_shape(shape), 0, dtype)
+    return full(as_shape(shape), 0, dtype)
 
 
 @op("ZerosLike", elementwise=True, moves_data=True)
 def zeros_like(x: Value) -> Any:
-    return _full(x.shape, 0, x.dtype) if is_tensor(x) else variants.zeros_like(x)
+    return full(x.shape, 0, x.dtype) if is_tensor(x) else variants.zeros_like(x)
 
 
 @op("OnesLike", elementwise=True)
 def ones_like(x: Value) -> Any:
     expect(is_tensor(x) and x.dtype != STRING, "This op needs a tensor of numbers.")
-    return _full(x.shape, 1, x.dtype)
+    return full(x.shape, 1, x.dtype)
 
 
 @op("OneHot", moves_data=True)

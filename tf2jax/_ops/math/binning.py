@@ -11,7 +11,7 @@ import numpy as np
 
 from tf2jax._eval.registry import Array, Static, op
 from tf2jax._ops.arrays.arguments import expect, is_negative
-from tf2jax._ops.math.common import is_empty
+from tf2jax._ops.math.common import as_int32, is_empty
 from tf2jax._ops.math.division import exact_quotient
 from tf2jax._values.checks import require
 
@@ -52,7 +52,7 @@ def upper_bound(sorted_inputs: Array, values: Array) -> Array:
 def _count(bins: Array, weights: Array, size: Any) -> Array:
     return (
         jnp.zeros(size, weights.dtype)
-        .at[bins]
+        .at[as_int32(bins)]
         .add(weights, mode="drop", wrap_negative_indices=False)
     )
 
@@ -85,6 +85,8 @@ def histogram_fixed_width(values: Array, value_range: Array, nbins: Static) -> A
     count = np.float64(nbins.item())
     values, (low, high) = values.ravel().astype(np.float64), value_range.astype(np.float64)
     require(low < high, "value_range must be increasing.")
+    if count == 1:  # Then TensorFlow does not look at the values.
+        return jnp.full(1, values.size, np.int32)
     require(~jnp.isnan(values), "The values must not hold NaN.")
     width = exact_quotient(high, jnp.array(count)) - exact_quotient(low, jnp.array(count))
     position = exact_quotient(jnp.maximum(values, low) - low, width)

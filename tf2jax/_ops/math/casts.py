@@ -43,8 +43,7 @@ def _truncated(x: Array, source: np.dtype, target: np.dtype) -> Array:
 @op(
     "Cast",
     elementwise=True,
-    limits="Floats out of an integer type's range saturate, as under XLA. No `Truncate` from"
-    " float64 to complex64.",
+    limits="No `Truncate` from float64 to complex64.",
 )
 def cast(x: Array, *, SrcT: np.dtype, DstT: np.dtype, Truncate: bool) -> Array:
     target = _storage(DstT)
@@ -52,6 +51,9 @@ def cast(x: Array, *, SrcT: np.dtype, DstT: np.dtype, Truncate: bool) -> Array:
         raise UnsupportedError(f"A cast to {target} is not supported.")
     if is_complex(x) and target.kind != "c":
         x = x.real
+    if x.dtype == bool and kind_of(target) in "fc":
+        # XLA would turn a product with this mask into a choice, and so 0 * inf into 0.
+        return jnp.where(x, np.ones((), target), np.zeros((), target))
     if Truncate and is_inexact(x) and kind_of(target) in "fc":
         x = _truncated(x, SrcT, target)
     if x.dtype == jnp.bfloat16 and SrcT != jnp.bfloat16 and bfloat16.stands_in_for(target):
@@ -83,7 +85,11 @@ def _reinterpreted(x: Array, target: Any, shape: tuple[Any, ...]) -> Array:
         return lax.complex(parts[..., 0], parts[..., 1])
     count = np.dtype(target).itemsize // x.dtype.itemsize
     grouped = x.reshape(*shape, count) if count > 1 else x
-    return lax.bitcast_convert_type(grouped, target).reshape(shape)
+    if count == 1:
+        return lax.bitcast_convert_type(grouped, target).reshape(shape)
+    # XLA merges two bitcasts in a row, and fails if both change the width.
+    bits = lax.bitcast_convert_type(lax.optimization_barrier(grouped), target)
+    return lax.optimization_barrier(bits).reshape(shape)
 
 
 @op("Bitcast")

@@ -50,7 +50,7 @@ def full_integers(ctx: Context, shape: Static, *, dtype: np.dtype) -> Any:
     return words.joined(_bits(ctx, as_shape(shape), dtype), dtype)
 
 
-@_random_op("RandomShuffle")
+@_random_op("RandomShuffle", moves_data=True)
 def shuffle(ctx: Context, x: Array) -> Array:
     return x if x.ndim == 0 else jax.random.permutation(ctx.key(), x)
 
