@@ -10,8 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from tf2jax._api.dtype_conversion import narrowed
-from tf2jax._api.function import AnnotatedFunction
+from tf2jax._api.function import AnnotatedFunction, TrainModeFunction
 from tf2jax._api.patterns import Patterns
+from tf2jax._api.switched_modes import switched
 from tf2jax._formats.dtypes import STRING
 from tf2jax._optional import require
 from tf2jax._pickles import stored
@@ -39,13 +40,17 @@ class Module(nnx.Module):
     """Holds a function's params as NNX variables, and updates them when it is called.
 
     Trainable params are `nnx.Param`s. All others, frozen ones included, are `nnx.BatchStat`s.
+    `train()` and `eval()` switch between `fn.train_mode()` and inference.
 
     Args:
-        fn: What `load` or `convert` returned.
+        fn: What `load` or `convert` returned; or `train_mode`, to start in that mode.
         params: Its params.
         rngs: Its "dropout" stream, or else its default one, feeds the model's random ops.
         freeze: Patterns of params not to train, as in `fn.split`.
     """
+
+    # Flax's `train` and `eval` set attributes of these names.
+    use_running_average = deterministic = True
 
     def __init__(
         self,
@@ -58,6 +63,7 @@ class Module(nnx.Module):
         trainable, _ = fn.split(params, freeze)
         texts = {key for key, value in params.items() if getattr(value, "dtype", None) == STRING}
         self.fn = fn
+        self.use_running_average = self.deterministic = not isinstance(fn, TrainModeFunction)
         self._strings = nnx.static(_Strings({key: params[key] for key in texts}))
         self.weights = nnx.Dict(
             {
@@ -74,11 +80,27 @@ class Module(nnx.Module):
         values = {key: variable.get_value() for key, variable in self.weights.items()}
         return values | self._strings.values
 
+    def set_view(
+        self, deterministic: bool | None = None, use_running_average: bool | None = None
+    ) -> None:
+        """For `nnx.view`."""
+        if deterministic is not None:
+            self.deterministic = deterministic
+        if use_running_average is not None:
+            self.use_running_average = use_running_average
+
+    def _in_mode(self, training: Any) -> Any:
+        """A call that passes `training=` has chosen for itself."""
+        trained = {key for key, x in self.weights.items() if isinstance(x, nnx.Param)}
+        if training is None:
+            return switched(self.fn, not self.use_running_average, not self.deterministic, trained)
+        return self.fn if training is True else switched(self.fn, False, False, trained)
+
     def __call__(self, /, *args: Any, rng: Any = None, **kwargs: Any) -> Any:
         if rng is None and self.rngs is not None:
             rng = self.rngs()
         before = self.params
-        outputs, after = self.fn(before, *args, rng=rng, **kwargs)
+        outputs, after = self._in_mode(kwargs.get("training"))(before, *args, rng=rng, **kwargs)
         for key, variable in self.weights.items():
             if after[key] is not before[key]:
                 variable.set_value(_held(key, after[key]))

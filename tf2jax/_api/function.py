@@ -12,6 +12,8 @@ from tf2jax._api.layer_listing import list_layers
 from tf2jax._api.patterns import Patterns
 from tf2jax._api.program import Program
 from tf2jax._api.tensor_listing import list_tensors
+from tf2jax._api.train_mode import Mode, in_train_mode
+from tf2jax._api.train_settings import Setting, checked
 from tf2jax._pickles import stored
 from tf2jax.errors import InputTypeError
 
@@ -94,6 +96,30 @@ class AnnotatedFunction:
         training.check_is_params(params)
         return list_layers(self._program, params, args, kwargs) if self._program else {}
 
+    def train_mode(
+        self, momentum: Setting = None, dropout: Setting = None, *, example: Any = None
+    ) -> TrainModeFunction:
+        """Return the function as it is in training. It has the same params, and prints its changes.
+
+        Each batch norm that is not frozen uses the batch's statistics, and the returned params hold
+        the new moving ones. Dropout draws from `rng`. A momentum or a rate that the model does not
+        record must be given.
+
+        Args:
+            momentum: One for all batch norms, or a dict by pattern of layers, in which the last
+                match holds. There, None keeps a layer's stored statistics.
+            dropout: A rate for all of the model's dropouts, or a dict by pattern of layers. A
+                layer that is no dropout gets one after it.
+            example: An input, or a tuple of them, if the model takes only sizes that it does not
+                declare.
+        """
+        mode = Mode(checked(momentum, "momentum"), checked(dropout, "dropout"), example)
+        original = self._original if isinstance(self, TrainModeFunction) else self
+        program, changes = in_train_mode(original._required_program, mode)
+        fn = WithoutParams(program) if isinstance(self.fn, WithoutParams) else program
+        described = self.structured_inputs, self.structured_outputs, self.signature
+        return TrainModeFunction(fn, *described, original, mode, changes)
+
     def preprocess(self, /, *args: Any, **kwargs: Any) -> dict[str, Any]:
         """Run the host's first part, such as tokenising, on the inputs. It needs no params."""
         return staged_calls.preprocess(self._required_program, args, kwargs)
@@ -115,7 +141,7 @@ class AnnotatedFunction:
     @property
     def _required_program(self) -> Program:
         if self._program is None:
-            raise InputTypeError("Only a function from `load` or `convert` has stages.")
+            raise InputTypeError("Only a function from `load` or `convert` has stages and modes.")
         return self._program
 
     @property
@@ -149,6 +175,32 @@ class LoadedFunction(AnnotatedFunction):
         if "rng" not in self.signature.parameters:
             own.append(parameter("rng", parameter.KEYWORD_ONLY, default=None))
         return inspect.Signature(sorted(own, key=lambda entry: entry.kind))
+
+
+@stored
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class TrainModeFunction(AnnotatedFunction):
+    """What `train_mode` returns. Its layers, and their names, are those of the original."""
+
+    _original: AnnotatedFunction
+    _mode: Mode
+    _changes: tuple[str, ...]
+
+    def split(
+        self, params: Mapping[str, Any], freeze: Patterns = ()
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        return self._original.split(params, freeze)
+
+    def layers(self, params: Mapping[str, Any], /, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        return self._original.layers(params, *args, **kwargs)
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        return self._original.__signature__
+
+    def __repr__(self) -> str:
+        changes = self._changes or ["no batch norm or dropout was found, so nothing has changed"]
+        return "\n    ".join([f"{super().__repr__()[:-1]}\n  in train mode:", *changes]) + ">"
 
 
 @stored

@@ -19,6 +19,12 @@ from tf2jax.errors import InputError, Tf2JaxError
 _MOST_LISTED = 8
 
 
+def leaving_tensor(names: TensorNames, layer: Layer) -> Tensor | None:
+    """Its author's layer may go on after ours, as with an activation of their own."""
+    leaving = names.leaving(layer.scope) if layer.scope else []
+    return leaving[0] if len(leaving) == 1 and leaving[0] in names.dtypes else None
+
+
 class Handles:
     def __init__(self, search: Callable[[], Iterable[Layer]]) -> None:
         self._search = search
@@ -58,10 +64,8 @@ class Handles:
         return output
 
     def _output(self, names: TensorNames, layer: Layer) -> Tensor:
-        """Its author's layer may go on after ours, as with an activation of their own."""
-        leaving = names.leaving(layer.scope) if layer.scope else []
-        if len(leaving) == 1 and leaving[0] in names.dtypes:
-            return leaving[0]
+        if leaving := leaving_tensor(names, layer):
+            return leaving
         if layer.within or layer.output not in names.dtypes:
             caller = short_name(layer.within[0][0]) if layer.within else None
             raise InputError(

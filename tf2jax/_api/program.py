@@ -23,14 +23,15 @@ from tf2jax._api.traces import Trace
 from tf2jax._eval.interpreter import Interpreter
 from tf2jax._eval.support import check_supported, unsupported_ops
 from tf2jax._graph.ir import Variable
+from tf2jax._passes.layers.keras_configs import KerasConfig
 from tf2jax._pickles import stored
 from tf2jax._values.tensors import is_transforming
 from tf2jax.errors import InputError, InputTypeError
 
 INFERENCE_ONLY = (
     "Only an inference graph was exported here, as in any signature and in all that Keras 3's"
-    " `export` writes. It can still be trained, with frozen batch-norm statistics and no dropout."
-    ' A tf-keras SavedModel has a training mode under function="__call__".'
+    " `export` writes. To train it with batch statistics and dropout, use fn.train_mode()."
+    ' A tf-keras SavedModel also has a training graph under function="__call__".'
 )
 _JIT_THE_CORE = "`jit` takes no strings: apply it to fn.core, after fn.preprocess"
 
@@ -46,6 +47,7 @@ class Program:
     options: Mapping[str, Any]
     # The stored values of those float64 variables that lose digits in float32, by key.
     originals: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    keras_configs: tuple[KerasConfig, ...] = ()
 
     @functools.cached_property
     def _runners(self) -> dict[Trace, Runner]:

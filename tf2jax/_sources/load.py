@@ -27,6 +27,7 @@ from tf2jax._sources.saved_model.endpoints import UnclearEndsError
 from tf2jax._sources.saved_model.first_call import fill_on_first_call
 from tf2jax._sources.saved_model.forests import forest_params
 from tf2jax._sources.saved_model.inner_cuts import cut_traces
+from tf2jax._sources.saved_model.keras_metadata import keras_configs
 from tf2jax._sources.saved_model.lifting import lift
 from tf2jax._sources.saved_model.model import Model
 from tf2jax._sources.saved_model.placement import Placement, load_params
@@ -105,7 +106,8 @@ def open_program(
         constants: dict[Variable, np.ndarray] = {}
         if lift_constants:
             traces, constants = lift(session, traces, lift_constants)
-        program = Program(name, binding, with_fallback(traces, kept), kept)
+        traces = with_fallback(traces, kept)
+        program = Program(name, binding, traces, kept, keras_configs=keras_configs(session.model))
         if needs_rules:
             program.check_supported()
         tables = [table for trace in traces for table in trace.closure.tables]

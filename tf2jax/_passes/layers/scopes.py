@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import itertools
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from tf2jax._graph.ir import Function, Node
 from tf2jax._passes.inline import short_name
@@ -33,14 +33,14 @@ def _common(paths: Iterable[Path]) -> Path:
     return tuple(parts[0] for parts in levels)
 
 
-def dropout_traces(function: Function) -> set[str]:
-    """The Identity nodes that are all that is left of a layer with a name like "dropout"."""
+def dropout_traces(function: Function, known: Collection[str] = ()) -> set[str]:
+    """The Identity nodes that are all that is left of a `known` layer, or one like "dropout"."""
     members: dict[Path, list[Node]] = collections.defaultdict(list)
     for node in function.nodes:
-        if _DROPOUT.search(node.name):
+        if known or _DROPOUT.search(node.name):
             scope = scope_of(node.name)
-            for end in range(1, len(scope) + 1):
-                members[scope[:end]] += [node] * bool(_DROPOUT.search(scope[end - 1]))
+            for end, part in enumerate(scope, 1):
+                members[scope[:end]] += [node] * bool(part in known or _DROPOUT.search(part))
     found: set[str] = set()
     for scope, nodes in members.items():
         if all(node.op in ("Identity", "IdentityN", "NoOp") for node in nodes):

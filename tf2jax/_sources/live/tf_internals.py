@@ -125,3 +125,9 @@ def build_op(op: str, inputs: Sequence[Any], attrs: Mapping[str, Any]) -> list[A
     keywords = {name: value for name, value in attrs.items() if name not in implied}
     keywords.update((arg.name, value) for arg, value in zip(args, inputs, strict=True))
     return list(op_def_library._apply_op_helper(op, **keywords)[3])
+
+
+def keras_sublayers(layer: Any) -> list[Any] | None:
+    """The layers directly inside a layer of Keras 2 or 3. None for any other object."""
+    flatten = getattr(layer, "_flatten_layers", None)
+    return flatten and list(flatten(include_self=False, recursive=False))

@@ -26,6 +26,7 @@ from tf2jax._sources.fallback import with_fallback
 from tf2jax._sources.live import tf_internals
 from tf2jax._sources.live.captures import Captures, numpy_dtype, plain_shape
 from tf2jax._sources.live.graphs import to_closure
+from tf2jax._sources.live.keras_layers import keras_configs
 from tf2jax._sources.live.live_function import ConvertedFunction
 from tf2jax._sources.live.named_array import NamedArray
 from tf2jax._values.tables import frozen
@@ -178,7 +179,9 @@ def convert_concrete(
     values = ((variable.key, captures.values[variable]) for variable in closure.variables)
     originals = {key: frozen(value) for key, value in values if loses_digits(value)}
     traces = with_fallback([only], options)
-    program = Program(concrete.graph.name, binding, traces, options, originals)
+    program = Program(
+        concrete.graph.name, binding, traces, options, originals, keras_configs(owner)
+    )
     if needs_rules:
         program.check_supported()
     states = generator_states(closure)
