@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from tf2jax._api.rules import register_op, supported_ops
     from tf2jax._eval.registry import Static
     from tf2jax._save.entry import save
+    from tf2jax._save.functions.entry import save_function
     from tf2jax._sources.live.entry import (
         convert,
         convert_from_restored,
@@ -46,6 +47,7 @@ __all__ = [
     "override_config",
     "register_op",
     "save",
+    "save_function",
     "supported_ops",
     "trim",
     "update_config",
@@ -66,6 +68,7 @@ _LAZY = {
     "override_config": "_api.options",
     "register_op": "_api.rules",
     "save": "_save.entry",
+    "save_function": "_save.functions.entry",
     "supported_ops": "_api.rules",
     "trim": "_api.padded_outputs",
     "update_config": "_api.options",

@@ -252,3 +252,14 @@ def bilinear_primitive(
     ad.primitive_transposes[primitive] = transpose
     batching.fancy_primitive_batchers[primitive] = batch_if_mapped
     return primitive.bind
+
+
+def checkify_failures(error: Any) -> dict[str, Any]:
+    """For each message that a `checkify.Error` may have, whether it has that one."""
+    found: dict[str, Any] = {}
+    for code, treedef in error._metadata.items():
+        text = treedef.unflatten([None] * treedef.num_leaves).fmt_string
+        text = text.replace("{{", "{").replace("}}", "}")
+        flags = [jnp.any(error._pred[kind] & (error._code[kind] == code)) for kind in error._pred]
+        found[text] = jnp.any(jnp.array([found.get(text, False), *flags]))
+    return found

@@ -46,7 +46,7 @@ def save(
         outputs: Likewise, those that it returns.
     """
     check_is_params(params)
-    target = _target(path)
+    target = target_of(path)
     with local_copy(like) as copy:
         _save(target, params, read_model(copy.path), overwrite, tags, inputs, outputs)
 
@@ -70,7 +70,7 @@ def _save(
 
     def write(values: Values) -> None:
         with staging.staged(target, overwrite) as staged:
-            _check_target(target, overwrite, is_graph_file)
+            check_target(target, overwrite, is_graph_file)
             weights.replace_constants(plan, values)
             if is_graph_file:
                 staged.write_bytes(files.meta_graphs[0].graph_def.SerializeToString())
@@ -80,7 +80,7 @@ def _save(
     write_once(params, plan.order, write)
 
 
-def _target(path: str | os.PathLike[str]) -> Path:
+def target_of(path: str | os.PathLike[str]) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise InputTypeError(f"The first argument is the new model's path, not {type(path)}.")
     name = os.fsdecode(path)
@@ -89,7 +89,7 @@ def _target(path: str | os.PathLike[str]) -> Path:
     return Path(name).expanduser().resolve()
 
 
-def _check_target(target: Path, overwrite: bool, is_graph_file: bool) -> None:
+def check_target(target: Path, overwrite: bool, is_graph_file: bool) -> None:
     if not overwrite:
         staging.refuse_existing(target)
     if is_graph_file:

@@ -11,7 +11,7 @@ from tf2jax._sources.saved_model import graphs
 from tf2jax._sources.saved_model.model import each_model
 from tf2jax._sources.saved_model.session import Session
 
-_PREDICT = "tensorflow/serving/predict"
+PREDICT = "tensorflow/serving/predict"
 
 
 def make_servable(files: ModelFiles, inputs: Names, outputs: Names) -> bool:
@@ -34,7 +34,7 @@ def _add_signature(session: Session, inputs: Names, outputs: Names) -> None:
     _, (trace,) = graphs.graph_trace(session, *ends)
     signature = meta.signature_def["serving_default"]
     signature.Clear()
-    signature.method_name = _PREDICT
+    signature.method_name = PREDICT
     for infos, specs in ((signature.inputs, trace.inputs), (signature.outputs, trace.outputs)):
         for key, spec in specs.items():
             if spec is not None:

@@ -1,0 +1,1 @@
+"""`save_function`: a JAX function as a SavedModel."""
