@@ -156,7 +156,9 @@ def test_a_real_batch_where_no_made_up_one_suits(tmp_path):
     scale = tf.Variable([1.0, 2.0])
 
     def model(rows):
-        return scale * tf.reshape(tf.strings.to_number(tf.strings.split(rows, ",").values), [-1, 2])
+        return scale * tf.strings.to_number(
+            tf.stack([tf.strings.substr(rows, i, 1) for i in (0, 2)], 1)
+        )
 
     fn, params = tf2jax.convert(model, tf.TensorSpec([None], tf.string))
     with pytest.raises(errors.Tf2JaxError, match="Pass a real batch"):

@@ -90,5 +90,10 @@ def to_words(array: Any) -> Any:
 
 def from_words(words: Any, dtype: Any) -> Any:
     """The inverse of `to_words`."""
-    words = np.ascontiguousarray(words) if isinstance(words, np.ndarray) else words
-    return words.view(dtype)[..., 0]
+    if isinstance(words, np.ndarray):
+        return np.ascontiguousarray(words).view(dtype)[..., 0]
+    if words.shape[-1] != 2:
+        return words.view(dtype)[..., 0]
+    # A cast of bits to another width does not export with open sizes.
+    low, high = (words[..., i].astype(np.uint64) for i in range(2))
+    return jax.lax.bitcast_convert_type(low | (high << np.uint64(32)), dtype)

@@ -77,9 +77,13 @@ class WidePair:
         with np.errstate(over="ignore"):
             narrow = array.astype(NARROWER[array.dtype])
         bits = to_words(array if isinstance(array, np.ndarray) else lax.stop_gradient(array))
+        return WidePair.of_bits(narrow, bits, array.dtype)
+
+    @staticmethod
+    def of_bits(narrow: Any, bits: Any, dtype: np.dtype) -> WidePair:
         words = _scrambled([bits[..., i] for i in range(bits.shape[-1])])
-        is_host = isinstance(array, np.ndarray)
-        return WidePair(narrow, tuple(map(np.asarray, words)) if is_host else words, array.dtype)
+        is_host = isinstance(bits, np.ndarray)
+        return WidePair(narrow, tuple(map(np.asarray, words)) if is_host else words, dtype)
 
     @property
     def shape(self) -> tuple[Any, ...]:

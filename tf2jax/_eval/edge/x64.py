@@ -259,6 +259,8 @@ def _jvp(
 
 _region_p = core.Primitive("tf2jax_x64")
 _region_p.multiple_results = True
+# Its own lowering expands JAX's high-level primitives, such as `searchsorted`, under x64.
+vars(_region_p)["is_high"] = lambda *_, **__: False
 
 
 def _evaluate(*args: Any, jaxpr: Any) -> list[Any]:

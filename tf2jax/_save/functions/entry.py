@@ -80,8 +80,8 @@ def save_function(
         if stage is None:
             raise
         raise UnsupportedError(
-            f"The function needs the values of the host stage's results at trace time, as for a"
-            f" sparse or ragged tensor, so it cannot be stored once for all batches. {error}"
+            "The function cannot be traced once for all that the host stage may give, as with a"
+            f" sparse or ragged feature. {error}"
         ) from error
     exported, meta = modules.export(traced, chosen), protos.MetaGraphDef()
     functions = write_functions(meta.graph_def.library, exported, weights.variables, given, stage)
@@ -158,7 +158,8 @@ def _on_inputs(run: Any, function: Any, skipped: int, inputs: Any) -> tuple[Inpu
     program = function._program if isinstance(function, AnnotatedFunction) else None
     if inputs is None and program:
         trace = min(program.traces, key=lambda trace: trace.inputs.get("training") is True)
-        inputs = {name: x for name, x in trace.inputs.items() if isinstance(x, TensorSpec)}
+        names = getattr(program.binding, "names", trace.inputs)
+        inputs = {name: x for name in names if isinstance(x := trace.inputs[name], TensorSpec)}
     if inputs is None:
         raise InputTypeError('Describe the inputs, as in inputs={"x": jax.ShapeDtypeStruct(...)}.')
     is_named = isinstance(inputs, Mapping)

@@ -46,7 +46,7 @@ class Input:
         return parts + [words] * (self.is_whole and is_narrowed(self.dtype))
 
     def joined(self, parts: Sequence[Any]) -> Any:
-        return WidePair(parts[0], parts[1], self.dtype) if len(parts) > 1 else parts[0]
+        return WidePair.of_bits(parts[0], parts[1], self.dtype) if len(parts) > 1 else parts[0]
 
 
 Inputs = dict[str, Input]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
+import re
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -23,6 +24,7 @@ from tf2jax._save.functions.leaves import Weights, check_distinct, check_dtype, 
 from tf2jax._stablehlo.writing import for_tensorflow
 from tf2jax.errors import InputError, InputTypeError, UnsupportedError
 
+_CALLBACK = re.compile("callback|debug_print")
 # From the params and the inputs by name to the outputs.
 Call = Callable[[Any, dict[str, Any]], Any]
 
@@ -104,18 +106,19 @@ def _are_params(value: Any, params: Any) -> bool:
     return is_dict and bool(params) and value.keys() == params.keys()
 
 
+def _primitives(jaxpr: Any) -> set[str]:
+    return {eqn.primitive.name for eqn in jax_internals.leaf_equations(jaxpr)}
+
+
 def _module(function: Callable[..., Any], avals: Sequence[Any], platforms: Sequence[str]) -> Module:
-    specs = (jax.ShapeDtypeStruct(aval.shape, aval.dtype) for aval in avals)
-    try:
-        exported = jax.export.export(jax.jit(function), platforms=platforms)(*specs)
-    except (NotImplementedError, ValueError) as error:
-        if "callback" not in str(error).lower():
-            raise
+    specs, jitted = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in avals], jax.jit(function)
+    if any(map(_CALLBACK.search, _primitives(jitted.trace(*specs).jaxpr))):
         raise UnsupportedError(
             "The function has a callback into Python, which cannot be stored. `pure_callback`,"
             " `io_callback` and `jax.debug.print` are such, and so is an imported op that runs on"
             " the host; preprocess= can put those in front of the function."
-        ) from error
+        )
+    exported = jax.export.export(jitted, platforms=platforms)(*specs)
     if exported.nr_devices > 1:
         raise UnsupportedError(
             f"The function runs on {exported.nr_devices} devices, and a SavedModel on one. Save it"
@@ -128,7 +131,7 @@ def _module(function: Callable[..., Any], avals: Sequence[Any], platforms: Seque
 def export(traced: Traced, platforms: Sequence[str]) -> Exported:
     closed, messages = traced.jaxpr, list[str]()
     args, run = closed.in_avals, core.jaxpr_as_fun(closed)
-    has_checks = any(eqn.primitive.name == "check" for eqn in jax_internals.leaf_equations(closed))
+    has_checks = "check" in _primitives(closed)
     moving = [position for position, aval in enumerate(args) if is_inexact(aval)]
 
     def forward(*arrays: Any) -> list[Any]:
