@@ -23,10 +23,16 @@ def test_transfer_learning(tmp_path):
     assert (tmp_path / "loss.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_fine_tuning_a_tiny_model_of_minilms_architecture(tmp_path):
+@pytest.mark.slow
+def test_a_new_head(tmp_path):
+    assert runpy.run_path(str(EXAMPLES / "new_head.py"))["main"]([str(tmp_path)]) > 0.9
+    assert (tmp_path / "loss.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_lora_on_a_tiny_model_of_minilms_architecture(tmp_path):
     import transformers
 
-    script = EXAMPLES / "fine_tune_minilm.py"
+    script = EXAMPLES / "lora.py"
     words = sorted(set(re.findall("[a-z]+", script.read_text())))
     vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *words]
     (tmp_path / "vocab.txt").write_text("\n".join(vocabulary))
@@ -36,7 +42,7 @@ def test_fine_tuning_a_tiny_model_of_minilms_architecture(tmp_path):
     model.build_in_name_scope()
     model.save_pretrained(tmp_path, safe_serialization=True)
 
-    arguments = [str(tmp_path), "--model", str(tmp_path), "--rate", "0.01"]
+    arguments = [str(tmp_path), "--model", str(tmp_path), "--rate", "0.02", "--steps", "100"]
     before, after, in_tensorflow = runpy.run_path(str(script))["main"](arguments)
     assert after < before - 0.3
     assert in_tensorflow == pytest.approx(after, rel=1e-5)
