@@ -6,6 +6,7 @@ import numpy as np
 
 DATA = Path(__file__).with_name("data")
 CLASSIFIER, RECURRENT, SESSION = DATA / "classifier", DATA / "recurrent", DATA / "session_graph"
+KERAS_EXPORT = DATA / "keras_export"
 
 
 def recorded(model):

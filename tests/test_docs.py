@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import tf2jax
-from tests.stored import CLASSIFIER, RECURRENT, SESSION
+from tests.stored import CLASSIFIER, DATA, KERAS_EXPORT, RECURRENT, SESSION
 from tf2jax._cli import main
 from tf2jax._eval.registry import RULES
 
@@ -17,6 +17,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # The paths that examples may use.
 MODELS = {"my_model": CLASSIFIER, "my_rnn": RECURRENT, "tf1": SESSION}
+MODELS |= {"my_export": KERAS_EXPORT, "my_tagger": DATA / "tagger"}
 
 
 def blocks(page):

@@ -9,6 +9,7 @@ import collections
 import shutil
 from pathlib import Path
 
+import keras
 import numpy as np
 import tensorflow as tf
 
@@ -172,7 +173,29 @@ def tagger(path: Path) -> dict:
     return results
 
 
-MODELS = {build.__name__: build for build in (classifier, recurrent, session_graph, tagger)}
+def keras_export(path: Path) -> dict:
+    """A Keras 3 export with a batch norm, and one call of the live model in training."""
+    keras.utils.set_random_seed(0)
+    layers, y = keras.layers, (image := keras.Input((6, 6, 1), name="image"))
+    for layer in (
+        layers.Conv2D(4, 3, name="conv"),
+        layers.BatchNormalization(name="norm"),
+        layers.ReLU(),
+        layers.GlobalAveragePooling2D(name="pool"),
+        layers.Dense(2, name="logits"),
+    ):
+        y = layer(y)
+    model, given = keras.Model(image, y), normal(16, 6, 6, 1)
+    model.export(str(path), verbose=False)
+    with tf.GradientTape() as tape:
+        loss = tf.reduce_mean((logits := model(given, training=True)) ** 2)
+    gradient = tape.gradient(loss, model.get_layer("conv").kernel)
+    variance = model.get_layer("norm").moving_variance.numpy()
+    return {"image": given, "logits": logits, "gradient": gradient, "variance": variance}
+
+
+BUILDERS = (classifier, keras_export, recurrent, session_graph, tagger)
+MODELS = {build.__name__: build for build in BUILDERS}
 
 
 def main() -> None:

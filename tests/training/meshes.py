@@ -13,7 +13,7 @@ from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import tf2jax
-from tests.stored import RECURRENT, SESSION
+from tests.stored import KERAS_EXPORT, RECURRENT, SESSION, recorded
 from tf2jax import errors
 from tf2jax._demo.drawings import draw
 from tf2jax._demo.show import MODEL
@@ -119,6 +119,35 @@ def loops_under_shard_map(_):
 
     got, want = (jax.jit(jax.value_and_grad(f, (0, 1)))(params, xs) for f in (spread, serial))
     assert_close(got, want)
+
+
+def batch_statistics(_):
+    (fn, params), want = tf2jax.load(KERAS_EXPORT), recorded(KERAS_EXPORT)
+    train, image, split = fn.train_mode(0.99), want["image"], P("devices")
+
+    def check(run, image):
+        def loss(params):
+            outputs, after = run(params, image)
+            return (outputs["output_0"] ** 2).mean(), (outputs["output_0"], after)
+
+        gradients, (logits, after) = jax.jit(jax.grad(loss, has_aux=True))(params)
+        got = logits, gradients["conv/kernel"], after["norm/moving_variance"]
+        assert_close(got, (want["logits"], want["gradient"], want["variance"]))
+
+    for axis_type in (AxisType.Auto, AxisType.Explicit):
+        with jax.set_mesh(mesh := jax.make_mesh((8,), ("devices",), (axis_type,))):
+            check(train, jax.device_put(image, NamedSharding(mesh, split)))
+    specs = {"mesh": mesh, "in_specs": (P(), split), "out_specs": (split, P())}
+    with jax.set_mesh(mesh):
+        for is_typed in (True, False):
+            mapped = jax.shard_map(train, **specs, check_vma=is_typed)
+            check(mapped, jax.device_put(image, NamedSharding(mesh, split)))
+    outputs, _ = jax.pmap(train, in_axes=(None, 0))(params, image.reshape(8, 2, 6, 6, 1))
+    assert_close(np.reshape(outputs["output_0"], (16, 2)), want["logits"])
+
+    dropping = functools.partial(fn.train_mode(0.99, {"norm": 0.5}).apply, rng=jax.random.key(0))
+    same = jax.pmap(dropping, in_axes=(None, 0))(params, np.stack([image[:2]] * 8))["output_0"]
+    assert len(np.unique(same, axis=0)) == 8
 
 
 if __name__ == "__main__":

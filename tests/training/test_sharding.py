@@ -29,7 +29,9 @@ def run_together(*argument_lists):
             process.kill()
 
 
-@pytest.mark.parametrize("check", ["train_and_save", "sharded_reads", "loops_under_shard_map"])
+@pytest.mark.parametrize(
+    "check", ["train_and_save", "sharded_reads", "loops_under_shard_map", "batch_statistics"]
+)
 def test_on_8_devices(check, tmp_path):
     run_together([check, tmp_path])
 

@@ -69,7 +69,7 @@ def checked(setting: Any, what: str) -> Setting:
 
 
 def _by_name(setting: Setting, paths: Mapping[str, str], what: str) -> dict[str, float | None]:
-    """For each name that a pattern matches. A layer's own name means no other, but all its calls."""
+    """For each name that a pattern matches. A layer's own name means its calls, and no other."""
     found: dict[str, float | None] = {}
     for pattern, value in setting.items() if isinstance(setting, Mapping) else ():
         ends = {
@@ -229,7 +229,7 @@ class Chooser:
             if setting and not given:
                 raise InputError(
                     "The model keeps no trace of a dropout; Keras 3's exports never do. Name the"
-                    f" layers that one follows, as in dropout={{{[*paths, 'pool'][-2:][0]!r}: {setting}}}."
+                    f" layers that one follows, as in dropout={{'pool': {setting}}}."
                 )
         for trace, _ in traces:
             rate = given.get(trace.name, 0 if is_training else trace.rate)

@@ -163,8 +163,8 @@ def _check_reachable(function: Function, changes: Collection[Change], depth: int
         caller, attribute = (*change.within, (change.tensor.node, None))[depth]
         if attribute == "module":
             raise UnsupportedError(
-                f"The layer {change.name!r} lies in a module that JAX compiled, whose gradient holds"
-                " only for inference. Export a Keras 3 model with KERAS_BACKEND=tensorflow."
+                f"The layer {change.name!r} lies in a module that JAX compiled, whose gradient"
+                " holds only for inference. Export a Keras 3 model with KERAS_BACKEND=tensorflow."
             )
         if caller not in nodes:
             raise UnsupportedError(

@@ -32,10 +32,15 @@ def _simplify(operation: Any) -> None:
     if "result_accuracy" in operation.attributes:  # A wish that older releases cannot read.
         del operation.attributes["result_accuracy"]
     if operation.name == "stablehlo.composite":
-        # They do not fix the open sizes in a decomposition, as they do in a function that is called.
+        # They fix the open sizes in a function that is called, but not in a decomposition.
         with ir.InsertionPoint(operation), operation.location:
-            types, callee = [x.type for x in operation.results], operation.attributes["decomposition"]
-            call = ir.Operation.create("func.call", types, [*operation.operands], {"callee": callee})
+            types, callee = (
+                [x.type for x in operation.results],
+                operation.attributes["decomposition"],
+            )
+            call = ir.Operation.create(
+                "func.call", types, [*operation.operands], {"callee": callee}
+            )
         for old, new in zip(operation.results, call.results, strict=True):
             old.replace_all_uses_with(new)
         operation.erase()

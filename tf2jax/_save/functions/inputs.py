@@ -106,7 +106,7 @@ def observed(
 
 
 def most_general(inputs: Inputs, traces: Callable[[Inputs], bool]) -> Inputs:
-    """With symbols for as many of the `Open` sizes as the function allows, as distinct as may be."""
+    """With a symbol for each `Open` size that the function allows, its own where that works."""
     sizes = {(name, axis): n for name, x in inputs.items() for axis, n in enumerate(x.shape)}
     symbolic = (n.scope for n in sizes.values() if jax.export.is_symbolic_dim(n))
     scope, made = next(symbolic, None) or jax.export.SymbolicScope(), list[Any]()
@@ -123,15 +123,15 @@ def most_general(inputs: Inputs, traces: Callable[[Inputs], bool]) -> Inputs:
             for name, x in inputs.items()
         }
 
-    def attempt(changes: Mapping[Any, Any]) -> bool:
+    def attempt(changes: dict[Any, Any]) -> bool:
         if works := traces(filled(sizes | changes)):
             sizes.update(changes)
         return works
 
-    groups = collections.defaultdict(list)
+    groups: dict[Open, list[tuple[str, int]]] = collections.defaultdict(list)
     for place, size in sizes.items():
-        groups[size] += [place] if isinstance(size, Open) else []
-    groups = {size: places for size, places in groups.items() if places}
+        if isinstance(size, Open):
+            groups[size].append(place)
     for size, places in groups.items():
         sizes |= dict.fromkeys(places, size.usual or symbol(size.label))
     for size, places in groups.items():

@@ -97,7 +97,9 @@ def _of_tree(tree: Any, freeze: Patterns, is_trained: Callable[[Any], bool]) -> 
 
     def rebuilt(arrays: Sequence[Any]) -> Any:
         given = dict(zip(chosen, arrays, strict=True))
-        return treedef.unflatten([given.get(i, leaf) for i, (_, leaf) in enumerate(pairs)])
+        return jax.tree.unflatten(
+            treedef, [given.get(i, leaf) for i, (_, leaf) in enumerate(pairs)]
+        )
 
     return Weights(variables, values, rebuilt)
 
