@@ -59,10 +59,21 @@ def batch_norm(
         new = lax.stop_gradient(new).reshape(old.shape)
         return (old * momentum + new * (1 - momentum)).astype(old.dtype)
 
+    @jax.custom_jvp
+    def variance_of(x: Array, mean: Array) -> Array:
+        return mean_of(jnp.square(spread(mean) - x))
+
+    # The variance has no slope in the mean. Its derivative spells the difference the other way
+    # round, so that XLA computes it again instead of keeping a copy of each activation.
+    @variance_of.defjvp
+    def _(primals: Any, tangents: Any) -> Any:
+        x, mean = primals
+        return variance_of(x, mean), 2 * mean_of((x - spread(mean)) * tangents[0])
+
     mean = mean_of(x)
-    # The variance has no slope in the mean, so the gradient need not compute one.
-    variance = mean_of(jnp.square(x - spread(lax.stop_gradient(mean))))
-    y = (x - spread(mean)) * spread(lax.rsqrt(variance + epsilon) * scale.ravel()) + spread(bias)
+    variance = variance_of(x, mean)
+    factor = lax.rsqrt(variance + epsilon) * scale.ravel()
+    y = x * spread(factor) + spread(bias.ravel() - mean * factor)
     if is_unbiased:
         size = jnp.asarray(count, x.dtype)
         variance *= size / jnp.maximum(size - 1, 1)
