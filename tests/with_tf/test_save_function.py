@@ -9,6 +9,7 @@ import tensorflow as tf
 from flax import nnx
 
 import tf2jax
+from tests.stored import KERAS_EXPORT, recorded
 from tests.training.test_save_function import SPEC, WEIGHTS, predict, rows
 from tests.with_tf.support import assert_close
 from tf2jax import errors
@@ -99,6 +100,21 @@ def test_an_nnx_module_is_saved_in_eval_mode(tmp_path):
     served = assert_served(tmp_path, {"output_0": module(rows(2))}, input_0=rows(2))
     frozen = {variable.name for variable in served.variables if not variable.trainable}
     assert frozen == {"layers/1/mean:0", "layers/1/var:0"}
+
+
+def test_our_nnx_module_keeps_its_names(tmp_path):
+    (fn, params), image = tf2jax.load(KERAS_EXPORT), recorded(KERAS_EXPORT)["image"]
+    tf2jax.save_function(tmp_path, tf2jax.nnx.Module(fn.train_mode(0.9), params))
+    served = assert_served(tmp_path, fn.apply(params, image), image=image)
+    assert served.weights.keys() == params.keys()
+
+
+def test_64_bits_with_x64_on(tmp_path):
+    x = np.array([2**40 + 1, 3])
+    with jax.enable_x64(True):
+        spec = jax.ShapeDtypeStruct(jax.export.symbolic_shape("batch"), "int64")
+        tf2jax.save_function(tmp_path, lambda w, x: x * w, np.float64(0.1), {"x": spec})
+    np.testing.assert_array_equal(in_session(tmp_path, x=x)["output_0"], x * 0.1)
 
 
 def with_new_head(path, fn, params, **options):

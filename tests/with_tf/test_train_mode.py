@@ -10,6 +10,7 @@ import pytest
 import tensorflow as tf
 import tf_keras
 from flax import nnx
+from jax.experimental import jax2tf
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 import tf2jax
@@ -147,7 +148,10 @@ def test_a_live_model_gives_its_own_momenta(library):
     [("ResNet50", 0.99, {}), ("MobileNetV3Small", 0.999, {"dropout_rate": 0})],
 )
 def test_applications_follow_the_live_model(name, momentum, options, tmp_path):
-    """In float64, since from random weights these amplify rounding errors at each step."""
+    """From random weights each step amplifies rounding errors, as TensorFlow shows against itself.
+
+    So this is in float64, and ResNet's residual branches start small, as is usual in training it.
+    """
     keras.utils.set_random_seed(0)
     keras.config.set_dtype_policy("float64")
     try:
@@ -156,10 +160,13 @@ def test_applications_follow_the_live_model(name, momentum, options, tmp_path):
         )
     finally:
         keras.config.set_dtype_policy("float32")
+    for layer in model.layers:
+        if layer.name.endswith("_3_bn"):
+            layer.gamma.assign(layer.gamma * 0.05)
     with jax.enable_x64(True):
         fn, params = exported(model, tmp_path)
         data = [(x, y.astype(float)) for x, y in batches(model)]
-        follow(model, fn.train_mode(momentum), params, data, rate=1e-4, tolerance=1e-5)
+        follow(model, fn.train_mode(momentum), params, data, rate=1e-2, tolerance=1e-6)
 
 
 def test_a_lifted_frozen_graph(tmp_path):
@@ -175,6 +182,29 @@ def test_a_lifted_frozen_graph(tmp_path):
     changed = [np.ravel(x) for key, x in after.items() if not np.array_equal(x, params[key])]
     moved = [v.numpy() for v in model.weights if re.search("(first|rows|last)/moving", v.name)]
     assert_close(np.sort(np.concatenate(changed)), np.sort(np.concatenate(moved)))
+
+
+def test_statistics_that_the_graph_assigns():
+    """As in an export of Keras on JAX, which assigns each its old value."""
+    weights = {name: tf.Variable([1.0, 2.0], name=name) for name in ("gamma", "mean", "variance")}
+
+    def norm(weights, x, rsqrt=jax.lax.rsqrt):
+        return (x - weights["mean"]) * rsqrt(weights["variance"] + 1e-3) * weights["gamma"]
+
+    def converted(function):
+        def stateful(x):
+            old, y = weights["mean"].read_value(), function(weights, x)
+            weights["mean"].assign(old)
+            return y
+
+        with tf2jax.override_config("convert_custom_gradient", False):
+            return tf2jax.convert(stateful, x)
+
+    x = normal(8, 2)
+    fn, params = converted(jax2tf.convert(norm))
+    assert_close(fn.train_mode(0.5)(params, x)[1]["mean"], (x.mean(0) + np.float32([1, 2])) / 2)
+    with pytest.raises(errors.UnsupportedError, match="itself writes"):
+        converted(lambda *args: norm(*args, tf.math.rsqrt))[0].train_mode(0.5)
 
 
 def test_a_shared_layer_and_half_precision(tmp_path):

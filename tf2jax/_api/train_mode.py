@@ -51,10 +51,9 @@ def _for_training(program: Program, trace: Trace) -> Trace:
 
 
 def _stand_in(variable: Variable) -> Any:
-    shape = [size or 0 for size in variable.shape or ()]
-    return spec_of(variable) or np.full(
-        shape, b"" if variable.dtype == object else 0, variable.dtype
-    )
+    spec, shape = spec_of(variable), [size or 0 for size in variable.shape or ()]
+    zero = b"" if variable.dtype == object else 0
+    return np.full(shape, zero, variable.dtype) if spec is None else spec
 
 
 def _layers(program: Program, trace: Trace, example: Sequence[Any] | None) -> list[Layer]:
@@ -119,8 +118,7 @@ def _changed(
         raise InputError("\n".join(map(str, faults)))
     lines = ["the model's own training graph runs"] * is_training + [*_described(changes, chooser)]
     if changes:
-        function = train_mode.rewritten(closure.function, changes)
-        trace = dataclasses.replace(trace, closure=Closure(function, closure.captures))
+        trace = dataclasses.replace(trace, closure=train_mode.for_training(closure, changes))
     return trace, lines
 
 

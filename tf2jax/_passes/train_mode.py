@@ -9,13 +9,23 @@ from typing import Any
 
 import numpy as np
 
-from tf2jax._eval.registry import has_effect
+from tf2jax._config import get_config
+from tf2jax._eval.registry import has_effect, rule_of
 from tf2jax._formats.dtypes import RESOURCE
-from tf2jax._graph.ir import CUSTOM_GRADIENT, LIFTED_CONSTANT, Function, Node, Tensor, Variable
+from tf2jax._graph.ir import (
+    CUSTOM_GRADIENT,
+    LIFTED_CONSTANT,
+    Closure,
+    Function,
+    Node,
+    Tensor,
+    Variable,
+)
 from tf2jax._graph.order import build_function, reachable
 from tf2jax._ops.train_mode import BATCH_NORM, DROPOUT
 from tf2jax._passes.cuts import downstream
-from tf2jax._passes.inline import inline_everywhere
+from tf2jax._passes.inline import inline_everywhere, without_identities
+from tf2jax._passes.layers.modules import inlined_module
 from tf2jax._passes.layers.records import Layer
 from tf2jax.errors import UnsupportedError
 
@@ -161,10 +171,11 @@ def _check_reachable(function: Function, changes: Collection[Change], depth: int
     nodes = {node.name: node for node in function.nodes}
     for change in changes:
         caller, attribute = (*change.within, (change.tensor.node, None))[depth]
-        if attribute == "module":
+        if attribute == "module" and get_config("convert_custom_gradient"):
             raise UnsupportedError(
-                f"The layer {change.name!r} lies in a module that JAX compiled, whose gradient"
-                " holds only for inference. Export a Keras 3 model with KERAS_BACKEND=tensorflow."
+                f"The layer {change.name!r} lies in a module from JAX, whose stored gradient holds"
+                " only for inference. If the model has no stop_gradient or custom derivative, load"
+                " it with convert_custom_gradient=False, which differentiates its ops."
             )
         if caller not in nodes:
             raise UnsupportedError(
@@ -172,8 +183,33 @@ def _check_reachable(function: Function, changes: Collection[Change], depth: int
             )
 
 
-def rewritten(function: Function, changes: Sequence[Change], depth: int = 0) -> Function:
+def _without_write_backs(closure: Closure, changes: Sequence[Change]) -> Function:
+    """Keras on JAX assigns each statistic its old value after a call, which would undo ours."""
+    function = closure.function
+    norms = (change.layer for change in changes if isinstance(change, BatchStatistics))
+    owners = {x.weights[role].key: x for x in norms for role in ("mean", "variance")}
+    captured = zip(function.args[::-1], closure.captures[::-1], strict=False)
+    handles = {arg: owners.get(x.key) for arg, x in captured if isinstance(x, Variable)}
+    dropped = set()
+    for node in without_identities(function)[0]:
+        if rule_of(node).has_effect and node.inputs and (layer := handles.get(node.inputs[0])):
+            if "module" not in dict(layer.within).values():
+                raise UnsupportedError(
+                    f"The graph itself writes the statistics of {layer.name!r}. To leave that to"
+                    f" it, pass momentum={{{layer.name!r}: None}}."
+                )
+            dropped.add(node.name)
+    nodes = tuple(node for node in function.nodes if node.name not in dropped)
+    return dataclasses.replace(function, nodes=nodes)
+
+
+def for_training(closure: Closure, changes: Sequence[Change]) -> Closure:
     """With each change made. Those of one tensor follow each other in the order given."""
+    function = _rewritten(_without_write_backs(closure, changes), changes, 0)
+    return Closure(function, closure.captures)
+
+
+def _rewritten(function: Function, changes: Sequence[Change], depth: int) -> Function:
     _check_reachable(function, changes, depth)
     own, inner = collections.defaultdict(list), collections.defaultdict(list)
     for change in changes:
@@ -189,9 +225,12 @@ def rewritten(function: Function, changes: Sequence[Change], depth: int = 0) -> 
         return renamed.get(tensor, tensor)
 
     for node in function.nodes:
+        if its := inner.get((node.name, "module")):
+            attrs = {"f": _rewritten(inlined_module(node), its, depth + 1)}
+            node = node.replace(op="PartitionedCall", attrs=attrs)
         for attribute, callee in list(_callees(node)):
             if its := inner.get((node.name, attribute)):
-                node = _with_callee(node, attribute, rewritten(callee, its, depth + 1))
+                node = _with_callee(node, attribute, _rewritten(callee, its, depth + 1))
                 changed[node.name] = its[0].name
         nodes.append(node.rewired(rename, ()))
         for count, change in enumerate(own.get(node.name, ())):

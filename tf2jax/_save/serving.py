@@ -6,10 +6,10 @@ from tf2jax._formats import dtypes
 from tf2jax._formats.model_files import ModelFiles
 from tf2jax._formats.protos import Message
 from tf2jax._graph.ir import Tensor
-from tf2jax._sources.load import Names
-from tf2jax._sources.saved_model import graphs
+from tf2jax._sources.load import Names, signature_or_graph
 from tf2jax._sources.saved_model.model import each_model
 from tf2jax._sources.saved_model.session import Session
+from tf2jax.errors import InputError
 
 PREDICT = "tensorflow/serving/predict"
 
@@ -30,14 +30,15 @@ def make_servable(files: ModelFiles, inputs: Names, outputs: Names) -> bool:
 def _add_signature(session: Session, inputs: Names, outputs: Names) -> None:
     """A default signature with the tensors, and the keys, that `load` would use."""
     meta = session.model.meta
-    ends = [None if n is None else graphs.named_endpoints(n, {}) for n in (inputs, outputs)]
-    _, (trace,) = graphs.graph_trace(session, *ends)
+    _, (trace,) = signature_or_graph(session, None, inputs, outputs)
     signature = meta.signature_def["serving_default"]
     signature.Clear()
     signature.method_name = PREDICT
     for infos, specs in ((signature.inputs, trace.inputs), (signature.outputs, trace.outputs)):
         for key, spec in specs.items():
             if spec is not None:
+                if Tensor.parse(spec.name).node not in session.model.graph.protos:
+                    raise InputError(f"{key!r} lies in a function, where no signature can name it.")
                 info = infos[key]
                 info.name, info.dtype = spec.name, dtypes.to_enum(spec.dtype)
                 info.tensor_shape.unknown_rank = spec.shape is None

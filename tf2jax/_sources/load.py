@@ -105,7 +105,7 @@ def open_program(
             name, (binding, traces) = _choose(session, signature, function, inputs, outputs)
         constants: dict[Variable, np.ndarray] = {}
         if lift_constants:
-            traces, constants = lift(session, traces, lift_constants)
+            traces, constants = lift(session, binding, traces, lift_constants)
         traces = with_fallback(traces, kept)
         program = Program(name, binding, traces, kept, keras_configs=keras_configs(session.model))
         if needs_rules:
@@ -177,7 +177,7 @@ def _choose(
         return function, cut_traces(
             session, *whole, _listed(inputs), _listed(outputs)
         ) if is_cut else whole
-    return signature or model.files.path.stem, _signature_or_graph(
+    return signature or model.files.path.stem, signature_or_graph(
         session, signature, inputs, outputs
     )
 
@@ -192,7 +192,7 @@ def _are_in_graph(model: Model, names: Names, known: graphs.Endpoints | None) ->
     return all(Tensor.parse(end.name.removeprefix("^")).node in model.graph.protos for end in ends)
 
 
-def _signature_or_graph(
+def signature_or_graph(
     session: Session, signature: str | None, inputs: Names, outputs: Names
 ) -> tuple[Binding, list[Trace]]:
     model = session.model
@@ -209,7 +209,7 @@ def _signature_or_graph(
         # Without functions, the graph's own error below says more about a wrong name.
         unclear = () if model.library.protos else (MissingTensorError, UnsupportedError)
         with contextlib.suppress(UnclearEndsError, *unclear):
-            whole = _signature_or_graph(session, signature, None, None)
+            whole = signature_or_graph(session, signature, None, None)
             return cut_traces(session, *whole, _listed(inputs), _listed(outputs))
     if inputs is not None:
         feeds = graphs.named_endpoints(inputs, feeds or {})

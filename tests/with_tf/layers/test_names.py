@@ -159,6 +159,15 @@ def test_a_frozen_graph_has_the_same_names(tmp_path):
         assert list(fn.layers(params)) == NAMES[:-1]
     assert len(fn.split(params)[0]) - len(fn.split(params, freeze="dense_1")[0]) == 2
 
+    fn, params = tf2jax.load(path, lift_constants=["dense_1", "norm"])
+    layers = fn.layers(params)
+    assert len(params) == 6 and {*params} == {*layers["dense_1"].params, *layers["norm"].params}
+    tf2jax.save(tmp_path / "cut", params, like=path, outputs="dense_1")
+    served = tf.saved_model.load(str(tmp_path / "cut"))
+    assert_close(
+        up_to(model, "dense_1").numpy(), served.signatures["serving_default"](tf.constant(X))
+    )
+
 
 def test_a_layer_before_an_unsupported_op(tmp_path):
     dense = keras.layers.Dense(4, name="boxes")

@@ -112,11 +112,15 @@ def _as_call(node: Node) -> Node:
     )
 
 
+def inlined_module(node: Node) -> Function:
+    return inline_calls(map_nodes(program_of(node).main, _as_call, {}))
+
+
 def graph_of(graph: Graph, node: Node) -> Graph | None:
     """Of the node's module, if it has one that only computes."""
     if node.op != "XlaCallModule" or not (program := program_of(node)).is_pure:
         return None
-    main, typed = inline_calls(map_nodes(program.main, _as_call, {})), list[Function]()
+    main, typed = inlined_module(node), list[Function]()
     pairs = list(zip(node.inputs, program.arg_types, strict=True))
     specs = [jax.ShapeDtypeStruct(graph.shape(x), type_.dtype) for x, type_ in pairs]
     jax.eval_shape(

@@ -28,7 +28,7 @@ from tf2jax.errors import InputError, Tf2JaxError
 Ends = dict[str, tuple[Tensor, TensorSpec]]
 
 
-def _layers(session: Session, binding: Binding, trace: Trace) -> list[Layer]:
+def layers_of(session: Session, binding: Binding, trace: Trace) -> list[Layer]:
     """The weights are not read for this. A table that cannot be filled hides what follows it."""
     closure, program = trace.closure, Program("", binding, [trace], _config.options_to_keep({}))
     params: dict[Variable, Any] = {
@@ -55,7 +55,7 @@ def cut_traces(
     found, refusals = [], []
     for trace in traces:
         try:
-            handles = Handles(functools.partial(_layers, session, binding, trace))
+            handles = Handles(functools.partial(layers_of, session, binding, trace))
             found.append(_cut(trace, handles, inputs, outputs))
         except InputError as error:
             refusals.append(error)

@@ -7,12 +7,15 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from tf2jax._api.binding import Binding
+from tf2jax._api.layer_handles import Handles
 from tf2jax._api.patterns import Patterns, matching
 from tf2jax._api.traces import Trace
 from tf2jax._eval.registry import static_inputs
 from tf2jax._formats.protos import Message
 from tf2jax._graph.ir import LIFTED_CONSTANT, Function, Node, Variable
 from tf2jax._passes.weight_constants import Constants
+from tf2jax._sources.saved_model.inner_cuts import layers_of
 from tf2jax._sources.saved_model.session import Session
 from tf2jax.errors import InputError
 
@@ -77,7 +80,7 @@ class _Lifter:
 
 
 def lift(
-    session: Session, traces: Sequence[Trace], which: bool | Patterns
+    session: Session, binding: Binding, traces: Sequence[Trace], which: bool | Patterns
 ) -> tuple[list[Trace], dict[Variable, np.ndarray]]:
     """Traces that read the chosen constants from `params`, and the constants' values."""
     lifter, seen = _Lifter(session), set[Function]()
@@ -85,7 +88,10 @@ def lift(
     if isinstance(which, bool):
         keys = {variable.key for _, variable, is_weight in found if is_weight}
     else:
-        keys = matching([variable.key for _, variable, _ in found], which, "float constant")
+        handles = Handles(
+            lambda: layers_of(session, binding, lift(session, binding, traces, True)[0][0])
+        )
+        keys = matching([v.key for _, v, _ in found], which, "float constant", handles.params)
     if not keys and not any(trace.closure.variables for trace in traces):
         raise InputError("lift_constants found no floating-point weights in this graph.")
     by_key: dict[str, Variable] = {}
