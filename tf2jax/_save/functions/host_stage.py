@@ -24,6 +24,7 @@ from tf2jax._graph.ir import (
     TENSORFLOW_KERNEL,
     Function,
     Node,
+    Opaque,
     Table,
     Tensor,
 )
@@ -175,6 +176,9 @@ class _Writer:
             return body.constant(capture)
         if isinstance(capture, Table):
             return self.tables.handle(body, capture)
+        if isinstance(capture, Opaque) and (model := getattr(capture, "contents", None)):
+            name = f"tokenizer_{hashlib.sha256(model).hexdigest()[:32]}"
+            return body.add("SentencepieceOp", model=model, shared_name=name)
         raise UnsupportedError(f"The host stage uses {capture}, which cannot be stored.")
 
     def _function(self, function: Function, given: Sequence[Value]) -> FunctionBody:
