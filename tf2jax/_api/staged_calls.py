@@ -29,7 +29,7 @@ class _Chosen:
     index: int
 
 
-def marked(program: Program, trace: Trace, items: dict[str, Any]) -> dict[str, Any]:
+def _marked(program: Program, trace: Trace, items: dict[str, Any]) -> dict[str, Any]:
     index = program.traces.index(trace)
     return {**items, _TRACE: _Chosen(index)} if len(program.traces) > 1 else items
 
@@ -45,7 +45,7 @@ def preprocess(
 ) -> dict[str, Any]:
     with _config.overridden(program.options):
         trace, tensors = program.choose(args, kwargs)
-        return marked(program, trace, program.stages(trace).preprocess(tensors))
+        return _marked(program, trace, program.stages(trace).preprocess(tensors))
 
 
 def core(program: Program, params: Mapping[str, Any], features: Any, rng: Any) -> tuple[Any, Any]:
@@ -56,7 +56,7 @@ def core(program: Program, params: Mapping[str, Any], features: Any, rng: Any) -
         used = used_params(trace.closure.variables, params)
         results, written = stages.core(used, features, as_key(rng))
     is_final = stages.parts.after is None
-    return results if is_final else marked(program, trace, results), {**params, **written}
+    return results if is_final else _marked(program, trace, results), {**params, **written}
 
 
 def postprocess(

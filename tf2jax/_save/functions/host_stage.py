@@ -66,7 +66,7 @@ class HostStage:
 
     def marked(self, features: dict[str, Any]) -> dict[str, Any]:
         """As `fn.preprocess` would return them."""
-        return staged_calls.marked(self._program, self.trace, features)
+        return staged_calls._marked(self._program, self.trace, features)
 
     def _made_up(self, batch: int, other: int) -> list[np.ndarray]:
         def one(position: int, spec: TensorSpec) -> np.ndarray:
