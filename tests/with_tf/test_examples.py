@@ -29,6 +29,7 @@ def test_a_new_head(tmp_path):
     assert (tmp_path / "loss.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_lora_on_a_tiny_model_of_minilms_architecture(tmp_path):
     import transformers
 

@@ -181,3 +181,18 @@ def test_a_real_batch_where_no_made_up_one_suits(tmp_path):
         with_new_head(tmp_path, fn, params)
     with_new_head(tmp_path, fn, params, inputs=["1,2"])
     assert_served(tmp_path, {"y": np.tanh(np.float32([[0, 2], [1, 0]]))}, rows=["0,1", "1,0"])
+
+
+@pytest.mark.slow
+def test_a_sparse_feature(tmp_path):
+    table = tf.Variable(rows(7))
+
+    def model(examples):
+        ids = tf.io.parse_example(examples, {"ids": tf.io.VarLenFeature(tf.int64)})["ids"]
+        return tf.nn.safe_embedding_lookup_sparse(table, ids)
+
+    with_new_head(tmp_path, *tf2jax.convert(model, tf.TensorSpec([None], tf.string)))
+    for lists in ([[5]], [[1, 2, 6], [], [0, -1]]):
+        features = ({"feature": {"ids": {"int64_list": {"value": ids}}}} for ids in lists)
+        given = [tf.train.Example(features=x).SerializeToString() for x in features]
+        assert_served(tmp_path, {"y": tf.tanh(model(tf.constant(given)))}, examples=given)

@@ -184,6 +184,7 @@ def test_a_lifted_frozen_graph(tmp_path):
     assert_close(np.sort(np.concatenate(changed)), np.sort(np.concatenate(moved)))
 
 
+@pytest.mark.slow
 def test_statistics_that_the_graph_assigns():
     """As in an export of Keras on JAX, which assigns each its old value."""
     weights = {name: tf.Variable([1.0, 2.0], name=name) for name in ("gamma", "mean", "variance")}

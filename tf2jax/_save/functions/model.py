@@ -99,6 +99,13 @@ class _Objects:
         return list(indices.values())
 
 
+def _handle(graph: Body, variable: Variable) -> Value:
+    attrs = {"dtype": variable.dtype, "shape": variable.shape}
+    node, (handle,) = graph.node("VarHandleOp", [], attrs, variable.key)
+    node.attr["shared_name"].s = node.name.encode()  # TensorFlow's converters expect this.
+    return handle
+
+
 def _add_saver(
     meta: Message, graph: Body, variables: Sequence[Variable], handles: Sequence[Value]
 ) -> None:
@@ -163,12 +170,7 @@ def complete(
         )._replace(shape=x.shape)
         for name, x in inputs.items()
     ]
-    handles = [
-        graph.add(
-            "VarHandleOp", name=v.key, dtype=v.dtype, shape=v.shape, shared_name=f"variable_{i}"
-        )
-        for i, v in enumerate(variables)
-    ]
+    handles = [_handle(graph, variable) for variable in variables]
     fetches = graph.call(wrapper, [*feeds, *handles])[1]
     signature = meta.signature_def[_SIGNATURE]
     signature.method_name = PREDICT
