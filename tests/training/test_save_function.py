@@ -29,6 +29,8 @@ def test_numbers_names_and_gradients_come_back(tmp_path):
     assert fn.structured_outputs["logits"].shape == (None, 2)
     for x in (rows(1), rows(5)):
         assert_close(fn.apply(params, x=x)["logits"], predict(WEIGHTS, x)["logits"])
+    with pytest.raises(errors.InvalidArgumentError, match=">= 1"):
+        fn(params, rows(0))
     got = jax.grad(lambda params: fn.apply(params, x)["logits"].sum())(params)
     want = jax.grad(lambda weights: predict(weights, x)["logits"].sum())(WEIGHTS)
     assert_close(got["dense/kernel"], want["dense"]["kernel"])

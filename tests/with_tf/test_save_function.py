@@ -192,7 +192,7 @@ def test_a_sparse_feature(tmp_path):
         return tf.nn.safe_embedding_lookup_sparse(table, ids)
 
     with_new_head(tmp_path, *tf2jax.convert(model, tf.TensorSpec([None], tf.string)))
-    for lists in ([[5]], [[1, 2, 6], [], [0, -1]]):
+    for lists in ([[]], [[5]], [[1, 2, 6], [], [0, -1]]):
         features = ({"feature": {"ids": {"int64_list": {"value": ids}}}} for ids in lists)
         given = [tf.train.Example(features=x).SerializeToString() for x in features]
         assert_served(tmp_path, {"y": tf.tanh(model(tf.constant(given)))}, examples=given)

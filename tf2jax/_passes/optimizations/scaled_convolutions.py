@@ -23,7 +23,7 @@ _FEW_ELEMENTS = 1 << 14
 
 def _is_per_channel(graph: Rewriter, tensor: Tensor, x: Tensor) -> bool:
     shape, like = graph.shape(tensor), graph.shape(x)
-    return len(shape) <= len(like) and shape == (*[1] * (len(shape) - 1), like[-1])
+    return 0 < len(shape) <= len(like) and shape == (*[1] * (len(shape) - 1), like[-1])
 
 
 def _convolution(graph: Rewriter, x: Tensor) -> tuple[Node, Tensor | None] | None:
