@@ -96,6 +96,11 @@ class Module(nnx.Module):
             return switched(self.fn, not self.use_running_average, not self.deterministic, trained)
         return self.fn if training is True else switched(self.fn, False, False, trained)
 
+    def _for_saving(self) -> tuple[Any, Any]:
+        """For `save_function`, whose inputs and variables then keep their names."""
+        is_plain = type(self) is Module
+        return (switched(self.fn, False, False, ()), self.params) if is_plain else (self, None)
+
     def __call__(self, /, *args: Any, rng: Any = None, **kwargs: Any) -> Any:
         if rng is None and self.rngs is not None:
             rng = self.rngs()

@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import inspect
 import os
-import sys
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -13,7 +12,6 @@ from typing import Any
 from tf2jax._api.function import AnnotatedFunction, WithoutParams
 from tf2jax._api.patterns import Patterns
 from tf2jax._api.structure import TensorSpec
-from tf2jax._api.switched_modes import switched
 from tf2jax._formats import protos
 from tf2jax._formats.graph_file import saved_model_bytes
 from tf2jax._save import staging
@@ -60,8 +58,8 @@ def save_function(
     """
     target, chosen = target_of(path), _platforms(platforms)
     check_target(target, overwrite, False)
-    if type(function) is getattr(sys.modules.get("tf2jax.nnx"), "Module", None) and params is None:
-        function, params = _unwrapped(function)
+    if params is None and hasattr(function, "_for_saving"):
+        function, params = function._for_saving()
     weights, run = _with_params(function, params, freeze)
     stage = None if preprocess is None else HostStage(preprocess, inputs)
     skipped = int(params is not None)
@@ -107,11 +105,6 @@ def _platforms(given: str | Sequence[str]) -> list[str]:
     if not names or not set(names) <= set(_PLATFORMS):
         raise InputError(f"platforms= takes some of {_PLATFORMS}, not {given!r}.")
     return names
-
-
-def _unwrapped(module: Any) -> tuple[Any, Any]:
-    """Our module as its function in inference, so that inputs and params keep their names."""
-    return switched(module.fn, False, False, ()), module.params
 
 
 def _with_params(function: Any, params: Any, freeze: Patterns) -> tuple[leaves.Weights, Any]:
