@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import tf2jax
-from tests.stored import CLASSIFIER, RECURRENT, SESSION
+from tests.stored import CLASSIFIER, DATA, KERAS_EXPORT, RECURRENT, SESSION
 from tests.text.stored import unpack
 from tf2jax._cli import main
 from tf2jax._eval.registry import RULES
@@ -18,6 +18,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # The paths that examples may use.
 MODELS = {"my_model": CLASSIFIER, "my_rnn": RECURRENT, "tf1": SESSION}
+MODELS |= {"my_export": KERAS_EXPORT, "my_tagger": DATA / "tagger"}
 
 
 def blocks(page):

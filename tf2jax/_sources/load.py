@@ -27,6 +27,7 @@ from tf2jax._sources.saved_model.endpoints import UnclearEndsError
 from tf2jax._sources.saved_model.first_call import fill_on_first_call
 from tf2jax._sources.saved_model.forests import forest_params
 from tf2jax._sources.saved_model.inner_cuts import cut_traces
+from tf2jax._sources.saved_model.keras_metadata import keras_configs
 from tf2jax._sources.saved_model.lifting import lift
 from tf2jax._sources.saved_model.model import Model
 from tf2jax._sources.saved_model.placement import Placement, load_params
@@ -104,8 +105,9 @@ def open_program(
             name, (binding, traces) = _choose(session, signature, function, inputs, outputs)
         constants: dict[Variable, np.ndarray] = {}
         if lift_constants:
-            traces, constants = lift(session, traces, lift_constants)
-        program = Program(name, binding, with_fallback(traces, kept), kept)
+            traces, constants = lift(session, binding, traces, lift_constants)
+        traces = with_fallback(traces, kept)
+        program = Program(name, binding, traces, kept, keras_configs=keras_configs(session.model))
         if needs_rules:
             program.check_supported()
         tables = [table for trace in traces for table in trace.closure.tables]
@@ -175,7 +177,7 @@ def _choose(
         return function, cut_traces(
             session, *whole, _listed(inputs), _listed(outputs)
         ) if is_cut else whole
-    return signature or model.files.path.stem, _signature_or_graph(
+    return signature or model.files.path.stem, signature_or_graph(
         session, signature, inputs, outputs
     )
 
@@ -190,7 +192,7 @@ def _are_in_graph(model: Model, names: Names, known: graphs.Endpoints | None) ->
     return all(Tensor.parse(end.name.removeprefix("^")).node in model.graph.protos for end in ends)
 
 
-def _signature_or_graph(
+def signature_or_graph(
     session: Session, signature: str | None, inputs: Names, outputs: Names
 ) -> tuple[Binding, list[Trace]]:
     model = session.model
@@ -207,7 +209,7 @@ def _signature_or_graph(
         # Without functions, the graph's own error below says more about a wrong name.
         unclear = () if model.library.protos else (MissingTensorError, UnsupportedError)
         with contextlib.suppress(UnclearEndsError, *unclear):
-            whole = _signature_or_graph(session, signature, None, None)
+            whole = signature_or_graph(session, signature, None, None)
             return cut_traces(session, *whole, _listed(inputs), _listed(outputs))
     if inputs is not None:
         feeds = graphs.named_endpoints(inputs, feeds or {})

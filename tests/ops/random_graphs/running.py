@@ -208,7 +208,7 @@ class Program:
                 results.values[y] = from_words(words, y.dtype)
             else:
                 results.values[y] = _trimmed(values[y.name], row)
-        results.narrowed = {y: values[y.name] for y in self._narrowed}
+        results.narrowed = {y: values[y.name] for y in self._narrowed if y in self._outputs}
         if gradients is not None:
             self._add_gradients(results, gradients)
         return results
