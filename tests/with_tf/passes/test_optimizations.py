@@ -209,6 +209,16 @@ def test_a_convolution_that_is_read_twice_is_not_scaled():
     assert ops_in(after("scaled_convolutions", function, floats(8, 32, 32, 4))) == ["Conv2D", "Mul"]
 
 
+def test_a_bias_that_widens_one_channel_keeps_the_factor_out_of_the_kernel():
+    kernel, bias, scale = floats(1, 1, 4, 1), floats(3), floats(3)
+
+    def function(x):
+        return (tf.nn.conv2d(x, kernel, 1, "SAME") + bias) * scale
+
+    text = after("scaled_convolutions", function, floats(16, 32, 32, 4))
+    assert ops_in(text) == ["Conv2D", "AddV2", "Mul"]
+
+
 @pytest.fixture
 def small_chunks(monkeypatch):
     monkeypatch.setattr(large_batches, "_LARGE_TENSOR_BYTES", 0)

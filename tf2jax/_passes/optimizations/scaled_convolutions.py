@@ -30,9 +30,9 @@ def _convolution(graph: Rewriter, x: Tensor) -> tuple[Node, Tensor | None] | Non
     """The one that makes `x` for no other reader, and its bias."""
     bias = None
     if (add := graph.producer(x, "AddV2", "BiasAdd")) and graph.is_read_once(x):
-        if add.attrs.get("data_format") == b"NCHW" or not _is_per_channel(graph, add.inputs[1], x):
-            return None
         x, bias = add.inputs
+        if add.attrs.get("data_format") == b"NCHW" or not _is_per_channel(graph, bias, x):
+            return None
     conv = graph.producer(x, *_CONVOLUTIONS)
     if conv is None or conv.dtypes != (np.float32,) or not graph.is_read_once(x):
         return None
