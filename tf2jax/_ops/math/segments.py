@@ -131,7 +131,7 @@ def count_of_sorted(ids: np.ndarray) -> int:
     return int(ids[-1]) + 1 if ids.size else 0
 
 
-def _check_rows(data: Array, ids: Any) -> None:
+def check_rows(data: Array, ids: Any) -> None:
     expect(
         data.shape[: ids.ndim] == ids.shape,
         f"The data's shape {data.shape} must start with that of the segment ids, {ids.shape}.",
@@ -141,7 +141,7 @@ def _check_rows(data: Array, ids: Any) -> None:
 def _counted(reduce: Function) -> Function:
     def rule(data: Array, segment_ids: Array, num_segments: Static) -> Array:
         count = as_count(num_segments)
-        _check_rows(data, segment_ids)
+        check_rows(data, segment_ids)
         # TensorFlow does not look at the ids of empty rows.
         if not is_empty(data.shape):
             require(segment_ids < count, f"A segment id is out of range [0, {count}).")
@@ -152,7 +152,7 @@ def _counted(reduce: Function) -> Function:
 
 def _sorted(reduce: Function) -> Function:
     def rule(data: Array, segment_ids: Static) -> Array:
-        _check_rows(data, segment_ids)
+        check_rows(data, segment_ids)
         return reduce(data, to_device(segment_ids), count_of_sorted(segment_ids))
 
     return rule

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from tf2jax._eval.padded_calls import PaddedCall, is_padded, takes_padded
-from tf2jax._ops.math.segments import SORTED_REDUCTIONS
+from tf2jax._ops.math.segments import SORTED_REDUCTIONS, check_rows
 from tf2jax._ops.padded.common import array_of, paired, real_places
 from tf2jax._ops.padded.indexing import gather
 from tf2jax._values import padded, sizes
@@ -62,6 +62,7 @@ def with_sorted_ids(call: PaddedCall) -> Any:
     if rest[1:]:
         require(ids < sizes.value_of(wanted), "A segment id is out of range.")
 
+    check_rows(data, ids)
     kind = re.sub(".*Segment(?!s)|WithNumSegments", "", call.node.op)
     result = SORTED_REDUCTIONS[kind](data, ids, bound)
     return padded.make(result, 0, size, call.origin)
