@@ -50,12 +50,15 @@ _BROKEN = {
     ("TensorArrayGather TensorArrayGatherV2 TensorArrayGatherV3", "dtype"): QUANTIZED,
     ("ResourceGather", "dtype"): QUANTIZED,
     ("StridedSliceAssign", "T"): TINY,
+    # The page of ops lists this as refused.
+    ("_FusedConv2D", "T"): [tf.int8, *QUANTIZED],
     # These never give a value.
     ("FakeParam PlaceholderV2", "dtype"): ALL,
     ("StatefulRandomBinomial", "S"): [tf.int64],
     ("ArgMax", "Tidx"): [tf.int16],
     ("XlaIf", "Tcond"): NUMBERS[1:],
-    ("XlaConv XlaConvV2", "T LhsT"): COMPLEX,
+    ("XlaConv XlaConvV2", "T LhsT preferred_element_type"): COMPLEX,
+    ("_FusedConv2D", "T TArgs"): [tf.float16],
     ("Where", "T"): [tf.float16],
     ("Tile", "T"): [tf.uint16],
     ("SplitV", "Tlen"): [tf.int8],

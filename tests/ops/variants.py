@@ -89,21 +89,26 @@ class _With32BitEdges:
         ]
 
 
-def _in_float32(case):
-    """The case with the same 16-bit numbers in float32, if there is one."""
+_FINER = dict.fromkeys(kernels.HALVES, tf.float32) | {tf.complex64: tf.complex128}
+
+
+def _in_a_finer_dtype(case):
+    """The case with the same numbers in more bits, if there is one."""
     for changes, sample in case.sample.retyped(nodes_of(case.traced)).items():
-        if any(old in kernels.HALVES and new == tf.float32 for _, old, new in changes):
+        if any(_FINER.get(old) == new for _, old, new in changes):
             return _built(sample)
     return None
 
 
 def _nearer(ours, theirs, finer):
-    """Of each element of a 16-bit result and of that in float32, the one that is nearer to ours."""
-    if tf.as_dtype(theirs.dtype) not in kernels.HALVES:
+    """Of each element of a result and of that in more bits, the one that is nearer to ours."""
+    if tf.as_dtype(theirs.dtype) not in _FINER:
         return theirs
     with np.errstate(all="ignore"):
         finer = finer.astype(theirs.dtype)
-        error, finer_error = (np.abs(np.float64(ours) - np.float64(x)) for x in (theirs, finer))
+        error, finer_error = (
+            np.abs(np.complex128(ours) - np.complex128(x)) for x in (theirs, finer)
+        )
     return np.where((finer_error < error) | (ours == finer), finer, theirs)
 
 
@@ -119,7 +124,7 @@ def _compare(case, results, how):
         assert_same(got, want, label, case.factor)
     except AssertionError:
         # TensorFlow may round to 16 bits at each step. To round less often is no fault.
-        if case.sample.exact or (finer := _in_float32(case)) is None:
+        if case.sample.exact or (finer := _in_a_finer_dtype(case)) is None:
             raise
         assert_same(got, list(map(_nearer, got, want, finer.tf_values)), label, case.factor)
 

@@ -259,6 +259,8 @@ def judge_gradients(nodes, node, results):
         return "no gradient in TensorFlow"
     # Only for these is TensorFlow's gradient NaN where the derivative is finite.
     is_spurious = node.op.startswith(("Pow", "Cumprod", "CumulativeLogsumexp", "Conv", "Depthwise"))
+    if node.op in ("Cholesky", "DynamicStitch"):
+        is_spurious = not np.isfinite(cotangents[0]).all()
     pairs = zip(comparison.agreement(want), want, strict=True)
     try:
         return comparison.excuse(want, [ok | (np.isnan(y) & is_spurious) for ok, y in pairs])

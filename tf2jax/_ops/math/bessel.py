@@ -73,7 +73,7 @@ def _y0(x: Array) -> Array:
 
 def _y1(x: Array) -> Array:
     near = x * _y1_near(x) + 2 / math.pi * (lax.log(x) * x * _j1_near(x) - 1 / x)
-    at_pole = jnp.where(x == 0, np.nan, -np.inf)
+    at_pole = jnp.where((x == 0) & (x.dtype != np.float64), np.nan, -np.inf)
     return jnp.where(x <= 0, at_pole, jnp.where(x <= _WAVES_FROM, near, _y1_far(x)))
 
 

@@ -96,7 +96,10 @@ def _logarithm_or_zero(x: Array) -> Array:
 
 
 def _power(x: Array, y: Array) -> Array:
-    return jnp.where((x == 0) & (y.real > 0), 0, x**y) if is_complex(x) else jnp.power(x, y)
+    if not is_complex(x):
+        return jnp.power(x, y)
+    # TensorFlow takes exp(y * log(x)), so its complex 0 ** 0 is NaN.
+    return jnp.where((x == 0) & (y.real > 0), 0, jnp.where((x == 0) & (y == 0), np.nan, x**y))
 
 
 _inexact_power: Function = with_slopes(

@@ -12,6 +12,7 @@ from jax import lax
 
 from tf2jax._eval import manual_axes, mixed_precision
 from tf2jax._eval.registry import Array, op
+from tf2jax._ops.math.common import widened
 from tf2jax._ops.nn.arithmetic import with_derivative_of
 from tf2jax._ops.nn.common import check_rank, check_shape
 from tf2jax._values.checks import require
@@ -55,7 +56,8 @@ class _Lstm(NamedTuple):
     def forward(
         self, x: Array, cs_prev: Array, h_prev: Array, forget_bias: float, clip: float
     ) -> _Step:
-        sums = mixed_precision.matmul(jnp.concatenate([x, h_prev], 1), self.w) + self.b
+        dtype, inputs = x.dtype, widened(jnp.concatenate([x, h_prev], 1))
+        sums = mixed_precision.matmul(inputs, widened(self.w)) + self.b
         gates = dict(zip(self.order, jnp.split(sums, 4, 1), strict=True))
         i = lax.logistic(self.peep(gates["i"], cs_prev, self.wci))
         f = lax.logistic(self.peep(gates["f"] + forget_bias, cs_prev, self.wcf))
@@ -66,7 +68,8 @@ class _Lstm(NamedTuple):
             cs = with_derivative_of(jnp.clip(cs, -clip, clip), cs)
         o, co = lax.logistic(self.peep(gates["o"], cs, self.wco)), lax.tanh(cs)
         # It flows through `cs` and `h` alone.
-        return lax.stop_gradient(_Step(i, cs, f, o, ci, co, co))._replace(cs=cs, h=o * co)
+        step = lax.stop_gradient(_Step(i, cs, f, o, ci, co, co))._replace(cs=cs, h=o * co)
+        return _Step(*(part.astype(dtype) for part in step))
 
     def backward(self, cs_prev: Array, step: _Step, cs_grad: Array, h_grad: Array) -> list[Array]:
         """The gradients of the earlier cell state, the gates' sums and the three peepholes."""

@@ -49,6 +49,9 @@ def with_sorted_ids(call: PaddedCall) -> Any:
     data, *rest = call.inputs
     if call.node.op.startswith("Sparse"):
         indices, *rest = rest
+        if 0 in data.shape[1:] and not is_padded(data):  # A gather of nothing checks no index.
+            is_inside = (array_of(indices) >= 0) & (array_of(indices) < data.shape[0])
+            require(is_inside | ~real_places(indices), "An index is out of range.")
         node = call.node.replace(op="Gather", attrs={"validate_indices": True}, groups=None)
         inner = PaddedCall(call.ctx.at_node(node), [data, indices])
         is_plain = not any(map(is_padded, inner.inputs))

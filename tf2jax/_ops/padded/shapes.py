@@ -103,7 +103,8 @@ def reshape(call: PaddedCall) -> Any:
 
 def _is_power_of_a_dimension(call: PaddedCall) -> bool:
     x, y = call.inputs
-    is_small = isinstance(y, np.ndarray) and y.shape == () and 0 <= y.item() <= _MAX_EXPONENT
+    is_real = isinstance(y, np.ndarray) and y.shape == () and y.dtype.kind != "c"
+    is_small = is_real and 0 <= y.item() <= _MAX_EXPONENT
     return isinstance(x, Symbolic) and is_host(x) and is_small
 
 

@@ -44,7 +44,12 @@ SAMPLES = [
     sample("Pow", uniform(2, 3, low=0.3), uniform(3)),
     sample("Pow", f32([-2, 0, 3]), const(f32(2))),
     sample("Pow", np.complex64([0, 0]), np.complex64([2, 1 + 1j])),
-    sample("Pow", i32([[0], [1], [-1], [2], [-3]]), i32([0, 1, 5, 31, 64, 65, 1125])),
+    sample(
+        "Pow",
+        i32([[0], [1], [-1], [2], [-3]]),
+        i32([0, 1, 5, 31, 64, 65, 1125]),
+        except_in=([tf.complex128], "exp(y * log(x)) loses digits at such powers"),
+    ),
     sample("Pow", i32([1, -1, -1, 2, 0]), i32([-1, -2, -3, -1, -2]), raises=True, xla=True),
     sample("ClipByValue", normal(2, 4), f32(-0.5), f32(0.5)),
     sample("ClipByValue", f32([0, 1, NAN, 5, -1]), f32([0, 0, 0, 3, 3]), f32([1, 1, 1, 1, 1])),

@@ -77,6 +77,7 @@ SAMPLES = [
         precision_config=b"",
         preferred_element_type=tf.float32,
         batch_group_count=2,
+        except_in=((*INTEGERS, tf.bool), "the inputs are floats"),
     ),
     in_xla(
         "XlaConvV2",
