@@ -60,3 +60,15 @@ def test_second_derivatives():
 
 def test_a_model_with_nothing_to_change_says_so():
     assert "nothing has changed" in repr(tf2jax.load(CLASSIFIER)[0].train_mode())
+
+
+def test_a_second_call_keeps_the_settings_that_it_leaves_out():
+    fn, _ = tf2jax.load(KERAS_EXPORT)
+    text = repr(fn.train_mode(0.9, {"norm": 0.25}).train_mode(0.5))
+    assert "momentum 0.5" in text and "rate 0.25" in text
+
+
+def test_a_function_in_train_mode_is_not_saved(tmp_path):
+    fn, params = tf2jax.load(KERAS_EXPORT)
+    with pytest.raises(tf2jax.errors.InputError, match="each batch's own statistics"):
+        tf2jax.save_function(tmp_path / "model", fn.train_mode(0.9), params)

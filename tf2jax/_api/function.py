@@ -113,8 +113,13 @@ class AnnotatedFunction:
             example: An input, or a tuple of them, if the model takes only sizes that it does not
                 declare.
         """
+        original = self
+        if isinstance(self, TrainModeFunction):
+            original, earlier = self._original, self._mode
+            momentum = earlier.momentum if momentum is None else momentum
+            dropout = earlier.dropout if dropout is None else dropout
+            example = earlier.example if example is None else example
         mode = Mode(checked(momentum, "momentum"), checked(dropout, "dropout"), example)
-        original = self._original if isinstance(self, TrainModeFunction) else self
         program, changes = in_train_mode(original._required_program, mode)
         fn = WithoutParams(program) if isinstance(self.fn, WithoutParams) else program
         described = self.structured_inputs, self.structured_outputs, self.signature

@@ -14,7 +14,7 @@ from jax import lax
 
 from tf2jax._eval.context import Context
 from tf2jax._eval.padded_calls import Handler, PaddedCall
-from tf2jax._eval.registry import Rule, extend
+from tf2jax._eval.registry import Rule, extend, rule_of
 from tf2jax._values import checks, padded, sizes
 from tf2jax._values.padded import MultiPadded, PaddedTensor, sizes_by_axis
 from tf2jax._values.symbolic_ints import is_number
@@ -42,7 +42,9 @@ def has_several(call: PaddedCall, labels: Sequence[Labels] = ()) -> bool:
     return len(found) > 1 or any(isinstance(x, MultiPadded) for x in call.inputs)
 
 
-def _common_sizes(inputs: Sequence[Any], labels: Sequence[Labels]) -> dict[Hashable, Any]:
+def _common_sizes(
+    inputs: Sequence[Any], labels: Sequence[Labels], stretches: bool
+) -> dict[Hashable, Any]:
     """For each label of a padded axis: its size, which may be a number, and its bound."""
     found: dict[Hashable, Any] = {}
     axes = [
@@ -53,7 +55,11 @@ def _common_sizes(inputs: Sequence[Any], labels: Sequence[Labels]) -> dict[Hasha
             size, bound = found.get(label, (own[axis], 0))
             found[label] = size, jax.core.max_dim(bound, x.shape[axis])
     for x, axis, label in axes:
-        if label in found and axis not in sizes_by_axis(x) and x.shape[axis] != 1:
+        if (
+            label in found
+            and axis not in sizes_by_axis(x)
+            and (x.shape[axis] != 1 or not stretches)
+        ):
             found[label] = x.shape[axis], x.shape[axis]
     for x, axis, label in axes:
         if (size := sizes_by_axis(x).get(axis)) is not None and size != found[label][0]:
@@ -72,7 +78,7 @@ def run_labelled(
     """`labels` are those of the first inputs. `fillers` give the padding along some of them."""
     call.expect(not any(map(sizes_by_axis, call.inputs[len(labels) :])))
     given, fillers = call.inputs[: len(labels)], fillers or {}
-    common = _common_sizes(given, labels)
+    common = _common_sizes(given, labels, rule_of(call.node).broadcasts)
     traced = {label: size for label, (size, _) in common.items() if not is_number(size)}
     least = jnp.array([1, *map(sizes.value_of, traced.values())]).min()
     arrays = []

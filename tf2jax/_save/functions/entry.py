@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from tf2jax._api.function import AnnotatedFunction, WithoutParams
+from tf2jax._api.function import AnnotatedFunction, TrainModeFunction, WithoutParams
 from tf2jax._api.patterns import Patterns
 from tf2jax._api.structure import TensorSpec
 from tf2jax._formats import protos
@@ -113,6 +113,11 @@ def _with_params(function: Any, params: Any, freeze: Patterns) -> tuple[leaves.W
         raise InputTypeError(
             f"The second argument is a function or an NNX module, not {type(function).__name__}."
             " To write params into the model that they came from, use tf2jax.save."
+        )
+    if isinstance(function, TrainModeFunction):
+        raise InputError(
+            "A function in train mode would serve each batch's own statistics. Save the function"
+            " that train_mode was called on, with the trained params."
         )
     if leaves.is_module(function):
         if params is not None:

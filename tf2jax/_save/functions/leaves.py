@@ -81,6 +81,8 @@ def _of_tree(tree: Any, freeze: Patterns, is_trained: Callable[[Any], bool]) -> 
         for path in chosen.values()
     ]
     check_distinct(names, "params")
+    if dotted := [name for name in names if ".ATTRIBUTES" in name]:
+        raise InputError(f"A checkpoint reserves .ATTRIBUTES. Rename the param {dotted[0]!r}.")
     values = {
         name: _as_jax_has_it(name, pairs[i][1]) for name, i in zip(names, chosen, strict=True)
     }

@@ -48,7 +48,7 @@ SAMPLES = [
         "Pow",
         i32([[0], [1], [-1], [2], [-3]]),
         i32([0, 1, 5, 31, 64, 65, 1125]),
-        except_in=([tf.complex128], "exp(y * log(x)) loses digits at such powers"),
+        except_in=([tf.complex64, tf.complex128], "exp(y * log(x)) overflows or loses digits"),
     ),
     sample("Pow", i32([1, -1, -1, 2, 0]), i32([-1, -2, -3, -1, -2]), raises=True, xla=True),
     sample("ClipByValue", normal(2, 4), f32(-0.5), f32(0.5)),

@@ -77,7 +77,10 @@ SAMPLES = [
         precision_config=b"",
         preferred_element_type=tf.float32,
         batch_group_count=2,
-        except_in=((*INTEGERS, tf.bool), "the inputs are floats"),
+        except_in=(
+            (*INTEGERS, tf.bool, tf.float64),
+            "the inputs are floats; from float64, TF gives garbage",
+        ),
     ),
     in_xla(
         "XlaConvV2",
