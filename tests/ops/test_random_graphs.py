@@ -105,7 +105,13 @@ def test_every_threshold_in_the_source_is_aimed_at():
             found.update(re.findall(r"\b_?(?:MAX|MOST|FEW|MANY|LARGE)_\w+", names))
     # These bound messages, attributes, random draws, caches and searches.
     others = {"_MAX_LISTED", "_MOST_LISTED", "_MOST_ATTEMPTS", "_MOST_BITS", "_MOST_ROUNDS"}
-    others |= {"MAX_SIGNATURES", "_MOST_STRINGS", "_MOST_ELEMENTS", "_MOST_OPS_BETWEEN"}
+    others |= {
+        "MAX_SIGNATURES",
+        "_MOST_STRINGS",
+        "_MOST_WORDS",
+        "_MOST_ELEMENTS",
+        "_MOST_OPS_BETWEEN",
+    }
     # These are too large for a random graph. The tests of the passes lower them.
     others |= {"_LARGE_TENSOR_BYTES", "_FEW_ELEMENTS", "_MANY_OUTPUTS"}
     # These concern symbolic sizes, the host's stages, and loops without a real bound.

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -80,7 +81,13 @@ def _extreme(reduce: Reducer, x: Array, axes: Axes) -> Array:
         # A NaN ties with nothing, so each share is 0 * inf.
         return lax.reduce_sum(tangent * (jnp.where(is_chosen, 1, 0) * (1 / ties)), axes)
 
-    return with_tangents(lambda x: reduce(x, axes), shared)(x)
+    def value(x: Array) -> Array:
+        if jax.__version_info__ >= (0, 12, 2) or not is_inexact(x):
+            return reduce(x, axes)
+        # Older XLA passes over a NaN among thousands of elements.
+        return jnp.where(lax.reduce_or(jnp.isnan(x), axes), np.nan, reduce(x, axes))
+
+    return with_tangents(value, shared)(x)
 
 
 @_reduction("Max", reduces=lowest)

@@ -22,6 +22,7 @@ def reduced(x, axis, ops=NUMERIC, **options):
 
 
 SAMPLES = [
+    *(sample(op, np.append(normal(4999), f32(NAN)), [0]) for op in ("Max", "Min")),
     *(sample(op, X, [-1, 0], keep_dims=True) for op in NUMERIC),
     reduced(EDGES, 1),
     reduced(normal(0, 2), 0),
