@@ -91,7 +91,7 @@ def gather_nd(x: Array, indices: Array, *, bad_indices_policy: str = "") -> Arra
 @op("UnravelIndex")
 def unravel_index(indices: Array, dims: Array) -> Array:
     expect(indices.ndim <= 1 and dims.ndim == 1, "The indices and the sizes must be vectors.")
-    require(0 not in indices.shape, "The indices must not be empty.")
+    require(0 not in (*indices.shape, *dims.shape), "The indices and the sizes must not be empty.")
     require(dims > 0, "The sizes must be positive.")
     coordinates = []
     for size in reversed(jnp.unstack(dims)):

@@ -45,6 +45,24 @@ def gradient(x):
     return tape.gradient(total, x)
 
 
+def with_narrow_splits(x):
+    rows = raw.RaggedTensorToVariant(
+        rt_nested_splits=[tf.constant([0, 2, 5], tf.int32)], rt_dense_values=x, batched_input=True
+    )
+    ranks = {"input_ragged_rank": 0, "output_ragged_rank": 1}
+    found = raw.RaggedTensorFromVariant(
+        encoded_ragged=rows, **ranks, Tvalues=x.dtype, Tsplits=tf.int32
+    )
+    return tuple(found)
+
+
+def joined_again(x):
+    splits = tf.constant([0, 2, 2, 3, 5], tf.int64)
+    return raw.RaggedTensorToVariantGradient(
+        encoded_ragged_grad=encoded(x), row_splits=splits, dense_values_shape=[5], Tvalues=x.dtype
+    )
+
+
 SAMPLES = [
     graph(OPS, row_sums, normal(5)),
     graph(OPS, mapped(lambda row: row[::-1][:2], [2, 0, 3]), normal(5, 2)),
@@ -53,4 +71,6 @@ SAMPLES = [
     graph(OPS, in_a_matrix, normal(5), grad="TF has none for slicing variants"),
     graph(OPS, lambda x: in_a_matrix(x, 3), normal(5), raises=True),
     graph("RaggedTensorToVariantGradient", gradient, normal(5), grad="TF has none"),
+    graph("RaggedTensorToVariantGradient", joined_again, normal(5), grad="TF has none"),
+    graph(OPS, with_narrow_splits, normal(5), grad="the other samples have it"),
 ]
