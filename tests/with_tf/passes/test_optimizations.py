@@ -234,6 +234,12 @@ FOLLOWERS = {
         True,
     ),
     "channels joined": (lambda y: tf.concat([y, -y], -1), True),
+    "upsampling": (lambda y: tf.tile(tf.expand_dims(y, 2), [1, 1, 2, 1, 1]), True),
+    "channels first": (lambda y: tf.transpose(y, [0, 3, 1, 2]), True),
+    "examples second": (
+        lambda y: tf.transpose(tf.reshape(tf.tile(y, [1, 7, 1, 1]), [7, 7, -1]), [1, 0, 2]),
+        False,
+    ),
     "mean of the batch": (lambda y: y - tf.reduce_mean(y, 0), False),
     "mean of all, from the end": (lambda y: y - tf.reduce_mean(y, [-4], keepdims=True), False),
     "a factor for each example": (lambda y: y * SCALES, False),

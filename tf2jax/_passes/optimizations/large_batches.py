@@ -23,8 +23,9 @@ from tf2jax._passes.rewriter import Rewriter, Stage, graph_pass
 _LARGE_TENSOR_BYTES = 10 << 20
 _CHUNK_BYTES = 5 << 20
 _CONVOLUTIONS = (CPU_CONVOLUTION, "Conv2D", "Conv3D", "DepthwiseConv2dNative")
+# These keep the examples apart whenever they keep their number.
 _ON_EACH_EXAMPLE = {*_CONVOLUTIONS, CPU_POOL, "AvgPool", "MaxPool", "BiasAdd", "FusedBatchNormV3"}
-_ON_EACH_EXAMPLE |= {"Reshape", "ResizeBilinear", "ResizeNearestNeighbor"}
+_ON_EACH_EXAMPLE |= {"ExpandDims", "Reshape", "Tile", "ResizeBilinear", "ResizeNearestNeighbor"}
 
 
 def _bytes(graph: Rewriter, tensor: Tensor) -> int:
@@ -60,6 +61,8 @@ def _keeps_examples_apart(graph: Rewriter, node: Node, batched: set[Tensor]) -> 
         return (pads := graph.value(node.inputs[1])) is not None and not pads[0].any()
     if node.op in ("Max", "Mean", "Sum"):
         return _spares_the_batch(graph, node.inputs[1], len(graph.shape(given[0])))
+    if node.op == "Transpose":
+        return (order := graph.value(node.inputs[1])) is not None and order[0] == 0
     return node.op in _ON_EACH_EXAMPLE
 
 
