@@ -142,8 +142,8 @@ def test_saved_model_of_tensorflow_in_text(tmp_path):
 
 
 OTHER_FILES = {
-    "m.keras": (zipped("config.json"), "Keras model.*export"),
-    "m.h5": (b"\x89HDF\r\n\x1a\n\0", "HDF5.*export"),
+    "m.keras": (zipped("config.json"), "damaged Keras file"),
+    "m.h5": (b"\x89HDF\r\n\x1a\n\0", "damaged Keras file"),
     "lite.pb": (b"\x1c\0\0\0TFL3\0\0", "TensorFlow Lite"),
     "onnx.pb": (b"\x08\x07\x12\x07pytorch", "ONNX"),
     "model.json": (b'{"format": "graph-model", "modelTopology": {}}', "TensorFlow.js"),
@@ -165,6 +165,8 @@ OTHER_FILES = {
 @pytest.mark.parametrize("name", OTHER_FILES)
 def test_other_files_are_explained(tmp_path, name):
     content, words = OTHER_FILES[name]
+    if "Keras" in words:
+        pytest.importorskip("h5py")
     for given in (write(tmp_path / name, content), tmp_path):
         with pytest.raises(ModelFormatError, match=f"{re.escape(name)} .*{words}"):
             tf2jax.load(given)

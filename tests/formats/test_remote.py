@@ -108,7 +108,7 @@ def test_other_doors(memory, tmp_path, capsys):
         (contents() | {SHARD: LFS_POINTER}, "", f"{URL}/{SHARD} is a Git LFS pointer"),
         (contents() | {SHARD: LFS_POINTER}, f"/{GRAPH}", f"{URL}/{SHARD} is a Git LFS pointer"),
         (contents(under="a/"), "", f"{URL} is not a model, but holds SavedModels: a"),
-        ({"m.keras": b"PK"}, "", f"{URL} holds no TensorFlow graph. m.keras is a Keras model"),
+        ({"m.keras": b"PK"}, "", f"{URL}.*m.keras is named as a Keras file"),
         ({"m.zip": b"PK\3\4"}, "/m.zip", f"{URL}/m.zip is a truncated or damaged archive"),
         (contents() | {"assets/..\\..\\x": b""}, "", f"{URL} holds .* lies outside"),
     ],

@@ -292,11 +292,28 @@ def stablehlo(rng, folder):
         jax.eval_shape(load_module(data, [spec.dtype for spec in specs], results), *specs)
 
 
+def _trace_translated(path, x):
+    fn, params = tf2jax.load(path)
+    jax.eval_shape(fn, params, x)
+
+
+def tflite(rng, folder):
+    _damage(path := Path(shutil.copy(DATA / "small_int8.tflite", folder)), rng)
+    _trace_translated(path, np.ones((2, 12, 12, 8), np.float32))
+
+
+def tfjs(rng, folder):
+    path = shutil.copytree(DATA / "web_model", folder / "m") / "model.json"
+    path.write_text(json.dumps(mutate_json(json.loads(path.read_text()), rng)))
+    _trace_translated(path, np.ones((1, 2), np.float32))
+
+
 TARGETS = {
     target.__name__: target
     for target in (
         *(checkpoint, checkpoint_with_valid_checksums, tensor, graph, tf1_control_flow),
         *(ydf_forest, boosted_forest, recording, recording_with_valid_checksums, stablehlo),
+        *(tflite, tfjs),
     )
 }
 

@@ -20,6 +20,8 @@ ROUNDS = {
     "recording": 25,
     "recording_with_valid_checksums": 8,
     "stablehlo": 50,
+    "tflite": 60,
+    "tfjs": 60,
 }
 
 

@@ -10,7 +10,9 @@ from pathlib import Path
 
 from tf2jax._formats.links import real
 from tf2jax._formats.model_files import read_model
+from tf2jax._formats.model_search import find_other_format
 from tf2jax._formats.permissions import copy_permissions
+from tf2jax._formats.tfjs.model import shards_of
 from tf2jax.errors import InputError, Tf2JaxError
 
 Name = str | os.PathLike[str]
@@ -48,6 +50,8 @@ def _files_of(model: Name) -> Iterator[Path]:
     path = Path(os.path.expanduser(model))
     yield from (path, *path.parents)  # One of these may be an archive.
     with contextlib.suppress(Tf2JaxError):
+        kind, file = find_other_format(path.absolute())
+        yield from (file, *(shards_of(file) if kind == "tfjs" else ()))
         files = read_model(path)
         yield from (files.path, *files.checkpoint_files, *files.companions)
         yield from (file for folder in files.companions for file in folder.rglob("*"))

@@ -69,6 +69,7 @@ class Source:
     runner: Runner
     description: str
     is_tensorflow: bool
+    has_state: bool = True
 
     def run(
         self, subject: Subject, call: Call, given: Example | None, seed: int
@@ -84,7 +85,9 @@ class Source:
             self.description, self.runner, example.inputs, values, targets
         )
         if self.is_tensorflow:
-            return dataclasses.replace(found, kernels=references.LiveKernels)
+            return dataclasses.replace(
+                found, kernels=references.LiveKernels, has_state=self.has_state
+            )
         return dataclasses.replace(found, has_state=False)
 
 
@@ -124,7 +127,9 @@ def opened(
             if "not registered" in str(error):
                 reason += " Import the package that has the op first, as with --import MODULE."
             raise NoReference("unchecked", reason) from error
-        yield Source(runner, f"TensorFlow {setup.version} on {platform}", True)
+        # TFLite describes itself, and does not show its state.
+        own = getattr(runner, "description", None)
+        yield Source(runner, own or f"TensorFlow {setup.version} on {platform}", True, not own)
 
 
 def recorded(

@@ -56,7 +56,9 @@ def _command(commands: Any, name: str, module: str, summary: str, more: str = ""
     )
     command.set_defaults(module=module)
     command.add_argument(
-        "model", metavar="MODEL", help="a SavedModel, .meta file, frozen graph, archive or address"
+        "model",
+        metavar="MODEL",
+        help="a SavedModel, graph, TFLite, TF.js or Keras file; or an archive or address of one",
     )
     choice = command.add_argument_group("what to load")
     choice.add_argument("--signature", metavar="NAME", help="default: serving_default")
@@ -64,6 +66,7 @@ def _command(commands: Any, name: str, module: str, summary: str, more: str = ""
     choice.add_argument("--tags", type=_names, metavar="A,B", help="which graph of a SavedModel")
     choice.add_argument("--feed", action="append", metavar="TENSOR", help="an input; repeatable")
     choice.add_argument("--fetch", action="append", metavar="TENSOR", help="an output; repeatable")
+    choice.add_argument("--dequantize", action="store_true", help="a TFLite model, in float32")
     command.add_argument(
         "--limit",
         type=_limit,
@@ -179,4 +182,5 @@ def load_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """The flags that choose what to load, as keywords of `load`."""
     options = {name: getattr(arguments, name) for name in ("signature", "function", "tags")}
     options |= {"inputs": arguments.feed, "outputs": arguments.fetch}
+    options["dequantize"] = arguments.dequantize or None
     return {name: value for name, value in options.items() if value is not None}

@@ -29,16 +29,16 @@ from tf2jax._cli.arguments import load_options
 from tf2jax._eval.support import check_supported, unsupported_ops
 from tf2jax._formats.dtypes import STRING, dtype_name
 from tf2jax._formats.local_copy import LocalCopy, local_copy
-from tf2jax._formats.model_files import read_model
 from tf2jax._graph.ir import INTERNAL_PREFIX
 from tf2jax._graph.printer import print_graph
 from tf2jax._passes.inline import short_name
 from tf2jax._passes.layers.records import Layer
 from tf2jax._passes.pipeline import optimize
+from tf2jax._sources.formats import keras_path, read_graphs
 from tf2jax._sources.saved_model.model import Model
 from tf2jax.errors import InputError, InvalidArgumentError, Tf2JaxError, UnsupportedError
 
-_KINDS = {"saved_model": "SavedModel", "graph_def": "GraphDef"}
+_KINDS = {"saved_model": "SavedModel", "graph_def": "GraphDef", "tfjs": "TF.js", "tflite": "TFLite"}
 _MOST_LISTED = 12
 _MOST_SHAPES_TRIED = 12
 
@@ -166,9 +166,13 @@ def _entry(path: Path, options: dict[str, Any], arguments: argparse.Namespace) -
 
 def _survey(arguments: argparse.Namespace, copy: LocalCopy) -> dict[str, Any]:
     options = load_options(arguments)
-    model = Model(read_model(copy.path), arguments.tags)
+    if keras_path(copy.path):
+        survey = {"path": arguments.model, "kind": "Keras", "tensorflow_version": None}
+        survey |= {key: [] for key in ("tags", "signatures", "functions")}
+        return survey | {"entries": [_entry(copy.path, options, arguments)]}
+    model = Model(read_graphs(copy.path, arguments.dequantize), arguments.tags)
     functions = model.objects.function_paths() if model.objects else []
-    is_chosen = bool(options.keys() - {"tags"})
+    is_chosen = bool(options.keys() - {"tags", "dequantize"})
     choices = [] if is_chosen else [{"signature": name} for name in model.signatures]
     if not (is_chosen or choices):
         choices = [{"function": path} for path in functions if "." not in path]

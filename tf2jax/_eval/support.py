@@ -40,6 +40,12 @@ def check_supported(*functions: Function) -> None:
         count = f"{len(uses)} node{'s' * (len(uses) > 1)}"
         lines.append(f"  {name}: {count}, such as {node.name!r} in {owner.name!r}")
         lines[-1] += ". A model is not trusted to run Python or to use files." * is_unsafe(name)
+    if any(name.startswith("TFLite ") for name in missing):
+        lines.append(
+            "Cut the graph around them with inputs= and outputs=. If only their quantised form is"
+            " unsupported, dequantize=True gives a float model."
+        )
+        raise UnsupportedError("\n".join(lines))
     lines += [
         "Cut the graph around them with inputs= and outputs=, or register a rule for each:",
         f"  @tf2jax.register_op({min(missing)!r})",

@@ -5,31 +5,26 @@ Each description completes a sentence that starts with the file's path.
 
 from __future__ import annotations
 
+import codecs
 import os
 import re
 from pathlib import Path
 
 HEAD_SIZE = 4096
 
-_EXPORT_KERAS = (
-    "Export it as a SavedModel with `keras.models.load_model(path).export(folder)` and load "
-    "that folder, or pass the live model to tf2jax.convert."
-)
+_NOT_WRITTEN = "tf2jax.load reads such a file, and tf2jax.save_function saves what it returns."
 _REBUILD_KERAS = (
     "Build the model in Keras, load its weights, call `model.export(folder)` and load that folder."
 )
 _USE_ORIGINAL = "Load the SavedModel or frozen graph that it was converted from."
 
-_KERAS = f"is a Keras model, which holds no TensorFlow graph. {_EXPORT_KERAS}"
-_HDF5 = (
-    f"is an HDF5 file, as Keras writes, which holds no TensorFlow graph. {_EXPORT_KERAS} "
-    "If it holds only weights, build the model first."
-)
+_KERAS = f"is a Keras model, which holds no TensorFlow graph. {_NOT_WRITTEN}"
+_HDF5 = f"is an HDF5 file, as Keras writes, which holds no TensorFlow graph. {_NOT_WRITTEN}"
 _KERAS_JSON = f"is a Keras configuration, which holds no TensorFlow graph. {_REBUILD_KERAS}"
 _KERAS_METADATA = "holds only Keras's notes on a SavedModel. Load the folder that it is in."
-_TFLITE = f"is a TensorFlow Lite model, which tf2jax does not read. {_USE_ORIGINAL}"
+_TFLITE = f"is a TensorFlow Lite model, not a TensorFlow graph. {_NOT_WRITTEN}"
 _ONNX = f"is an ONNX model, which tf2jax does not read. {_USE_ORIGINAL}"
-_TFJS = f"is a TensorFlow.js model, which tf2jax does not read. {_USE_ORIGINAL}"
+_TFJS = f"is a TensorFlow.js model, not a TensorFlow graph. {_NOT_WRITTEN}"
 _PYTORCH = "is a PyTorch file, not a TensorFlow model."
 _SAFETENSORS = "is a safetensors file, which holds weights but no graph."
 _TRANSFORMERS = (
@@ -51,11 +46,11 @@ _PAGE_PROPER = re.compile(rb"<!doctype html.*</\w+>|<(title|h1|code)>[^<\n]+</",
 # ONNX starts with its IR version, 3 or more, where a SavedModel has its schema version, 1.
 _ONNX_START = re.compile(rb"\x08[\x03-\x1f][\x12\x3a]")
 
+_DAMAGED = "but does not start as one. It is damaged, or of another format."
+_READ = {_KERAS: "keras", _HDF5: "keras", _TFLITE: "tflite", _TFJS: "tfjs"}
 _BY_SUFFIX = {
-    ".keras": _KERAS,
-    ".h5": _HDF5,
-    ".hdf5": _HDF5,
-    ".tflite": _TFLITE,
+    **dict.fromkeys((".keras", ".h5", ".hdf5"), f"is named as a Keras file, {_DAMAGED}"),
+    ".tflite": f"is named as a TensorFlow Lite model, {_DAMAGED}",
     ".onnx": _ONNX,
     ".pt": _PYTORCH,
     ".pth": _PYTORCH,
@@ -105,12 +100,19 @@ def describe_content(path: Path, head: bytes) -> str | None:
         return _TFLITE
     if _ONNX_START.match(head):
         return _ONNX
-    if head.lstrip().startswith(b"{"):
+    if head.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{"):
         if re.search(rb'"(modelTopology|weightsManifest|graph-model|layers-model)"', head):
             return _TFJS
         if b'"class_name"' in head:
             return _KERAS_JSON
     return None
+
+
+def readable_format(path: Path, head: bytes) -> str | None:
+    """ "keras", "tfjs" or "tflite", if the file's first bytes are of that format."""
+    if head.startswith(b"\n") and not head.lstrip().startswith(b"{"):
+        return None  # So starts a binary graph, whose node names can look like anything.
+    return _READ.get(describe_content(path, head) or "")
 
 
 def describe_name(path: Path) -> str | None:

@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import os
 from pathlib import Path
+from typing import Literal
 
 from tf2jax._formats import byte_order, model_search, protos
 from tf2jax._formats.checkpoint import layout
@@ -20,12 +21,18 @@ class ModelFiles:
     """A model's graphs, and where its other files are."""
 
     path: Path
-    kind: Kind
+    kind: Kind | Literal["tfjs", "tflite"]
     meta_graphs: tuple[protos.Message, ...] = dataclasses.field(repr=False)
     checkpoint: Path | None  # A prefix. Its files may be missing.
     assets: Path | None
     # The ending under which TensorFlow would read these very graphs from the file, if any.
     suffix: str | None
+    shards: tuple[Path, ...] = ()  # Those of a TF.js model.
+
+    @property
+    def is_translated(self) -> bool:
+        """Whether the graph was made from another format, whose weights are constants."""
+        return self.kind in ("tfjs", "tflite")
 
     @property
     def companions(self) -> list[Path]:

@@ -15,6 +15,7 @@ from tf2jax.errors import ModelFormatError, ModelNotFoundError
 SAVED_MODEL_NAMES = ("saved_model.pb", "saved_model.pbtxt", "saved_model.cpb")
 STATE_NAME = "checkpoint"
 MOST_LISTED = 10
+_GRAPH_ENDINGS = (".pb", ".pbtxt", ".cpb", ".meta")
 
 # A graph's file, and the checkpoint that its folder chooses for it, if any.
 Found = tuple[Path, Path | None]
@@ -30,6 +31,28 @@ def find_graph(path: Path) -> Found:
     if layout.prefix_of(path) != path or table.is_table(path):
         return _of_prefix(path)
     return path, None
+
+
+def other_formats_in(folder: Path) -> list[str]:
+    """The names of the TF.js, TFLite and Keras models in a folder that has no TensorFlow graph."""
+    names = files.names_in(folder)
+    if inner_folder(folder) or any(name.endswith(_GRAPH_ENDINGS) for name in names):
+        return []
+    return [
+        name
+        for name in names
+        if name == "model.json" or name.lower().endswith((".tflite", ".keras", ".h5", ".hdf5"))
+        if not (foreign.describe_pretrained(folder / name) or name.endswith(".weights.h5"))
+    ]
+
+
+def find_other_format(path: Path) -> tuple[str | None, Path]:
+    """ "keras", "tfjs" or "tflite" and the file, if the path means such a model."""
+    if os.path.isdir(path) and (names := other_formats_in(path)):
+        path = _only(path, names)
+    if not os.path.isfile(path) or layout.prefix_of(path) != path:
+        return None, path
+    return foreign.readable_format(path, files.read_head(path)), path
 
 
 def inner_folder(folder: Path) -> str | None:
@@ -52,7 +75,7 @@ def inner_folder(folder: Path) -> str | None:
 
 def without_wrapping(path: Path) -> Path:
     """The model in an unpacked archive, below any folders that hold no other."""
-    while os.path.isdir(path):
+    while os.path.isdir(path) and not other_formats_in(path):
         with contextlib.suppress(ModelNotFoundError):
             find_graph(path)
             break

@@ -18,6 +18,7 @@ from typing import Any
 from tf2jax._formats import archives, files, model_search
 from tf2jax._formats.model_files import read_model
 from tf2jax._formats.scratch import Scratch
+from tf2jax._formats.tfjs.model import shards_of
 from tf2jax._optional import require
 from tf2jax.errors import MissingDependencyError, ModelNotFoundError, Tf2JaxError
 
@@ -88,7 +89,7 @@ class _Mirror:
     """A remote folder, whose twin is the root of `scratch`."""
 
     def __init__(self, system: Any, folder: str, scratch: Scratch) -> None:
-        self._system, self._scratch = system, scratch
+        self._system, self._folder, self._scratch = system, folder, scratch
         # What fsspec says of each folder that is not listed yet, and each file that is empty yet.
         self._pending: dict[Path, dict[str, Any]] = {scratch.root: {"name": folder}}
 
@@ -112,6 +113,8 @@ class _Mirror:
         while given == folder and (inner := model_search.inner_folder(folder)):
             given = folder = folder / inner
             self._list(folder)
+        if self._fetch_other_format(given):
+            return
         if (state := folder / model_search.STATE_NAME).is_file():
             self._fill(state)
         self._list(folder / "variables")
@@ -128,6 +131,17 @@ class _Mirror:
             self._fill(path)
         for path in model.companions:
             self._fill(path, follows_links=False)
+
+    def _fetch_other_format(self, given: Path) -> bool:
+        if given.is_dir() and len(names := model_search.other_formats_in(given)) == 1:
+            self._fill(given / names[0])
+        kind, file = model_search.find_other_format(given)
+        # By name, since a web server lists no folders.
+        for shard in dict.fromkeys(shards_of(file) if kind == "tfjs" else ()):
+            name = shard.relative_to(self._scratch.root).as_posix()
+            shard.unlink(missing_ok=True)
+            self.fetch(shard, {"name": posixpath.join(self._folder, name)})
+        return kind is not None
 
     def _list(self, folder: Path) -> None:
         if folder not in self._pending or not folder.is_dir():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,11 +18,13 @@ from tf2jax._api.patterns import Patterns
 from tf2jax._api.program import Program
 from tf2jax._api.tensor_names import MissingTensorError
 from tf2jax._api.traces import Trace
-from tf2jax._formats.local_copy import local_copy
-from tf2jax._formats.model_files import ModelFiles, read_model
+from tf2jax._formats.local_copy import LocalCopy, local_copy
+from tf2jax._formats.model_files import ModelFiles
 from tf2jax._formats.tensors import decode_tensor
 from tf2jax._graph.ir import Tensor, Variable
 from tf2jax._sources.fallback import with_fallback
+from tf2jax._sources.formats import keras_path, read_graphs
+from tf2jax._sources.keras import open_keras
 from tf2jax._sources.saved_model import functions, graphs
 from tf2jax._sources.saved_model.endpoints import UnclearEndsError
 from tf2jax._sources.saved_model.first_call import fill_on_first_call
@@ -48,14 +51,17 @@ def load(
     inputs: Names = None,
     outputs: Names = None,
     lift_constants: bool | Patterns = False,
+    dequantize: bool = False,
+    custom_objects: Mapping[str, Any] | None = None,
     sharding: Placement = None,
     **options: Any,
 ) -> tuple[AnnotatedFunction, dict[str, Any]]:
     """Load a model as `fn(params, *inputs, rng=None) -> (outputs, params)`, without TensorFlow.
 
     Args:
-        path: A SavedModel, a `.meta` file or its checkpoint, or a frozen GraphDef; or a zip or tar
-            archive of one; or the address of any of these, if fsspec is installed.
+        path: A SavedModel, a `.meta` file or its checkpoint, a frozen GraphDef, a `.tflite` file,
+            a TF.js graph model or a Keras file; or a zip or tar archive of one; or the address of
+            any of these, if fsspec is installed. Only a Keras file needs TensorFlow.
         signature: The signature to run. By default "serving_default", or the only one.
         tags: Which of a SavedModel's graphs to use. By default the only one, or "serve".
         function: In place of a signature, the attribute path of a saved `tf.function`.
@@ -65,6 +71,8 @@ def load(
             of `fn.layers` stands for its output.
         lift_constants: Make params of a frozen graph's weights, or of the floating-point
             constants whose names match these patterns.
+        dequantize: Make a float model, which trains, of a quantised TFLite model.
+        custom_objects: Your own classes and functions that a Keras file names, by name.
         sharding: Where to put each param: a `Sharding`, or a function from a param's name and
             shape to one. Only this process's slices are kept in memory.
         **options: Any that `get_config` knows; they hold for each call of this function.
@@ -72,7 +80,9 @@ def load(
     Returns:
         The function, and the variables that it uses as a flat dict of JAX arrays.
     """
-    selection = Selection(signature, tags, function, inputs, outputs, lift_constants)
+    selection = Selection(
+        signature, tags, function, inputs, outputs, lift_constants, dequantize, custom_objects
+    )
     program, params = open_program(path, selection, options, sharding)
     return _annotated(program), params
 
@@ -86,6 +96,26 @@ class Selection(NamedTuple):
     inputs: Names = None
     outputs: Names = None
     lift_constants: bool | Patterns = False
+    dequantize: bool = False
+    custom_objects: Mapping[str, Any] | None = None
+
+    def refuse(self, path: Path, *names: str) -> None:
+        for name in names:
+            if getattr(self, name):
+                raise InputError(f"The format of {path} has no use for {name}=.")
+
+
+def open_keras_program(
+    path: Path, selection: Selection, options: Mapping[str, Any], sharding: Placement = None
+) -> tuple[Program, dict[str, Any], Any]:
+    """The last result is the model as TensorFlow has traced it."""
+    selection.refuse(path, "signature", "tags", "function", "lift_constants", "dequantize")
+    kept, ends = _config.options_to_keep(options), (selection.inputs, selection.outputs)
+    inputs, outputs = map(_listed, ends)
+    with _config.overridden(kept):
+        program, traced = open_keras(path, selection.custom_objects, inputs, outputs, kept)
+    values = {variable: traced.values[variable] for variable in program.variables}
+    return program, load_params(None, program, values, sharding), traced
 
 
 def open_program(
@@ -97,9 +127,27 @@ def open_program(
     needs_rules: bool = True,
 ) -> tuple[Program, dict[str, Any]]:
     """Without `needs_rules`, a model with unsupported ops opens, and only calling it raises."""
-    signature, tags, function, inputs, outputs, lift_constants = selection
     kept = _config.options_to_keep(options)
-    with local_copy(path, kept) as copy, _naming(files := read_model(copy.path)):
+    with local_copy(path, kept) as copy:
+        if not (file := keras_path(copy.path)):
+            return _open_graph(copy, selection, kept, sharding, needs_rules)
+        program, params, _ = open_keras_program(file, selection, options, sharding)
+    if needs_rules:
+        program.check_supported()
+    return program, params
+
+
+def _open_graph(
+    copy: LocalCopy,
+    selection: Selection,
+    kept: Mapping[str, Any],
+    sharding: Placement,
+    needs_rules: bool,
+) -> tuple[Program, dict[str, Any]]:
+    signature, tags, function, inputs, outputs, lift_constants, dequantize, _ = selection
+    with _naming(files := read_graphs(copy.path, dequantize)):
+        selection.refuse(files.path, "custom_objects", *["dequantize"] * (files.kind != "tflite"))
+        lift_constants = lift_constants or files.is_translated
         session = Session(Model(files, tags, kept["convert_custom_gradient"]))
         with _config.overridden(kept):
             name, (binding, traces) = _choose(session, signature, function, inputs, outputs)

@@ -10,7 +10,7 @@ from tf2jax._eval.registry import Array
 _INT32 = np.iinfo(np.int32)
 
 
-def _as_fraction(factor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def as_fraction(factor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A 31-bit numerator, and the power of two that it is divided by."""
     mantissa, exponent = np.frexp(factor)
     numerator = np.floor(mantissa * 2.0**31 + 0.5).astype(np.int64)
@@ -22,6 +22,6 @@ def _as_fraction(factor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def rescale(x: Array, factor: np.ndarray) -> Array:
     """`x * factor`, rounded half up and saturated to int32. It needs x64."""
-    numerator, shift = _as_fraction(factor)
+    numerator, shift = as_fraction(factor)
     rounded = (x.astype(np.int64) * numerator + (1 << (shift - 1))) >> shift
     return jnp.clip(rounded, _INT32.min, _INT32.max).astype(np.int32)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import weakref
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -37,7 +37,8 @@ def _numpy(tensor: Any) -> np.ndarray:
 class Captures:
     """Gives each captured variable its key in `params`, and keeps its value."""
 
-    def __init__(self, owner: Any = None) -> None:
+    def __init__(self, owner: Any = None, key_of: Callable[[str], str] = str) -> None:
+        self._key_of = key_of
         # tf-keras freezes a layer by listing its variables here, and leaves their flags alone.
         listed = getattr(owner, "non_trainable_variables", ())
         self._frozen = {id(variable) for variable in listed}
@@ -135,7 +136,7 @@ class Captures:
 
     def _add_variable(self, identity: Hashable, like: Variable, value: Any) -> Variable:
         """`like` has TensorFlow's name in place of a key."""
-        key = base = like.key.removesuffix(":0")
+        key = base = self._key_of(like.key.removesuffix(":0"))
         taken, repeats = {variable.key for variable in self.values}, 0
         while key in taken:
             repeats += 1

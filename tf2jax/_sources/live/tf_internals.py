@@ -131,3 +131,8 @@ def keras_sublayers(layer: Any) -> list[Any] | None:
     """The layers directly inside a layer of Keras 2 or 3. None for any other object."""
     flatten = getattr(layer, "_flatten_layers", None)
     return flatten and list(flatten(include_self=False, recursive=False))
+
+
+def keras_layer_name(tensor: Any) -> str:
+    """The name of the layer that gives a symbolic tensor of Keras 2 or 3."""
+    return str(tensor._keras_history[0].name)

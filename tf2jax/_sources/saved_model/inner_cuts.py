@@ -28,22 +28,23 @@ from tf2jax.errors import InputError, Tf2JaxError
 Ends = dict[str, tuple[Tensor, TensorSpec]]
 
 
-def layers_of(session: Session, binding: Binding, trace: Trace) -> list[Layer]:
+def layers_of(session: Session | None, binding: Binding, trace: Trace) -> list[Layer]:
     """The weights are not read for this. A table that cannot be filled hides what follows it."""
     closure, program = trace.closure, Program("", binding, [trace], _config.options_to_keep({}))
     params: dict[Variable, Any] = {
         v: spec for v in closure.variables if (spec := spec_of(v)) is not None
     }
     with contextlib.suppress(Tf2JaxError):
-        fill_tables(session, closure.tables)
+        if session:  # A live model's tables are full.
+            fill_tables(session, closure.tables)
     params |= table_params(closure.tables)
-    if rest := [v for v in closure.variables if v not in params]:
+    if session and (rest := [v for v in closure.variables if v not in params]):
         params |= read_variables(session, rest)
     return Search(program, trace, {v.key: x for v, x in params.items()}).run(is_lenient=True)
 
 
 def cut_traces(
-    session: Session,
+    session: Session | None,
     binding: Binding,
     traces: Sequence[Trace],
     inputs: Sequence[str] | None,

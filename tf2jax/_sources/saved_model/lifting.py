@@ -12,6 +12,7 @@ from tf2jax._api.layer_handles import Handles
 from tf2jax._api.patterns import Patterns, matching
 from tf2jax._api.traces import Trace
 from tf2jax._eval.registry import static_inputs
+from tf2jax._formats.graph_writer import PARAM_KEY
 from tf2jax._formats.protos import Message
 from tf2jax._graph.ir import LIFTED_CONSTANT, Function, Node, Variable
 from tf2jax._passes.weight_constants import Constants
@@ -48,10 +49,25 @@ def float_constants(session: Session) -> dict[str, tuple[Place, Message]]:
     return keys
 
 
+def _marked_weights(session: Session) -> dict[Place, str]:
+    graph = session.model.meta.graph_def
+    bodies = [("", graph.node), *((f.signature.name, f.node_def) for f in graph.library.function)]
+    return {
+        (owner, proto.name): proto.attr[PARAM_KEY].s.decode()
+        for owner, protos in bodies
+        for proto in protos
+        if PARAM_KEY in proto.attr
+    }
+
+
 class _Lifter:
     def __init__(self, session: Session) -> None:
         self._library = session.model.library.protos
-        self._keys = {place: key for key, (place, _) in float_constants(session).items()}
+        self._keys = (
+            _marked_weights(session)
+            if session.model.files.kind == "tflite"
+            else {place: key for key, (place, _) in float_constants(session).items()}
+        )
 
     def _owner(self, function: Function, outer: str) -> str:
         """The bodies made of TF1 loops and branches are parts of the function around them."""
@@ -73,6 +89,7 @@ class _Lifter:
             node, owner, constants = found
             if node.op == "Const" and (key := self._keys.get((owner, node.name))):
                 value, trainable = node.attrs["value"], not constants.is_statistic(node)
+                trainable &= value.dtype.kind not in "iu"
                 variable = Variable(key, value.shape, value.dtype, trainable)
                 yield node, variable, constants.is_weight(node)
             pending += [self._nodes(f, owner) for f in reversed(node.callees) if f not in seen]
@@ -92,7 +109,8 @@ def lift(
             lambda: layers_of(session, binding, lift(session, binding, traces, True)[0][0])
         )
         keys = matching([v.key for _, v, _ in found], which, "float constant", handles.params)
-    if not keys and not any(trace.closure.variables for trace in traces):
+    has_params = keys or any(trace.closure.variables for trace in traces)
+    if not (has_params or session.model.files.is_translated):
         raise InputError("lift_constants found no floating-point weights in this graph.")
     by_key: dict[str, Variable] = {}
     lifted = {node: by_key.setdefault(v.key, v) for node, v, _ in found if v.key in keys}

@@ -79,7 +79,7 @@ def _read_shards(
 
 
 def load_params(
-    session: Session,
+    session: Session | None,
     program: Program,
     constants: Mapping[Variable, np.ndarray],
     placement: Placement,
@@ -88,14 +88,14 @@ def load_params(
     stored = [variable for variable in program.variables if variable not in constants]
     params: dict[Variable, Any] = {}
     with jax.core.eval_context():
-        if placement is not None and stored:
+        if placement is not None and stored and session and session.model.files.checkpoint:
             # A float64 variable is read whole, since the function keeps its last digits.
             whole = {v for v in stored if v.dtype.kind in "fc" and is_narrowed(v.dtype)}
             plain = [v for v in stored if v not in states | whole and v.dtype != STRING]
             with session.model.checkpoint() as checkpoint:
                 for variable, entry in plain_entries(session, checkpoint, plain).items():
                     params[variable] = _read_shards(checkpoint, variable, entry, placement)
-        values = read_variables(session, [v for v in stored if v not in params])
+        values = read_variables(session, [v for v in stored if v not in params]) if session else {}
         # A caller may donate a param, so it cannot share a constant's read-only memory.
         values |= {variable: value.copy() for variable, value in constants.items()}
         while values:

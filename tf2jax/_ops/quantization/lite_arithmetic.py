@@ -1,0 +1,92 @@
+"""TFLite's fixed-point arithmetic, on int64 arrays of NumPy or JAX.
+
+`bits` is the width of the integers that TFLite uses. A number with n integer bits is stored times
+2 ** (bits - 1 - n). Each step rounds as there, since the last bit of the result depends on it.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tf2jax._ops.quantization.fixed_point import as_fraction
+
+
+def rounded(x: Any) -> Any:
+    """Halves go away from zero, as in C."""
+    xp = x.__array_namespace__()
+    whole = xp.trunc(x)
+    return whole + xp.trunc(2 * (x - whole))
+
+
+def saturated(x: Any, bits: int) -> Any:
+    return x.clip(-(1 << bits - 1), (1 << bits - 1) - 1)
+
+
+def product(a: Any, b: Any, bits: int = 32) -> Any:
+    """Its integer bits are those of `a` and `b` together."""
+    return saturated((a * b + (1 << bits - 2)) >> bits - 1, bits)
+
+
+def shifted_right(x: Any, count: Any) -> Any:
+    """Halves go away from zero."""
+    return (x + (1 << count >> 1) - ((x < 0) & (count > 0)).astype(np.int64)) >> count
+
+
+def times_fraction(x: Any, numerator: Any, shift: Any) -> Any:
+    """`x * numerator / 2 ** shift`, rounded twice."""
+    left, right = np.maximum(31 - shift, 0), np.maximum(shift - 31, 0)
+    return shifted_right((saturated(x << left, 32) * numerator + (1 << 30)) >> 31, right)
+
+
+def short_fraction(factor: Any) -> tuple[Any, Any]:
+    """A 15-bit numerator, and the power of two that it is divided by."""
+    numerator, shift = as_fraction(np.asarray(factor, np.float64))
+    return np.minimum((numerator + (1 << 15)) >> 16, (1 << 15) - 1), shift - 16
+
+
+def _constant(value: float, integer_bits: int, bits: int) -> Any:
+    return shifted_right(np.int64(round(value * 2 ** (31 - integer_bits))), 32 - bits)
+
+
+def exp_of_negative(x: np.ndarray, integer_bits: int, bits: int) -> np.ndarray:
+    """A Taylor series around -1/8, times the exponential of each higher bit."""
+    point = bits - 1 - integer_bits
+    quarter = 1 << point - 2
+    small = x % quarter - quarter
+    t = saturated(small << integer_bits, bits) + (1 << bits - 4)
+    t2 = product(t, t, bits)
+    higher = shifted_right(product(t2, t2, bits), 2) + product(t2, t, bits)
+    series = t + shifted_right(product(higher, _constant(1 / 3, 0, bits), bits) + t2, 1)
+    centre = _constant(math.exp(-1 / 8), 0, bits)
+    y = saturated(centre + product(centre, series, bits), bits)
+    for power in range(-2, min(integer_bits, 5)):
+        factor = _constant(math.exp(-(2.0**power)), 0, bits)
+        y = np.where((small - x) & (1 << point + power), product(y, factor, bits), y)
+    return np.where(x == 0, (1 << bits - 1) - 1, np.where(x < -32 << point, 0, y))
+
+
+def _two_over_one_plus(x: Any, bits: int) -> Any:
+    """Three steps of Newton's method. The result has two integer bits."""
+    half = (x + (1 << bits - 1)) >> 1
+    y = _constant(48 / 17, 2, bits) + product(half, _constant(-32 / 17, 2, bits), bits)
+    for _ in range(3):
+        error = (1 << bits - 3) - product(half, y, bits)
+        y = y + saturated(product(y, error, bits) << 2, bits)
+    return y
+
+
+def one_over_one_plus(x: Any, bits: int) -> Any:
+    return saturated(_two_over_one_plus(x, bits) << 1, bits)
+
+
+def logistic_16(x: np.ndarray, integer_bits: int) -> np.ndarray:
+    y = one_over_one_plus(exp_of_negative(-abs(x), integer_bits, 16), 16)
+    return np.where(x == 0, 1 << 14, np.where(x > 0, y, (1 << 15) - 1 - y))
+
+
+def tanh_16(x: np.ndarray, integer_bits: int) -> np.ndarray:
+    y = _two_over_one_plus(exp_of_negative(-abs(x), integer_bits + 1, 16), 16)
+    return np.sign(x) * saturated((y - (1 << 13)) << 2, 16)

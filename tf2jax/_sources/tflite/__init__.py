@@ -1,0 +1,1 @@
+"""Translating a TFLite model to a graph of TensorFlow's ops."""

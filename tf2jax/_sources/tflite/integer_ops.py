@@ -1,0 +1,301 @@
+"""Quantised operators, bit for bit as TFLite's reference kernels compute them.
+
+Whether a factor is worked out in float32 or in float64 follows each kernel, as it decides ties.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from tf2jax._formats.graph_writer import Edge
+from tf2jax._ops.quantization import lite_arithmetic as fixed
+from tf2jax._ops.quantization.fixed_point import as_fraction
+from tf2jax._sources.tflite.float_ops import max_pool
+from tf2jax._sources.tflite.operator import BOUNDS, Lowerings, Operator, refuse_if
+from tf2jax._sources.tflite.tensors import FLOAT32, INT32, INT64, LiteTensor
+from tf2jax._sources.tflite.writer import Writer
+
+INTEGER = Lowerings()
+
+
+def rescaled(w: Writer, x: Edge, factor: Any, rounding: str = "twice") -> Edge:
+    return w.kernel("Rescale", x, factor=np.asarray(factor, np.float64), rounding=rounding)
+
+
+def looked_up(w: Writer, x: Edge, table: np.ndarray) -> Edge:
+    """The table has an entry for each value of `x`'s dtype, from the least."""
+    return w.add("GatherV2", table, w.add("Sub", w.cast(x, INT32), np.iinfo(x.dtype).min), 0)
+
+
+def _require(op: Operator, *types: str) -> None:
+    """Its first input is of one of these types."""
+    refuse_if(op.inputs[0].type_name not in types, f"{op.inputs[0].type_name} inputs")
+
+
+def _centred(op: Operator, index: int = 0) -> Edge:
+    refuse_if(op[index].dtype.itemsize > 2, f"{op.inputs[index].type_name} inputs")
+    return op.writer.add("Sub", op.writer.cast(op[index], INT32), op.inputs[index].zero_point)
+
+
+def _narrowed(op: Operator, x: Edge, activation: str = "NONE") -> Edge:
+    """Clipped to the range of the result, and in its dtype."""
+    y = op.outputs[0]
+    limits = np.iinfo(y.dtype)
+    refuse_if(limits.bits > 16, f"{y.type_name} results")
+    ends = (np.float32(BOUNDS[activation]) / y.scale).clip(-(2**20), 2**20)
+    low, high = (fixed.rounded(ends) + y.zero_point).clip(limits.min, limits.max)
+    return op.writer.cast(op.writer.clip(x, int(low), int(high)), y.dtype)
+
+
+def _stored(op: Operator, centred: Edge, activation: str = "NONE") -> Edge:
+    return _narrowed(op, op.writer.add("AddV2", centred, op.outputs[0].zero_point), activation)
+
+
+def _ratio(op: Operator) -> float:
+    return float(op.inputs[0].scale) / float(op.outputs[0].scale)
+
+
+def _product(op: Operator, kernel: str, *inputs: Edge, data: int = 0, **attrs: Any) -> Edge:
+    """Sums products of the input at `data` and the weights, adds the bias, and rescales."""
+    w, x, weights, y = op.writer, op.inputs[data], op.inputs[1], op.outputs[0]
+    types = x.type_name, weights.type_name
+    known = (("INT8", "INT8"), ("UINT8", "UINT8"), ("INT16", "INT8"))
+    refuse_if(types not in known, "{} inputs and {} weights".format(*types))
+    refuse_if(y.dtype != x.dtype, f"{x.type_name} inputs and {y.type_name} results")
+    refuse_if(not weights.quantization, "weights without a scale")
+    scales, zeros, _ = weights.quantization
+    is_dense, is_wide = op.name == "FULLY_CONNECTED", x.type_name == "INT16"
+    may_shift = len(scales) == 1 and (kernel == "MatMul" or x.type_name == "UINT8")
+    refuse_if((zeros.any() and not may_shift) or (is_wide and x.zero_point), "these zero points")
+    refuse_if(len(scales) > 1 and op.name == "BATCH_MATMUL", "a scale for each channel")
+    bias = op[at] if op.has(at := 3 if data else 2) else None
+    refuse_if(is_wide and bias and bias.dtype != INT64, "INT16 inputs and an INT32 bias")
+    refuse_if(is_wide and op.option("quantized_bias_type") == 2, "INT16 inputs and INT32 sums")
+
+    dtype, offsets = INT64 if is_wide else INT32, (x.zero_point, int(zeros[0]))
+    total = w.kernel(kernel, *inputs, zero_points=offsets, dtype=dtype, **attrs)
+    total = w.add("AddV2", total, bias) if bias else total
+    is_in_float32 = not is_dense and (x.type_name == "UINT8" or kernel == "MatMul")
+    steps = x.scale * scales if is_in_float32 else float(x.scale) * scales.astype(np.float64)
+    rounding = "float64" if is_dense else "once" if is_wide else "twice"
+    factor = steps.astype(np.float64) / float(y.scale)
+    return _stored(op, rescaled(w, total, factor.squeeze(), rounding), op.activation)
+
+
+@INTEGER("CONV_2D", "DEPTHWISE_CONV_2D")
+def convolution(op: Operator) -> Edge:
+    window = {"strides": op.strides, "dilations": op.dilations, "padding": op.padding}
+    settings: dict[str, Any] = {"is_depthwise": op.name != "CONV_2D", **window}
+    return _product(op, "Convolution", op[0], op[1], **settings)
+
+
+@INTEGER("TRANSPOSE_CONV")
+def transposed_convolution(op: Operator) -> Edge:
+    inputs = op[2], op[1], op[0]
+    return _product(
+        op, "TransposedConvolution", *inputs, data=2, strides=op.strides, padding=op.padding
+    )
+
+
+@INTEGER("FULLY_CONNECTED")
+def fully_connected(op: Operator) -> Edge:
+    return _product(op, "MatMul", op.as_rows(op[0]), op.writer.add("Transpose", op[1], (1, 0)))
+
+
+@INTEGER("BATCH_MATMUL")
+def batch_matmul(op: Operator) -> Edge:
+    def operand(index: int, option: str) -> Edge:
+        *batch, rows, columns = range(len(op.inputs[index].shape))
+        order = (*batch, columns, rows)
+        return op.writer.add("Transpose", op[index], order) if op.option(option) else op[index]
+
+    _require(op, "INT8")
+    return _product(op, "MatMul", operand(0, "adj_x"), operand(1, "adj_y"))
+
+
+@INTEGER("ADD", "SUB", "SQUARED_DIFFERENCE")
+def addition(op: Operator) -> Edge:
+    """Both inputs are first brought to one fine scale."""
+    w, tensors, is_squared = op.writer, (*op.inputs, *op.outputs), op.name == "SQUARED_DIFFERENCE"
+    _require(op, *(["INT8"] if is_squared else ["INT8", "UINT8", "INT16"]))
+    a, b, y = (float(tensor.scale) for tensor in tensors)
+    is_wide = op[0].dtype.itemsize == 2
+    are_powers = all(abs(math.log2(x) - round(math.log2(x))) < 1e-3 for x in (a, b, y))
+    refuse_if(is_wide and are_powers, "INT16 scales that are all powers of two")
+    room, common = 2 ** (7 if is_squared else 15 if is_wide else 20), 2 * max(a, b)
+    left, right = (
+        rescaled(w, w.add("Mul", _centred(op, index), room), scale / common)
+        for index, scale in enumerate((a, b))
+    )
+    total, step = w.add("AddV2" if op.name == "ADD" else "Sub", left, right), common / room
+    if is_squared:
+        total, step = w.add("Mul", total, total), step * step
+    return _stored(op, rescaled(w, total, step / y), op.activation)
+
+
+@INTEGER("MUL")
+def multiplication(op: Operator) -> Edge:
+    (a, b), (y,) = op.inputs, op.outputs
+    refuse_if(not a.dtype == b.dtype == y.dtype, "mixed types")
+    product = op.writer.add("Mul", _centred(op, 0), _centred(op, 1))
+    return _stored(op, rescaled(op.writer, product, a.scale * b.scale / y.scale), op.activation)
+
+
+@INTEGER("QUANTIZE")
+def quantize(op: Operator) -> Edge:
+    if op[0].dtype == FLOAT32:
+        return _stored(op, op.writer.kernel("Quantize", op[0], scale=float(op.outputs[0].scale)))
+    return _stored(op, rescaled(op.writer, _centred(op), _ratio(op)))
+
+
+@INTEGER("DEQUANTIZE")
+def dequantize(op: Operator) -> Edge:
+    return op.real(0)
+
+
+@INTEGER("RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1")
+def relu(op: Operator) -> Edge:
+    factor = op.inputs[0].scale / op.outputs[0].scale
+    return _stored(op, rescaled(op.writer, _centred(op), factor), op.name)
+
+
+@INTEGER("LEAKY_RELU", "PRELU")
+def leaky_relu(op: Operator) -> Edge:
+    w, x, scale, y = op.writer, _centred(op), op.inputs[0].scale, op.outputs[0]
+    if op.name == "PRELU":
+        _require(op, "INT8", "UINT8")
+        below, slope = w.add("Mul", x, _centred(op, 1)), op.inputs[1].scale
+    else:
+        below, slope = x, np.float32(op.option("alpha"))
+    sides = rescaled(w, below, scale * slope / y.scale), rescaled(w, x, scale / y.scale)
+    return _stored(op, w.add("SelectV2", w.add("Less", x, 0), *sides))
+
+
+@INTEGER("AVERAGE_POOL_2D", "MAX_POOL_2D")
+def pool(op: Operator) -> Edge:
+    if op.name == "MAX_POOL_2D":
+        return _narrowed(op, op.writer.cast(max_pool(op), INT32), op.activation)
+    y = op.writer.kernel(
+        "AveragePool", op[0], window=op.window, strides=op.strides, padding=op.padding
+    )
+    return _narrowed(op, y, op.activation)
+
+
+@INTEGER("MEAN", "SUM")
+def reduction(op: Operator) -> Edge:
+    w, keep_dims, factor = op.writer, bool(op.option("keep_dims")), np.array(_ratio(op))
+    if op.name == "MEAN":
+        return _stored(
+            op, w.kernel("Mean", _centred(op), op[1], keep_dims=keep_dims, factor=factor)
+        )
+    return _stored(op, rescaled(w, w.add("Sum", _centred(op), op[1], keep_dims=keep_dims), factor))
+
+
+@INTEGER("PAD", "SPACE_TO_BATCH_ND")
+def pad(op: Operator) -> Edge:
+    """What is added is the zero point."""
+    w, zero = op.writer, op.outputs[0].zero_point
+    x = w.add("Sub", w.cast(op[0], INT32), zero)
+    return _stored(op, w.add("Pad" if op.name == "PAD" else "SpaceToBatchND", x, *op.edges[1:]))
+
+
+@INTEGER("RESIZE_BILINEAR")
+def resize_bilinear(op: Operator) -> Edge:
+    _require(op, "INT8", "INT16")
+    corners, halves = bool(op.option("align_corners")), bool(op.option("half_pixel_centers"))
+    y = op.writer.kernel("ResizeBilinear", op[0], op[1], align_corners=corners, half_pixels=halves)
+    return _narrowed(op, y)
+
+
+@INTEGER("SOFTMAX")
+def softmax(op: Operator) -> Edge:
+    _require(op, "INT8", "UINT8")
+    factor = np.float64(op.option("beta")) * float(op.inputs[0].scale) * 2**26
+    refuse_if(not 1 < factor < 2**30, "so extreme a scale")
+    (numerator, shift), distances = as_fraction(np.asarray(factor)), np.arange(256)
+    exps = fixed.exp_of_negative(fixed.times_fraction(-distances, numerator, shift), 5, 32)
+    exps = np.where(distances << (31 - shift) <= 31 << 26, exps, 0).astype(np.int32)
+    w, limits = op.writer, np.iinfo(op.outputs[0].dtype)
+    y = w.kernel("Softmax", op[0], exps=exps, bits=limits.bits)
+    return _narrowed(op, w.add("AddV2", y, limits.min))
+
+
+def _tabulated(op: Operator, index: int, centred: Callable[[np.ndarray], np.ndarray]) -> Edge:
+    """A function of an 8-bit input, from and to distances from the zero point."""
+    x, y = op.inputs[index], op.outputs[0]
+    refuse_if(x.dtype.itemsize > 1 or y.dtype != x.dtype, f"{x.type_name} inputs")
+    limits = np.iinfo(x.dtype)
+    table = centred(np.arange(limits.min, limits.max + 1) - x.zero_point) + y.zero_point
+    return looked_up(op.writer, op[index], table.clip(limits.min, limits.max).astype(y.dtype))
+
+
+def _in_float32(function: Callable[[np.ndarray], np.ndarray], x: np.ndarray) -> np.ndarray:
+    """Rounded once, as by C's library. NumPy's own float32 functions are less exact."""
+    return function(x.astype(np.float64)).astype(np.float32)
+
+
+def _gelu(x: np.ndarray, is_approximate: bool) -> np.ndarray:
+    if not is_approximate:
+        return 0.5 * x * _in_float32(special.erfc, x * -math.sqrt(0.5))
+    inner = math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)
+    return 0.5 * x * (1 + _in_float32(np.tanh, inner))
+
+
+@INTEGER("LOGISTIC", "TANH", "ELU", "EXP", "GELU")
+def activation(op: Operator) -> Edge:
+    functions: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+        "LOGISTIC": lambda x: 1 / (1 + _in_float32(np.exp, -x)),
+        "TANH": lambda x: _in_float32(np.tanh, x),
+        "ELU": lambda x: np.where(x < 0, _in_float32(np.expm1, x), x),
+        "EXP": lambda x: _in_float32(np.exp, x),
+        "GELU": lambda x: _gelu(x, op.option("approximate")),
+    }
+
+    def centred(x: np.ndarray) -> np.ndarray:
+        y = functions[op.name](x.astype(np.float32) * op.inputs[0].scale)
+        return fixed.rounded((y * (1 / op.outputs[0].scale)).clip(-512, 512))
+
+    return _tabulated(op, 0, centred)
+
+
+@INTEGER("HARD_SWISH")
+def hard_swish(op: Operator) -> Edge:
+    step = op.inputs[0].scale / 128
+    gain, shift = fixed.short_fraction(step / op.outputs[0].scale)
+    slope, slope_shift = fixed.short_fraction(step / np.float32(3 / 32768))
+    refuse_if(shift < 15, "so small a scale of the result")
+
+    def centred(x: np.ndarray) -> np.ndarray:
+        x, left = x * 128, 15 - int(slope_shift)
+        gate = fixed.product(fixed.saturated(x << max(left - 1, 0), 16), slope, 16)
+        gate = fixed.saturated(gate << 1, 16) if left > 0 else fixed.shifted_right(gate, -left)
+        y = ((gate + 32768) >> 1) * fixed.product(x, gain, 16)
+        return fixed.shifted_right(np.sign(y) * (abs(y) >> 15), shift - 15)
+
+    return _tabulated(op, 0, centred)
+
+
+def _are_alike(a: LiteTensor, b: LiteTensor) -> bool:
+    return (a.scale, a.zero_point) == (b.scale, b.zero_point)
+
+
+@INTEGER("CONCATENATION")
+def concatenation(op: Operator) -> Edge:
+    refuse_if(op.activation != "NONE", "a fused activation")
+
+    def part(index: int) -> Edge:
+        if _are_alike(x := op.inputs[index], y := op.outputs[0]):
+            return op[index]
+        refuse_if(x.type_name != "UINT8", f"{x.type_name} inputs of different scales")
+        factor, zero = x.scale * (1 / y.scale), x.zero_point
+        return _tabulated(
+            op, index, lambda v: fixed.rounded(np.float32(v + zero) * factor - zero * factor)
+        )
+
+    parts = list(map(part, range(len(op.inputs))))
+    return op.writer.add("ConcatV2", parts, op.option("axis")) if len(parts) > 1 else parts[0]
