@@ -27,7 +27,15 @@ def converted(function, form):
     converter.optimizations = [] if form == "float32" else [tf.lite.Optimize.DEFAULT]
     if form == "float16":
         converter.target_spec.supported_types = [tf.float16]
-    if form == "int8":
+    if form == "sparse":
+        converter.optimizations = [tf.lite.Optimize.EXPERIMENTAL_SPARSITY]
+    sets = tf.lite.OpsSet
+    if form == "flex":
+        converter.target_spec.supported_ops = [sets.SELECT_TF_OPS]
+    if form == "int16":
+        wide = sets.EXPERIMENTAL_TFLITE_BUILTINS_ACTIVATIONS_INT16_WEIGHTS_INT8
+        converter.target_spec.supported_ops = [wide]
+    if form.startswith("int"):
         converter.representative_dataset = lambda: [[X]]
     return converter.convert()
 

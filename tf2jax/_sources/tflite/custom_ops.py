@@ -50,7 +50,7 @@ def detection(op: Operator) -> list[Edge]:
 
     # The codes and the anchors are y, x, height and width.
     codes, scores = (w.add("Squeeze", op.real(i), squeeze_dims=[0]) for i in (0, 1))
-    scales = np.float32([number(f"{axis}_scale") for axis in "yxhw"])
+    scales = np.array([number(f"{axis}_scale") for axis in "yxhw"], FLOAT32)
     codes, anchors = w.add("RealDiv", columns(codes, 0, 4), scales), op.real(2)
     sizes = columns(anchors, 2, 2)
     centres = w.add("AddV2", w.add("Mul", columns(codes, 0, 2), sizes), columns(anchors, 0, 2))
@@ -62,7 +62,9 @@ def detection(op: Operator) -> list[Edge]:
     best, labels = w.add("Max", scores, 1), w.add("ArgMax", scores, 1, output_type=np.int32)
     # TFLite keeps a score that equals the threshold. XLA takes subnormal numbers for zero.
     threshold = np.float32(number("nms_score_threshold"))
-    least = np.nextafter(threshold, np.float32(-np.inf)) if threshold else -np.finfo(FLOAT32).tiny
+    least = (
+        np.nextafter(threshold, np.float32(-np.inf)) if threshold else -np.finfo(np.float32).tiny
+    )
     limits = most, number("nms_iou_threshold"), least
     chosen, count = w.add_all(
         "NonMaxSuppressionV4", boxes, best, *limits, pad_to_max_output_size=True

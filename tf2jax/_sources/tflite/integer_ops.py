@@ -47,7 +47,7 @@ def _narrowed(op: Operator, x: Edge, activation: str = "NONE") -> Edge:
     y = op.outputs[0]
     limits = np.iinfo(y.dtype)
     refuse_if(limits.bits > 16, f"{y.type_name} results")
-    ends = (np.float32(BOUNDS[activation]) / y.scale).clip(-(2**20), 2**20)
+    ends = (np.array(BOUNDS[activation], FLOAT32) / y.scale).clip(-(2**20), 2**20)
     low, high = (fixed.rounded(ends) + y.zero_point).clip(limits.min, limits.max)
     return op.writer.cast(op.writer.clip(x, int(low), int(high)), y.dtype)
 
@@ -186,14 +186,11 @@ def pool(op: Operator) -> Edge:
     return _narrowed(op, y, op.activation)
 
 
-@INTEGER("MEAN", "SUM")
-def reduction(op: Operator) -> Edge:
-    w, keep_dims, factor = op.writer, bool(op.option("keep_dims")), np.array(_ratio(op))
-    if op.name == "MEAN":
-        return _stored(
-            op, w.kernel("Mean", _centred(op), op[1], keep_dims=keep_dims, factor=factor)
-        )
-    return _stored(op, rescaled(w, w.add("Sum", _centred(op), op[1], keep_dims=keep_dims), factor))
+@INTEGER("MEAN")
+def mean(op: Operator) -> Edge:
+    settings: dict[str, Any] = {"keep_dims": bool(op.option("keep_dims"))}
+    y = op.writer.kernel("Mean", _centred(op), op[1], factor=np.array(_ratio(op)), **settings)
+    return _stored(op, y)
 
 
 @INTEGER("PAD", "SPACE_TO_BATCH_ND")

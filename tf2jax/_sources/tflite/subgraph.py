@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
@@ -122,7 +121,7 @@ class Subgraph:
         if tensor not in self.edges:
             if tensor.record.external_buffer:
                 raise UnsupportedError("weights in another file")
-            if not tensor.is_constant and math.prod(tensor.shape):
+            if not tensor.is_constant and 0 not in tensor.shape:
                 raise ModelFormatError(f"Nothing gives the tensor {tensor.name!r} a value.")
             self.edges[tensor] = self._constant(tensor, self.names[tensor])
         return self.edges[tensor]

@@ -26,7 +26,7 @@ def item(listed: Any, index: int, what: str) -> Any:
 
 
 class Quantization(NamedTuple):
-    """A value is `scale * (stored - zero_point)`, with one pair for each index of `axis`, or one."""
+    """A value is `scale * (stored - zero_point)`, with one pair in all, or along `axis`."""
 
     scales: np.ndarray
     zero_points: np.ndarray
