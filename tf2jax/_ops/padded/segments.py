@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from tf2jax._eval.padded_calls import PaddedCall, is_padded, takes_padded
-from tf2jax._ops.math.segments import SORTED_REDUCTIONS
+from tf2jax._ops.math.segments import SORTED_REDUCTIONS, check_rows
 from tf2jax._ops.padded.common import array_of, paired, real_places
 from tf2jax._ops.padded.indexing import gather
 from tf2jax._values import padded, sizes
@@ -49,6 +49,9 @@ def with_sorted_ids(call: PaddedCall) -> Any:
     data, *rest = call.inputs
     if call.node.op.startswith("Sparse"):
         indices, *rest = rest
+        if 0 in data.shape[1:] and not is_padded(data):  # A gather of nothing checks no index.
+            is_inside = (array_of(indices) >= 0) & (array_of(indices) < data.shape[0])
+            require(is_inside | ~real_places(indices), "An index is out of range.")
         node = call.node.replace(op="Gather", attrs={"validate_indices": True}, groups=None)
         inner = PaddedCall(call.ctx.at_node(node), [data, indices])
         is_plain = not any(map(is_padded, inner.inputs))
@@ -62,6 +65,7 @@ def with_sorted_ids(call: PaddedCall) -> Any:
     if rest[1:]:
         require(ids < sizes.value_of(wanted), "A segment id is out of range.")
 
+    check_rows(data, ids)
     kind = re.sub(".*Segment(?!s)|WithNumSegments", "", call.node.op)
     result = SORTED_REDUCTIONS[kind](data, ids, bound)
     return padded.make(result, 0, size, call.origin)
