@@ -24,7 +24,6 @@ LAYERS = {
     "squared": lambda x: tf.math.squared_difference(x, weight(8)),
     "pools": lambda x: nn.avg_pool2d(nn.max_pool2d(x, 2, 1, "SAME"), 3, 2, "SAME"),
     "mean": lambda x: tf.reduce_mean(x, [1, 2]),
-    "elu": nn.elu,
     "prelu": lambda x: nn.relu(x) + -weight(8) * nn.relu(-x),
     "resize": lambda x: tf.image.resize(tf.pad(x, [[0, 0], [1, 2], [0, 1], [0, 0]]), [19, 7]),
     "moves": lambda x: tf.concat(tf.split(tf.transpose(x, [0, 2, 1, 3]), 2, 3), 1),
@@ -55,6 +54,7 @@ FORMS = {
     **dict.fromkeys(("float16", "dynamic", "int8"), LAYERS),
     "float32": LAYERS | FLOAT_ONLY,
     "int16": {key: LAYERS[key] for key in IN_16_BITS.split()},
+    "int8, without a reference kernel": {"elu": nn.elu},
     "sparse": {"dense": lambda x: tf.reshape(x, [-1, 64]) @ (weight(64, 64) > 0.4).astype("f")},
 }
 
@@ -85,7 +85,10 @@ def test_the_end_of_a_detector(tmp_path):
             np.testing.assert_allclose(got[key], want, atol=1e-6, strict=True)
 
 
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(
+    "form",
+    [x if x in ("float32", "int8") else pytest.param(x, marks=pytest.mark.slow) for x in FORMS],
+)
 def test_layers_match_the_reference_kernels(tmp_path, form):
     path = written(tmp_path, lambda x: {key: f(x) for key, f in FORMS[form].items()}, form)
     fn, params = tf2jax.load(path)

@@ -18,22 +18,27 @@ from tf2jax._sources.tflite.model import signatures_of
 
 
 class _LiteRunner:
-    description = f"TFLite {tf.__version__}, reference kernels"
-
     def __init__(self, path: Path, signature: str) -> None:
         self.variables: Arrays = {}
         self.input_shapes: dict[str, Shape] = {}
         self._content, model = path.read_bytes(), read_flatbuffer(path)
         self._key = signature if model.signature_defs else None
         self._ends = signatures_of(model)[signature]
-        self._interpreter()
+        resolvers = tf.lite.experimental.OpResolverType
+        self._resolver, kernels = resolvers.BUILTIN_REF, "reference"
+        try:
+            self._interpreter()
+        except ValueError:  # A few ops, such as ELU, are missing among the reference kernels.
+            self._resolver, kernels = resolvers.BUILTIN_WITHOUT_DEFAULT_DELEGATES, "optimised"
+            self._interpreter()
+        self.description = f"TFLite {tf.__version__}, {kernels} kernels"
 
     def _interpreter(self) -> Any:
         """A new one for each run, since it keeps the state of the last."""
         with warnings.catch_warnings(action="ignore"):
             return tf.lite.Interpreter(
                 model_content=self._content,
-                experimental_op_resolver_type=tf.lite.experimental.OpResolverType.BUILTIN_REF,
+                experimental_op_resolver_type=self._resolver,
             )
 
     def values(self, inputs: Arrays, variables: Arrays) -> Results:
