@@ -194,6 +194,7 @@ def test_an_archive_of_several_models_says_how_to_choose(tmp_path):
 
 def test_other_things_in_archives(tmp_path):
     keras = {"metadata.json": b'{"keras_version": "3"}', "model.weights.h5": b"\x89HDF"}
-    refused(zip_of(tmp_path / "m.zip", keras, zipfile.ZIP_STORED), "Keras file")
+    with pytest.raises(tf2jax.Tf2JaxError, match="Keras file"):  # It is damaged, or needs h5py.
+        tf2jax.load(zip_of(tmp_path / "m.zip", keras, zipfile.ZIP_STORED))
     with pytest.raises(ModelFormatError, match=r"m/top/1\.tflite is a truncated"):
         tf2jax.load(tar_of(tmp_path / "m", {"top/1.tflite": b"\x1c\0\0\0TFL3"}) / "top")

@@ -54,7 +54,7 @@ FORMS = {
     **dict.fromkeys(("float16", "dynamic", "int8"), LAYERS),
     "float32": LAYERS | FLOAT_ONLY,
     "int16": {key: LAYERS[key] for key in IN_16_BITS.split()},
-    "int8, without a reference kernel": {"elu": nn.elu},
+    "without a reference kernel": {"elu": nn.elu},
     "sparse": {"dense": lambda x: tf.reshape(x, [-1, 64]) @ (weight(64, 64) > 0.4).astype("f")},
 }
 

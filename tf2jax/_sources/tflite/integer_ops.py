@@ -243,12 +243,11 @@ def _gelu(x: np.ndarray, is_approximate: bool) -> np.ndarray:
     return 0.5 * x * (1 + _in_float32(np.tanh, inner))
 
 
-@INTEGER("LOGISTIC", "TANH", "ELU", "EXP", "GELU")
+@INTEGER("LOGISTIC", "TANH", "EXP", "GELU")
 def activation(op: Operator) -> Edge:
     functions: dict[str, Callable[[np.ndarray], np.ndarray]] = {
         "LOGISTIC": lambda x: 1 / (1 + _in_float32(np.exp, -x)),
         "TANH": lambda x: _in_float32(np.tanh, x),
-        "ELU": lambda x: np.where(x < 0, _in_float32(np.expm1, x), x),
         "EXP": lambda x: _in_float32(np.exp, x),
         "GELU": lambda x: _gelu(x, op.option("approximate")),
     }
