@@ -23,7 +23,7 @@ LAYERS = [
         "_values",
     ),
     *("_eval", "_stablehlo", "_trees", "trees", "_ops", "_passes", "_api", "_sources", "_save"),
-    *("nnx", "experimental", "_check", "test_util", "_demo", "_cli", "__main__"),
+    *("nnx", "experimental", "_check", "test_util", "_port", "_demo", "_cli", "__main__"),
 ]
 ENGINE = ("_graph", "_values", "_eval", "_api")
 # The only places that may import each of these.

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from tf2jax._api.rules import register_op, supported_ops
     from tf2jax._api.string_arrays import Strings
     from tf2jax._eval.registry import Static
+    from tf2jax._port.entry import port
     from tf2jax._save.entry import save
     from tf2jax._save.functions.entry import save_function
     from tf2jax._sources.live.entry import (
@@ -47,6 +48,7 @@ __all__ = [
     "get_config",
     "load",
     "override_config",
+    "port",
     "register_op",
     "save",
     "save_function",
@@ -69,6 +71,7 @@ _LAZY = {
     "convert_functional_from_restored": "_sources.live.entry",
     "load": "_sources.load",
     "override_config": "_api.options",
+    "port": "_port.entry",
     "register_op": "_api.rules",
     "save": "_save.entry",
     "save_function": "_save.functions.entry",

@@ -18,6 +18,8 @@ _PACKAGES = {
     "flax": ("Flax", _EXTRA.format("train")),
     "fsspec": ("fsspec", "pip install fsspec"),
     "re2": ("RE2", _HOST.format("google-re2")),
+    "ruff": ("Ruff", _EXTRA.format("train")),
+    "safetensors": ("safetensors", _EXTRA.format("train")),
     "sentencepiece": ("SentencePiece", _EXTRA.format("text")),
     "simplejpeg": ("simplejpeg", _HOST.format("simplejpeg")),
     "siphash24": ("SipHash", _HOST.format("siphash24")),

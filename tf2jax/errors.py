@@ -16,6 +16,7 @@ __all__ = [
     "MissingInputError",
     "ModelFormatError",
     "ModelNotFoundError",
+    "PortError",
     "PrecisionError",
     "PrecisionWarning",
     "SaveError",
@@ -92,6 +93,10 @@ class SaveError(Tf2JaxError, OSError):
 
 class TargetExistsError(SaveError, FileExistsError):
     """`save` would replace something that it was not told to, or that is not a model."""
+
+
+class PortError(Tf2JaxError, RuntimeError):
+    """The source that `port` made does not give the model's numbers, so it was not written."""
 
 
 class PrecisionWarning(UserWarning):

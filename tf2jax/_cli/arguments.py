@@ -152,6 +152,17 @@ def _add_export(commands: Any) -> None:
     export.add_argument("--force", action="store_true", help="replace an earlier export in OUT")
 
 
+def _add_port(commands: Any) -> None:
+    port = _command(commands, "port", "port", "write a model as Flax source")
+    port.add_argument("out", metavar="OUT", help="the folder to write")
+    port.add_argument(
+        "--inputs",
+        action="append",
+        metavar="[NAME=]FILE",
+        help="example inputs, for a model that made-up ones do not suit; repeatable",
+    )
+
+
 def parser() -> argparse.ArgumentParser:
     root = _Parser("tf2jax", description="TensorFlow models as JAX functions.")
     root.add_argument("--version", action="version", version=f"tf2jax {__version__}")
@@ -170,6 +181,7 @@ def parser() -> argparse.ArgumentParser:
 
     _add_check(commands)
     _add_export(commands)
+    _add_port(commands)
     demo = commands.add_parser("demo", help="load a small SavedModel, run it and differentiate it")
     demo.set_defaults(module="demo")
     return root

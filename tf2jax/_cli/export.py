@@ -13,6 +13,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from tf2jax._api.open_dimensions import Shapes, most_general
 from tf2jax._api.padded_outputs import Padded
 from tf2jax._check import subjects
 from tf2jax._check.calls import Arrays, Call, default_call, input_specs, output_specs
@@ -33,7 +34,7 @@ _FLAGS = {
 _KEY_SPEC = jax.ShapeDtypeStruct((2,), np.uint32)
 
 
-def _input_structs(call: Call, shapes: export_shapes.Shapes, constraints: Sequence[str]) -> Arrays:
+def _input_structs(call: Call, shapes: Shapes, constraints: Sequence[str]) -> Arrays:
     try:
         scope = jax.export.SymbolicScope(constraints)
         return {
@@ -76,14 +77,14 @@ def exported(
                 " model with --feed and --fetch."
             )
 
-    def traces(trial: export_shapes.Shapes) -> bool:
+    def traces(trial: Shapes) -> bool:
         terminal.show_progress("finding out which dimensions must be equal")
         with contextlib.suppress(Tf2JaxError), warnings.catch_warnings(action="ignore"):
             jax.eval_shape(_flat(call), params, _input_structs(call, trial, constraints), _KEY_SPEC)
             return True
         return False
 
-    chosen = export_shapes.most_general(specs, export_shapes.given_shapes(shapes, specs), traces)
+    chosen = most_general(specs, export_shapes.given_shapes(shapes, specs), traces)
     inputs = _input_structs(call, chosen, constraints)
     export = jax.export.export(_flat(call), platforms=list(dict.fromkeys(platforms)))
     terminal.show_progress(f"lowering for {', '.join(platforms)}")

@@ -1,0 +1,1 @@
+"""Writing a model as Flax source. `entry.port` is the way in."""

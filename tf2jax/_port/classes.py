@@ -1,0 +1,215 @@
+"""Writing the classes of `model.py`, and saying where in them each weight lies."""
+
+from __future__ import annotations
+
+import ast
+import dataclasses
+import itertools
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from tf2jax._port.blocks import Block, Instance, Stack
+from tf2jax._port.parts import Part
+from tf2jax._port.steps import Step
+from tf2jax._port.syntax import Code, call, literal, py, snake_case, text, unique, words
+from tf2jax._port.variables import Scope, indented, name_for
+
+# What an `nnx.Module` has already.
+_METHODS = frozenset(
+    "train eval sow perturb set_attributes set_view iter_modules iter_children".split()  # noqa: SIM905
+)
+_RNGS = Code("rngs")
+
+
+def _constructor(part: Part, changed: Mapping[str, Code]) -> str:
+    """Some settings are replaced by the arguments of a class."""
+    tree = py(part.template, **{k: changed.get(k, x) for k, x in part.arguments.items()})
+    assert isinstance(tree, ast.Call)
+    options = [
+        ast.keyword(name, literal(changed.get(name, value)))
+        for name, (value, default) in part.options.items()
+        if name in changed or type(value) is not type(default) or value != default
+    ]
+    tree.keywords = sorted([*tree.keywords, *options], key=lambda keyword: keyword.arg == "rngs")
+    return ast.unparse(tree)
+
+
+def _stem(instance: Instance) -> list[str]:
+    """The words that the names of all its layers start with."""
+    paths: Any = [words(part.path) for part in instance.parts if part.entries and part.is_layer]
+    return list(os.path.commonprefix(paths)) if len(paths) > 1 else []  # noqa: RUF071
+
+
+def _attribute_names(block: Block) -> list[str]:
+    """From the words that a layer's name has in every instance."""
+    names: list[str] = []
+    stems = list(map(_stem, block.instances))
+    for parts in zip(*(instance.parts for instance in block.instances), strict=True):
+        rests = [
+            own[len(stem) :] if own[: len(stem)] == stem else own[-3:]
+            for own, stem in zip((words(part.path) for part in parts), stems, strict=True)
+        ]
+        least = max(len(rests) - 1, 2)
+        shared = [word for word in rests[-1] if sum(word in rest for rest in rests) >= least]
+        name = snake_case(shared or words(parts[0].kind), parts[0].kind)
+        names.append(unique(name, {*names, *_METHODS}))
+    return names
+
+
+def _class_name(block: Block) -> str:
+    kinds = {part.kind for part in block.instances[0].parts}
+    if "attention" in kinds:
+        return "TransformerBlock"
+    readers = [step for step in block.steps if block.inputs[:1] and block.inputs[0] in step.reads]
+    is_projected = (
+        sum(any(x.is_heavy for x in step.parts) for step in readers if step is not block.steps[-1])
+        > 1
+    )
+    form = "Projection" if is_projected else "Residual" if len(readers) > 1 else ""
+    return f"{form or ('Conv' if 'conv' in kinds else '')}Block"
+
+
+@dataclasses.dataclass
+class _Class:
+    name: str
+    attributes: list[str]
+    # For each argument of the constructor, its value in each instance.
+    arguments: dict[str, list[Any]]
+    # For each attribute, the settings that are arguments.
+    changed: list[dict[str, Code]]
+
+
+def _is_width(setting: str) -> bool:
+    return setting in ("in_features", "features")
+
+
+def _class_of(block: Block, name: str) -> _Class:
+    """Settings that differ in the same way are one argument."""
+    columns: dict[Any, tuple[str, list[Any]]] = {}
+    slots = []
+    for parts in zip(*(instance.parts for instance in block.instances), strict=True):
+        slots.append(dict[str, Any]())
+        for setting in parts[0].settings:
+            values = [part.settings[setting] for part in parts]
+            if len(set(texts := tuple(map(text, values)))) > 1:
+                slots[-1][setting] = key = (_is_width(setting) or setting, texts)
+                columns.setdefault(key, (setting, values))
+    widths = [key for key, (setting, _) in columns.items() if _is_width(setting)]
+    names: dict[Any, str] = {}
+    for key in sorted(columns, key=lambda key: key not in widths):
+        setting = columns[key][0]
+        if key in widths:
+            is_last = key == widths[-1] and len(widths) > 2
+            is_first = key == widths[0] and setting == "in_features" and len(widths) > 1
+            setting = "in_features" if is_first else "out_features" if is_last else "features"
+        names[key] = unique(setting, names.values())
+    changed = [{setting: Code(names[key]) for setting, key in slot.items()} for slot in slots]
+    arguments = {name: columns[key][1] for key, name in names.items()}
+    return _Class(name, _attribute_names(block), arguments, changed)
+
+
+def _short_stem(instance: Instance) -> str:
+    return snake_case(_stem(instance)[-3:], "block")
+
+
+def returning(lines: list[str], result: str) -> list[str]:
+    """The last assignment becomes the `return`, if it can."""
+    if lines and (match := re.fullmatch(rf"{re.escape(result)} = (.*)", lines[-1])):
+        return [*lines[:-1], f"return {match[1]}"]
+    return [*lines, f"return {result}"]
+
+
+def class_source(
+    name: str, doc: str, arguments: Sequence[str], setup: Sequence[str], method: Sequence[str]
+) -> str:
+    head = f"def __init__({', '.join(['self', *arguments])}, *, rngs: nnx.Rngs):"
+    body = [f'"""{doc}"""', "", head, *indented(setup or ["pass"]), "", *method]
+    return "\n".join([f"class {name}(nnx.Module):", *indented(body)])
+
+
+class Layout:
+    """The names of all classes and attributes."""
+
+    def __init__(
+        self, steps: Sequence[Step], blocks: Sequence[Block], written: Sequence[Part]
+    ) -> None:
+        self._classes: dict[Any, _Class] = {}
+        parts = list(dict.fromkeys([*(part for step in steps for part in step.parts), *written]))
+        self.attributes: dict[Part, str] = {}
+        taken = set(_METHODS)
+        for part in parts:
+            given = _short_stem(part) if isinstance(part, Instance) else part.name.partition(":")[0]
+            self.attributes[part] = unique(snake_case(words(given), part.kind), taken)
+            taken.add(self.attributes[part])
+        # Of each part that is no block, as the weights file has it.
+        self.paths: dict[Part, str] = {}
+        names = {block: _attribute_names(block) for block in blocks}
+        for part, name in self.attributes.items():
+            self.paths.update(self._below(part, name, names))
+        for part, path in self.paths.items():
+            if part.kind == "constant":
+                part.arguments["key"] = path
+        kinds: list[str] = []
+        for block in blocks:
+            kinds.append(unique(_class_name(block), kinds))
+            self._classes[block] = _class_of(block, kinds[-1].replace("_", ""))
+
+    def _below(
+        self, part: Part, path: str, names: Mapping[Any, list[str]]
+    ) -> Iterator[tuple[Part, str]]:
+        if isinstance(part, Stack):
+            for number, instance in enumerate(part.instances):
+                yield from self._below(instance, f"{path}.{number}", names)
+        elif isinstance(part, Instance):
+            yield from zip(part.parts, (f"{path}.{x}" for x in names[part.block]), strict=True)
+        else:
+            yield part, path
+
+    def _made(self, part: Part) -> str:
+        if not isinstance(part, Instance):
+            return _constructor(part, {})
+        assert part.block is not None
+        kind, number = self._classes[part.block], part.block.instances.index(part)
+        given = {name: values[number] for name, values in kind.arguments.items()}
+        widths = [
+            given.pop(x) for x in list(given) if re.fullmatch(r"(in_|out_)?features(_\d+)?", x)
+        ]
+        return text(call(kind.name, *widths, **given, rngs=_RNGS))
+
+    def setup(self) -> Iterator[str]:
+        """The lines of the model's `__init__`."""
+        for part, name in self.attributes.items():
+            if not isinstance(part, Stack):
+                yield f"self.{name} = {self._made(part)}"
+                continue
+            runs = [
+                (x, len(list(run))) for x, run in itertools.groupby(map(self._made, part.instances))
+            ]
+            items = [x if count == 1 else f"*({x} for _ in range({count}))" for x, count in runs]
+            listed = items[0][2:-1] if len(items) == 1 else ", ".join(items)
+            yield f"self.{name} = nnx.List([{listed}])"
+
+    def block_sources(self) -> Iterator[str]:
+        for block, kind in self._classes.items():
+            parts = block.instances[-1].parts
+            setup = [
+                f"self.{name} = {_constructor(part, changed)}"
+                for name, part, changed in zip(kind.attributes, parts, kind.changed, strict=True)
+            ]
+            names: dict[Any, str] = {}
+            for symbol in block.inputs:
+                names[symbol] = name_for(symbol, names.values()) if names else "x"
+            scope = Scope(names, dict(zip(parts, kind.attributes, strict=True)))
+            end = literal(block.steps[-1].target)
+            lines = returning(scope.lines(block.steps, [end]), scope.text(end))
+            method = [f"def __call__({', '.join(['self', *names.values()])}):", *indented(lines)]
+            first, last = (_short_stem(block.instances[i]) for i in (0, -1))
+            doc = f"The original has {len(block.instances)} of these"
+            doc += (
+                f", from {first} to {last}."
+                if "block" not in (first, last) and first != last
+                else "."
+            )
+            yield class_source(kind.name, doc, list(kind.arguments), setup, method)
