@@ -69,7 +69,7 @@ def _windows(steps: Sequence[Step], ends: set[Any], most_alive: int) -> Iterator
     is_cut = [count <= most_alive for count in itertools.accumulate(changes)]
     keys: dict[Any, int] = {}
     forms = [keys.setdefault(_form(step), len(keys)) for step in steps]
-    counts, groups = collections.Counter(forms), collections.defaultdict(list)
+    counts, groups = collections.Counter(forms), collections.defaultdict[int, list[range]](list)
     for start in (i for i, step in enumerate(steps) if is_cut[i] and step not in early):
         key, reach, numbers = -1, start, dict[Any, int]()
         for position in range(start, min(start + _LONGEST, len(steps))):

@@ -306,7 +306,7 @@ def _indexing(eqn: Equation) -> dict[str, Any]:
     modes = lax.GatherScatterMode
     names = {modes.CLIP: "clip", modes.FILL_OR_DROP: "fill"}
     options = {"mode": names.get(eqn.params["mode"], "promise_in_bounds")}
-    return options | {x: True for x in ("unique_indices",) if eqn.params[x]}  # type: ignore[misc]
+    return options | {x: True for x in ("unique_indices",) if eqn.params[x]}
 
 
 @_spells("gather")

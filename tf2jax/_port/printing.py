@@ -134,6 +134,7 @@ class Printer:
 
     def _control(self, eqn: Equation, xs: list[ast.expr], ys: list[Symbol]) -> Step:
         target, bodies, params = _one_or_tuple(ys), eqn.bodies, eqn.params
+        value: ast.expr
         if eqn.name == "cond":
             is_bool = eqn.inputs[0].dtype == bool
             names = ("if_false", "if_true") if is_bool else ["branch"] * len(bodies)

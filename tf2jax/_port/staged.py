@@ -45,7 +45,7 @@ def core_of(
     """The core, and its inputs for each example."""
     stages = call.program.stages(call.trace)
     batches = [stages.preprocess([x[name] for name in input_specs(call.trace)]) for x in examples]
-    names, fixed, sizes = stages.feature_names, {}, {}
+    names, fixed, sizes = stages.feature_names, dict[str, Any](), dict[str, Any]()
     for name, value in batches[0].items():
         if isinstance(value, Constant):
             if value.dtype == STRING:

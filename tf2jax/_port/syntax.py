@@ -155,10 +155,11 @@ def resolved(tree: ast.expr, spell: Callable[[Any], ast.expr | None]) -> ast.exp
 
 
 def references(tree: ast.AST) -> Iterator[Any]:
-    """From left to right."""
+    """In the order in which they run: the arguments of a call come before what it calls."""
     if isinstance(tree, ast.Constant) and isinstance(tree.value, Reference):
         yield tree.value
-    for child in ast.iter_child_nodes(tree):
+    children = list(ast.iter_child_nodes(tree))
+    for child in [*children[1:], children[0]] if isinstance(tree, ast.Call) else children:
         yield from references(child)
 
 

@@ -1,0 +1,41 @@
+import ast
+import importlib
+from pathlib import Path
+
+import pytest
+
+import tf2jax
+from tf2jax._port import module
+from tf2jax._port.syntax import argument_name, py
+from tf2jax.errors import PortError, TargetExistsError
+
+try:
+    importlib.import_module("flax.nnx")
+except Exception:
+    pytest.skip("Flax cannot be imported", allow_module_level=True)
+
+DEMO = Path(tf2jax.__file__).parent / "_demo" / "model"
+
+
+def test_a_model_becomes_stock_layers_and_is_never_replaced(tmp_path):
+    summary = tf2jax.port(DEMO, tmp_path / "out")
+    assert summary.stock_share > 0.95 and summary.gradient_error < 1e-3
+    assert "tf2jax" not in (tmp_path / "out" / "model.py").read_text()
+    with pytest.raises(TargetExistsError):
+        tf2jax.port(DEMO, tmp_path / "out")
+
+
+@pytest.mark.slow
+def test_a_mismatch_leaves_no_folder(tmp_path, monkeypatch):
+    real = module.template
+    monkeypatch.setattr(module, "template", lambda x: real(x).replace("= weights[", "= -weights["))
+    with pytest.raises(PortError, match="differs"):
+        tf2jax.port(DEMO, tmp_path / "out")
+    assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", ["class", "a'\n)", '"""', "1x", "", "{0}", "self"])
+def test_names_stay_text(name):
+    ast.parse(f"def f(self, {argument_name(name)}): pass")
+    assert argument_name(name).isidentifier() and argument_name(name) != "self"
+    assert ast.literal_eval(ast.unparse(py("[{}]", name))) == [name]
