@@ -237,9 +237,10 @@ class Flattener:
             closed = jax.make_jaxpr(backward)(*specs)
         except GradientError:  # The model has none here, and the source gets JAX's own.
             return self._inline(eqn.params["call_jaxpr"], inputs)
-        self._is_in_gradient = True
+        # These run later, when the variables around them may hold other values, so share none.
+        seen, self._seen, self._is_in_gradient = self._seen, collections.ChainMap(), True
         bodies = self.body(eqn.params["call_jaxpr"]), self.body(closed)
-        self._is_in_gradient = False
+        self._seen, self._is_in_gradient = seen, False
         return self._add("with_gradient", inputs, {}, outputs, *bodies)
 
     def _control(self, eqn: Any, inputs: list[Var]) -> list[Var]:
