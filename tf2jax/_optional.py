@@ -20,6 +20,8 @@ _PACKAGES = {
     "h5py": ("h5py", _EXTRA.format("keras")),
     "keras": ("Keras", _EXTRA.format("keras")),
     "re2": ("RE2", _HOST.format("google-re2")),
+    "ruff": ("Ruff", _EXTRA.format("train")),
+    "safetensors": ("safetensors", _EXTRA.format("train")),
     "sentencepiece": ("SentencePiece", _EXTRA.format("text")),
     "simplejpeg": ("simplejpeg", _HOST.format("simplejpeg")),
     "siphash24": ("SipHash", _HOST.format("siphash24")),
