@@ -1,6 +1,6 @@
 """Each strategy beside XGBoost, LightGBM, YDF, YDF's JAX export and Hummingbird on PyTorch.
 
-Run, with treelite, xgboost-cpu, lightgbm, ydf and hummingbird-ml installed:
+Run, with treelite, xgboost-cpu, lightgbm and ydf installed, and hummingbird-ml for its column:
 python benchmarks/forests.py [--one-core]
 """
 
@@ -54,7 +54,6 @@ def train(depth, trees, threads):
 
 
 def engines(depth, trees, threads, clock):
-    import hummingbird.ml
     import jax
 
     import tf2jax
@@ -75,6 +74,8 @@ def engines(depth, trees, threads, clock):
         return Engine(lambda x: np.asarray(function(x)), by_ydf, by_name)
 
     def on_torch():
+        import hummingbird.ml
+
         example = np.zeros((1, FEATURES), np.float32)
         # Hummingbird does not know that XGBoost 3 writes its base score as a list.
         model = copy.deepcopy(xgb)
@@ -98,7 +99,7 @@ def engines(depth, trees, threads, clock):
         try:
             engine = make()
             engine.set_up = clock() - start
-        except tf2jax.errors.UnsupportedError:
+        except (tf2jax.errors.UnsupportedError, ModuleNotFoundError):
             engine = None
         yield name, engine
 
