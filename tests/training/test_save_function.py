@@ -69,6 +69,11 @@ def test_open_sizes_are_as_independent_as_the_function_allows(tmp_path):
     assert_close(tf2jax.load(tmp_path / "model")[0].apply({}, *given)["y"], np.full((2, 3), 10))
 
 
+def test_an_open_size_can_be_an_output(tmp_path):
+    tf2jax.save_function(tmp_path / "model", lambda x: {"rows": x.shape[0]}, inputs=SPEC)
+    assert tf2jax.load(tmp_path / "model")[0].apply({}, rows(5))["rows"] == 5
+
+
 def test_checks_are_kept(tmp_path):
     def checked(ids):
         checkify.check((ids >= 0).all(), "No id may be negative.")

@@ -22,9 +22,10 @@ def assert_follows_keras(train, params):
     assert_close(after["norm/moving_variance"], WANT["variance"])
 
 
-def test_an_export():
+@pytest.mark.parametrize("scalar", [float, np.array, jax.numpy.array])
+def test_an_export(scalar):
     fn, params = tf2jax.load(KERAS_EXPORT)
-    assert_follows_keras(fn.train_mode(0.99), params)
+    assert_follows_keras(fn.train_mode(scalar(0.99)), params)
 
 
 def test_a_module_from_jax(tmp_path):

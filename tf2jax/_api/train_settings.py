@@ -8,6 +8,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
+import jax
 import numpy as np
 
 from tf2jax._api.binding import suggestion
@@ -54,6 +55,8 @@ def checked(setting: Any, what: str) -> Setting:
     """A copy, with plain floats."""
 
     def number(value: Any) -> float | None:
+        if isinstance(value, np.ndarray | jax.Array) and not value.ndim:
+            value = value.item()
         if not (value is None or _is_number(value)):
             raise InputTypeError(f"{what}= takes a number or a dict of them, not {value!r}.")
         if not (value is None or 0 <= value < 1 or (value, what) == (1, "momentum")):

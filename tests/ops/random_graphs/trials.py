@@ -184,7 +184,10 @@ class Trial:
         return not (self._mode.cuts_inputs and any(map(edges.overflows, values)))
 
     def _missing_errors(self, program, mapped):
-        variants = [v for v in self._variants if v.raising and set(v.raising) <= set(self.nodes)]
+        # TensorFlow does not run a node whose results nothing reads.
+        shown = [n for n in self.nodes if set(n.outputs) - self.hidden]
+        running = {n for last in shown for n in ancestors(self.nodes, last)}
+        variants = [v for v in self._variants if v.raising and set(v.raising) <= running]
         variants = list(filter(self._reaches_us, variants))
         # Another constant makes another program.
         constant = [v for v in variants if v.leaf.is_static][:1]

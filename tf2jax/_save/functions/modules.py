@@ -73,7 +73,7 @@ def _flattened(outputs: Any) -> tuple[list[Any], dict[str, Output]]:
     found = {}
     for name, (_, value) in zip(names, pairs, strict=True):
         parts = [value.data, value.length] if isinstance(value, Padded) else [value]
-        if not isinstance(value, int | float | complex):
+        if not (isinstance(value, int | float | complex) or jax.export.is_symbolic_dim(value)):
             check_dtype(getattr(parts[0], "dtype", type(value).__name__), f"The output {name!r}")
         found[name] = Output(len(arrays), value.axis if isinstance(value, Padded) else None)
         arrays += map(jnp.asarray, parts)
