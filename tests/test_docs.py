@@ -27,9 +27,6 @@ def blocks(page):
 
 @pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
 def test_examples(page, tmp_path, monkeypatch):
-    for name in re.findall(r"^(?:import|from) (\w+)", "".join(blocks(page)), re.MULTILINE):
-        if name != "tf2jax" and importlib.util.find_spec("tensorflow") is None:
-            pytest.importorskip(name)
     for name, model in MODELS.items():
         shutil.copytree(model, tmp_path / name)
     if "my_bert" in page.read_text():
@@ -41,6 +38,9 @@ def test_examples(page, tmp_path, monkeypatch):
     rules, namespace = dict(RULES), {"__name__": "example"}
     try:
         for index, block in enumerate(blocks(page)):
+            if importlib.util.find_spec("tensorflow") is None:
+                for name in re.findall(r"^(?:import|from) (\w+)", block, re.MULTILINE):
+                    pytest.importorskip(name)
             # TensorFlow's AutoGraph reads a function's source from its file.
             (path := tmp_path / f"block_{index}.py").write_text(block)
             exec(compile(block, path, "exec"), namespace)
@@ -49,10 +49,17 @@ def test_examples(page, tmp_path, monkeypatch):
         RULES.update(rules)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
 
 
 def test_the_page_of_ops_is_current():

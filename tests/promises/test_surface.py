@@ -30,4 +30,4 @@ def test_the_api_page_has_every_public_name():
 
 
 def test_every_option_is_documented():
-    assert sorted(set(_config._OPTIONS) - quoted_words("options.md", "limits.md")) == []
+    assert sorted(set(_config._OPTIONS) - quoted_words("api.md", "limits.md")) == []

@@ -182,7 +182,7 @@ RULES: dict[str, Rule] = {}
 # The limit of an op whose shapes depend on values.
 PADDED_UNDER_JIT = (
     "Under `jit`, a size that depends on traced values is"
-    " [padded](strings-and-shapes.md#shapes-that-depend-on-values)."
+    " [padded](control-flow.md#shapes-that-depend-on-values)."
 )
 
 F = TypeVar("F", bound=Callable[..., Any])
