@@ -136,6 +136,7 @@ def test_node_names_reach_the_compiler(served):
         ({"tags": "train"}, r"\[\['serve'\]\]"),
         ({"function": "nested", "signature": "tokens"}, "not both"),
         ({"strict": True}, "Unknown option 'strict'"),
+        ({"optimise": False}, "Did you mean 'optimize'"),
     ],
 )
 def test_a_wrong_choice_lists_what_is_there(options, message):
@@ -149,7 +150,9 @@ def test_a_wrong_choice_lists_what_is_there(options, message):
         ({"x": X}, r"\['scale'\] are missing"),
         ({"x": X, "scales": 1.0}, "Did you mean 'scale'"),
         ({"x": X[:, :2], "scale": 1.0}, r"'x'.*\(5, 2\), expected float32\[\?, 3\]"),
-        ({"x": X * 1j, "scale": 1.0}, "'x'.*complex64, expected float32"),
+        ({"x": X[0], "scale": 1.0}, r"'x'.*\(3,\).*add a batch axis"),
+        ({"x": X * 1j, "scale": 1.0}, r"'x'.*complex64, expected float32.*astype\('float32'\)"),
+        ({"x": [["a", "b", "c"]], "scale": 1.0}, "'x'.*Pass numbers, not strings"),
     ],
 )
 def test_a_wrong_input_is_named(served, inputs, message):
@@ -165,3 +168,5 @@ def test_a_wrong_param_is_named(served):
         fn(params | {"encoder.bias": jnp.ones(1)}, X, 1.0)
     with pytest.raises(errors.InputTypeError, match="first argument must be the params"):
         fn(X, 1.0)
+    with pytest.raises(errors.InputTypeError, match=r"params dict.*but it is missing"):
+        fn(x=X, scale=1.0)

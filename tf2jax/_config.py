@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import dataclasses
+import difflib
 import enum
 import threading
 from collections.abc import Callable, Iterator, Mapping
@@ -89,6 +90,8 @@ _scope = contextvars.ContextVar("tf2jax_options", default=_NO_OVERRIDES)
 
 def _option(name: str) -> _Option:
     if name not in _OPTIONS:
+        if close := difflib.get_close_matches(str(name), _OPTIONS, n=1):
+            raise InputError(f"Unknown option {name!r}. Did you mean {close[0]!r}?")
         raise InputError(f"Unknown option {name!r}. The options are: {', '.join(_OPTIONS)}.")
     return _OPTIONS[name]
 

@@ -1,4 +1,8 @@
-"""Pickles name one function, `restore`, so that the private modules are free to change."""
+"""Pickles name one function, `restore`, so that the private modules are free to change.
+
+Mark a class `@stored` if users may pickle its objects. Pickles of version 1 name modules instead,
+and `tests/promises/test_pickles.py` opens samples of them.
+"""
 
 from __future__ import annotations
 

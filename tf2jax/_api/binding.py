@@ -99,7 +99,10 @@ class NamedBinding:
         if len(args) == 1 and isinstance(by_name := args[0], Mapping):
             args, named = (), [*by_name.items(), *named]
         if len(args) > len(self.names):
-            raise InputTypeError(f"{len(args)} inputs were given for {list(self.names)}.")
+            raise InputTypeError(
+                f"Too many inputs: got {len(args)} by position, but the model takes"
+                f" {len(self.names)}: {list(self.names)}."
+            )
         bound = dict(zip(self.names, args, strict=False))
         for key, value in named:
             name = self._resolve(key)
@@ -109,7 +112,8 @@ class NamedBinding:
         bound = {**self.defaults, **bound}
         if missing := [name for name in self.names if name not in bound]:
             raise MissingInputError(
-                f"The inputs {missing} are missing. The inputs are {list(self.names)}."
+                f"The inputs {missing} are missing. The model takes {list(self.names)}, by name or"
+                " in that order."
             )
         return bound
 

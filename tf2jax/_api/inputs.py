@@ -72,8 +72,10 @@ def as_tensor(value: Any, spec: TensorSpec, where: str, leeway: Leeway, check_sh
     if spec.dtype == STRING and isinstance(array, np.ndarray) and array.size == 0:
         array = array.astype(STRING)
     if check_shape and not shape_fits(array.shape, spec.shape):
+        lacks_batch = shape_fits((1, *array.shape), spec.shape)
         raise InputError(
             f"{where} has an incompatible input shape: {tuple(array.shape)}, expected {spec!r}."
+            + " For a single example, add a batch axis, as in x[None]." * lacks_batch
         )
     if array.dtype == spec.dtype or (
         array.dtype == BFLOAT16 and bfloat16.stands_in_for(spec.dtype)
@@ -89,9 +91,13 @@ def as_tensor(value: Any, spec: TensorSpec, where: str, leeway: Leeway, check_sh
         or STRING in (array.dtype, spec.dtype)
         or not _keeps_its_values(array, spec.dtype, is_literal)
     ):
+        if STRING in (array.dtype, spec.dtype):
+            remedy = "Pass str or bytes." if spec.dtype == STRING else "Pass numbers, not strings."
+        else:
+            remedy = f"If that is intended, cast it with .astype({dtype_name(spec.dtype)!r})."
         raise InputError(
             f"{where} has an incompatible input dtype: {dtype_name(array.dtype)}, expected"
-            f" {spec!r}. Cast it if that is what you mean."
+            f" {spec!r}. {remedy}"
         )
     if isinstance(array, WidePair):
         raise InputError(f"{where} has the dtype {array.dtype}, expected {spec!r}.")

@@ -1,4 +1,9 @@
-"""Stages whose features are padded to a few sizes, so that batches of any length share a core."""
+"""Stages whose features are padded to a few sizes, so that batches of any length share a core.
+
+This second cut gives the host all work on indices (`_passes/ragged.py`). On the first batch,
+`_passes/varying_axes.py` finds the axes that vary, and the core is traced once with those padded.
+If that fails, the ordinary stages stay.
+"""
 
 from __future__ import annotations
 

@@ -76,7 +76,8 @@ def used_params(variables: Sequence[Variable], params: Mapping[str, Any]) -> dic
         more = f" and {len(missing) - 20} more" if len(missing) > 20 else ""
         unused = params.keys() - {variable.key for variable in variables}
         raise MissingInputError(
-            f"Some parameters are missing: {missing[:20]}{more}."
+            f"Some parameters are missing: {missing[:20]}{more}. Pass all the params that came"
+            " with this function; after fn.split, that is `trainable | state`."
             + suggestion(missing[0], map(str, unused))
         )
     return {variable.key: params[variable.key] for variable in variables}

@@ -35,7 +35,10 @@ INFERENCE_ONLY = (
     " `export` writes. To train it with batch statistics and dropout, use fn.train_mode()."
     ' A tf-keras SavedModel also has a training graph under function="__call__".'
 )
-_JIT_THE_CORE = "`jit` takes no strings: apply it to fn.core, after fn.preprocess"
+_JIT_THE_CORE = (
+    "`jit` takes no strings. Call this function without it, or call"
+    " jax.jit(fn.core)(params, fn.preprocess(*inputs))."
+)
 
 
 @stored
@@ -107,7 +110,8 @@ class Program:
                     except InputError as error:
                         reasons[trace] = error
         lines = [f"  {trace}\n    {reason}" for trace, reason in reasons.items()]
-        raise InputError("\n".join([f"No saved trace of {self.name!r} fits the call:", *lines]))
+        heading = f"No saved trace of {self.name!r} fits the call. It was saved for these inputs:"
+        raise InputError("\n".join([heading, *lines]))
 
     def __call__(self, /, *args: Any, rng: Any = None, **kwargs: Any) -> tuple[Any, dict[str, Any]]:
         return self.run(_params(args, kwargs), args[1:], kwargs, rng)
@@ -198,8 +202,9 @@ class Program:
 def _params(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Mapping[str, Any]:
     params = args[0] if args else kwargs.pop("params", None)
     if type(params) is not dict and not isinstance(params, Mapping):
+        given = "but it is missing" if params is None else f"not {type(params).__name__}"
         raise InputTypeError(
-            f"The first argument must be the params dict, not {type(params).__name__}:"
-            " outputs, params = fn(params, *inputs)."
+            f"The first argument must be the params dict that came with this function, {given}."
+            " Call fn(params, *inputs) or fn.apply(params, *inputs)."
         )
     return params

@@ -1,4 +1,16 @@
-"""The interpreter: runs a function's nodes in order, each in the way that its inputs call for."""
+"""The interpreter: runs a function's nodes in order, each in the way that its inputs call for.
+
+- For a padded tensor or a traced size, a handler from a trait or from `_ops/padded` makes the
+  padding harmless and calls the rule.
+- Strings go to a rule on the host. If the op only moves or compares them, its numeric rule runs on
+  integer codes instead, as it does for tensors of variants.
+- For small known values, the rule's jaxpr is evaluated with NumPy, symbolic dimensions included.
+  That keeps Shape -> StridedSlice -> Pack -> Reshape static under `jit` and `jax.export` without a
+  second library of ops, and finds the trip counts of loops.
+- For anything else, the rule is called.
+
+A `Context` carries the state, the key and the interpreter. `_check` watches nodes in a subclass.
+"""
 
 from __future__ import annotations
 

@@ -88,9 +88,9 @@ class PaddedCall:
         for x in filter(padded.sizes_by_axis, self.inputs):
             return x.refusal("This op cannot take that with these inputs")
         return DynamicShapeError(
-            "Under `jit`, only one size of a tensor may depend on traced values, and only in"
-            " simple ways. Pass what the sizes are computed from as Python or NumPy values, or call"
-            " the function outside `jit`."
+            "The shape of this op's result depends on traced values, and `jit` must know it in"
+            " advance. Close over the inputs that decide the shape, as Python or NumPy values, or"
+            " call the function outside `jit`."
         )
 
     def expect(self, is_handled: Any) -> None:

@@ -1,4 +1,9 @@
-"""Giving each tensor of a graph its type, by tracing the rules and looking at what they return."""
+"""Giving each tensor of a graph its type, by tracing the rules and looking at what they return.
+
+A type has a dtype, a shape, a kind, the value if it is known, and the param that the tensor is. The
+bodies of compiled loops and branches are typed too. Nodes that may raise or use state are noted,
+and no pass removes them.
+"""
 
 from __future__ import annotations
 

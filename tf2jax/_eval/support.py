@@ -47,7 +47,7 @@ def check_supported(*functions: Function) -> None:
         )
         raise UnsupportedError("\n".join(lines))
     lines += [
-        "Cut the graph around them with inputs= and outputs=, or register a rule for each:",
+        "Cut the graph around them with inputs= and outputs=, or implement each one in JAX:",
         f"  @tf2jax.register_op({min(missing)!r})",
         "  def rule(x, *, some_attribute):  # inputs by position, attributes by keyword",
         "      return ...                   # JAX arrays",

@@ -51,8 +51,8 @@ def read_graph_file(path: Path) -> tuple[Kind, tuple[Message, ...], str | None]:
         return *found, suffix
     reason = other_format or foreign.describe_name(path)
     reason = reason or (
-        "is not a SavedModel, MetaGraphDef or GraphDef with any nodes: "
-        "it is truncated, damaged or of another format."
+        "is not a model that tf2jax can read: it is truncated, damaged or of another format."
+        " Expected a SavedModel, a frozen graph, a .meta file, or a TFLite, TF.js or Keras model."
     )
     raise ModelFormatError(f"{path} {reason}")
 

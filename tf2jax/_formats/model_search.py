@@ -199,8 +199,10 @@ def _no_model(folder: Path, names: list[str]) -> Exception:
             if reason:
                 return ModelFormatError(f"{folder} holds no TensorFlow graph. {path.name} {reason}")
     return ModelNotFoundError(
-        f"{folder} holds no saved_model.pb, .meta file or frozen graph. "
+        f"{folder} holds no model. "
         + (f"It holds {_listing(names)}." if names else "It is empty.")
+        + " Pass a folder with a saved_model.pb, or a .pb, .meta, .tflite, .keras, .h5 or"
+        " model.json file."
     )
 
 

@@ -1,4 +1,8 @@
-"""Rewriting the batch norms and dropouts of an inlined inference graph, for training."""
+"""Rewriting the batch norms and dropouts of an inlined inference graph, for training.
+
+`_api/train_settings.py` chooses the changes. They are made before the graph is typed, so the result
+is an ordinary function for any input shape, with the two extra ops of `_ops/train_mode.py`.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""The part of a function that decides what it leaves in some of its tables and variables."""
+"""The part of a function that decides what it leaves in some of its tables and variables.
+
+Loading goes backwards through the steps of `_sources/saved_model/steps.py`. It keeps the nodes that
+write to a needed table or variable, and what those read becomes needed too.
+"""
 
 from __future__ import annotations
 

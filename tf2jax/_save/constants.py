@@ -2,6 +2,10 @@
 
 TensorFlow writes a constant anew into each function that is traced with it, and records no tie
 between the copies. So they are found by their value, and told apart by their names.
+
+A copy is a constant with the same old value, in code that does not run together with the param.
+Where values may be equal by chance, as 0.5 or a bias of zeros may, a copy must also stand in the
+same place in another trace of the same code.
 """
 
 from __future__ import annotations

@@ -1,4 +1,32 @@
-"""What is recorded of a layer. docs/architecture.md lists each kind's roles and settings."""
+"""What is recorded of a layer.
+
+A `Layer` says that its outputs follow from its inputs, weights and config alone, and names the
+nodes in between, whose results nothing else reads. It holds for the types that it was found with,
+which may be symbolic. Each kind has these weights and settings, whose meaning
+`tests/with_tf/layers/reference.py` defines:
+
+dense: `kernel` [*in, *out] and `bias`; `in_features`, `out_features` and `activation`.
+conv: `kernel` [*window, in / groups, out], `bias`, and `pointwise_kernel` if `separable`; the
+    settings of dense, `kernel_size`, `strides`, `padding`, `dilation`, `groups` and
+    `channels_first`. If `transposed`, they are those of `lax.conv_transpose` with
+    `transpose_kernel`.
+batch_norm: `scale`, `bias`, `mean` and `variance`; `epsilon`, `axis` and `training`, and in
+    training `momentum` and `unbiased_variance`.
+layer_norm, rms_norm, group_norm: `scale` and `bias`; `epsilon`, and either `axes` and
+    `feature_axes` or `groups`.
+embedding: `embedding`; `wraps_negative`, and `clips` in a StableHLO module.
+attention: `query_kernel` [in, heads, depth], `query_bias` and so on, or none without projections;
+    `heads`, `key_depth`, `value_depth`, `scale`, the `steps` from logits to probabilities, the axes
+    of the `scores`, and the `layouts` of the products.
+rnn: the weights of each gate, as `cells.py` lists them; `cell`, `units`, `activation` and
+    `gate_activation`; `steps`, or else `time_major`, `reverse` and `masking`; `forget_bias`, or
+    `reset_after` and `update_keeps`.
+pool: `reduction`, and either `window`, `strides` and `padding`, or `axes` and `keepdims`.
+dropout: `training`, `rate` and `broadcast_axes`.
+activation, scale, bias: `slope`, `scale` or `bias`; `activation`, `negative_slope` and `axes`.
+
+A layer that covers a `tf.custom_gradient` also has the setting `custom_gradient`.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Running a part of a model while it is loaded, within the limits on work and memory."""
+"""Running a part of a model while it is loaded, within the limits on work and memory.
+
+Each node is traced before it runs, so that a large result is refused before it is allocated.
+"""
 
 from __future__ import annotations
 

@@ -50,7 +50,11 @@ def dtype_of(graph: Body, tensor: Tensor) -> np.dtype:
         raise InputError(f"The node {tensor.node!r} has no output to feed.")
     dtype = graph.dtype_as_read(tensor) if dtypes is None else dtypes[tensor.port]
     if dtype is None:
-        raise UnsupportedError(f"The dtype of '{tensor}' is unknown, as its op has no definition.")
+        raise UnsupportedError(
+            f"The dtype of '{tensor}' is unknown, because its op {graph.protos[tensor.node].op} is"
+            " a custom op that the file does not define. Cut the graph around it with inputs= and"
+            " outputs=."
+        )
     return dtype
 
 

@@ -1,4 +1,8 @@
-"""Putting a loaded model's params on their devices."""
+"""Putting a loaded model's params on their devices.
+
+A process keeps only its own slices. A checksum covers a whole tensor, so the processes share out
+the tensors, and each streams its share to verify it.
+"""
 
 from __future__ import annotations
 
