@@ -167,7 +167,7 @@ def test_only_floats_may_be_missing(price, frame, name, dtype):
 def test_jits_refusal_of_strings_says_what_to_do(frame):
     fn, params = tf2jax.load(TABULAR)
     for function in (fn, fn.apply):
-        with pytest.raises(TypeError, match=r"apply it to fn\.core") as caught:
+        with pytest.raises(TypeError, match=r"jax\.jit\(fn\.core\).*fn\.preprocess") as caught:
             jax.jit(function)(params, frame)
         assert len(str(caught.value)) < 1000
 

@@ -25,9 +25,9 @@ from tf2jax._values.x64_arrays import WidePair, kept_whole
 from tf2jax.errors import PrecisionError
 
 _WHAT_WORKS = (
-    "If its values always fit in 32 bits, load or convert with the option"
-    " assume_32_bit_inputs=True. Otherwise set JAX_ENABLE_X64=1, call the function outside `jit`,"
-    " or call jax.jit(fn.core)(params, fn.preprocess(*inputs))."
+    "To keep all bits, set JAX_ENABLE_X64=1, call the function outside `jit`, or call"
+    " jax.jit(fn.core)(params, fn.preprocess(*inputs)). If the values always fit in 32 bits, load"
+    " or convert with the option assume_32_bit_inputs=True."
 )
 
 
