@@ -1,6 +1,7 @@
 """`load` on TF2 SavedModels."""
 
 import inspect
+import json
 import pickle
 import subprocess
 import sys
@@ -13,6 +14,7 @@ import pytest
 import tf2jax
 from tests.stored import CLASSIFIER, assert_close, recorded
 from tf2jax import errors
+from tf2jax._cli import main
 
 TF = recorded(CLASSIFIER)
 X = TF["x"]
@@ -136,6 +138,7 @@ def test_node_names_reach_the_compiler(served):
         ({"tags": "train"}, r"\[\['serve'\]\]"),
         ({"function": "nested", "signature": "tokens"}, "not both"),
         ({"strict": True}, "Unknown option 'strict'"),
+        ({"signatur": "serving_default"}, "Did you mean 'signature'"),
         ({"optimise": False}, "Did you mean 'optimize'"),
     ],
 )
@@ -170,3 +173,9 @@ def test_a_wrong_param_is_named(served):
         fn(X, 1.0)
     with pytest.raises(errors.InputTypeError, match=r"params dict.*but it is missing"):
         fn(x=X, scale=1.0)
+
+
+def test_inputs_are_shown_in_the_order_of_their_positions(capsys):
+    assert "(x: float32[?, 3], scale: float32[])" in repr(tf2jax.load(CLASSIFIER)[0])
+    main(["inspect", str(CLASSIFIER), "--signature", "serving_default", "--json"])
+    assert list(json.loads(capsys.readouterr().out)["entries"][0]["inputs"]) == ["x", "scale"]

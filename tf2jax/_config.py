@@ -8,7 +8,7 @@ import dataclasses
 import difflib
 import enum
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from tf2jax import _limits
@@ -88,9 +88,9 @@ _NO_OVERRIDES = Scope({})
 _scope = contextvars.ContextVar("tf2jax_options", default=_NO_OVERRIDES)
 
 
-def _option(name: str) -> _Option:
+def _option(name: str, keywords: Sequence[str] = ()) -> _Option:
     if name not in _OPTIONS:
-        if close := difflib.get_close_matches(str(name), _OPTIONS, n=1):
+        if close := difflib.get_close_matches(str(name), [*_OPTIONS, *keywords], n=1):
             raise InputError(f"Unknown option {name!r}. Did you mean {close[0]!r}?")
         raise InputError(f"Unknown option {name!r}. The options are: {', '.join(_OPTIONS)}.")
     return _OPTIONS[name]
@@ -161,9 +161,13 @@ def current_options() -> dict[str, Any]:
     return {**_process_values, **scope().values}
 
 
-def options_to_keep(explicit: Mapping[str, Any]) -> dict[str, Any]:
-    """The options that a function converted now carries into each of its calls."""
+def options_to_keep(explicit: Mapping[str, Any], keywords: Sequence[str] = ()) -> dict[str, Any]:
+    """The options that a function converted now carries into each of its calls.
+
+    An unknown one may be a misspelling of one of the caller's other `keywords`.
+    """
     for name, value in explicit.items():
+        _option(name, keywords)
         _validate(name, value)
     kept = {
         name: get_config(name)

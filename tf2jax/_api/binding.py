@@ -119,3 +119,9 @@ class NamedBinding:
 
 
 Binding = PythonBinding | NamedBinding
+
+
+def in_call_order(inputs: Mapping[str, Any], binding: Binding) -> dict[str, Any]:
+    """As positions take them. A signature's graph has its inputs in alphabetical order."""
+    first = binding.names if isinstance(binding, NamedBinding) else ()
+    return {name: inputs[name] for name in (*first, *inputs) if name in inputs}

@@ -109,7 +109,9 @@ class Program:
                         return trace, trace.match(bound, leeway, check_shapes)
                     except InputError as error:
                         reasons[trace] = error
-        lines = [f"  {trace}\n    {reason}" for trace, reason in reasons.items()]
+        lines = [
+            f"  {trace.describe(self.binding)}\n    {reason}" for trace, reason in reasons.items()
+        ]
         heading = f"No saved trace of {self.name!r} fits the call. It was saved for these inputs:"
         raise InputError("\n".join([heading, *lines]))
 
@@ -186,11 +188,12 @@ class Program:
         return stages if trace.has_strings or isinstance(stages, PaddedStages) else None
 
     def __repr__(self) -> str:
-        lines = [f"tf2jax function {self.name!r} with {len(self.variables)} params:", *self.traces]
+        lines = [f"tf2jax function {self.name!r} with {len(self.variables)} params:"]
+        lines += (trace.describe(self.binding) for trace in self.traces)
         if any(trace.has_strings for trace in self.traces):
             # JAX quotes this text when it refuses a string.
             lines.append(_JIT_THE_CORE)
-        return "<" + "\n  ".join(map(str, lines)) + ">"
+        return "<" + "\n  ".join(lines) + ">"
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}

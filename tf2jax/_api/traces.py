@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from tf2jax._api import inputs, structure
-from tf2jax._api.binding import PythonBinding
+from tf2jax._api.binding import Binding, PythonBinding, in_call_order
 from tf2jax._api.composites import Ragged, Sparse
 from tf2jax._api.inputs import Leeway
 from tf2jax._api.structure import TensorSpec
@@ -78,8 +78,9 @@ class Trace:
             )
         ]
 
-    def __str__(self) -> str:
-        listed = ", ".join(f"{name}: {value!r}" for name, value in self.inputs.items())
+    def describe(self, binding: Binding) -> str:
+        inputs = in_call_order(self.inputs, binding)
+        listed = ", ".join(f"{name}: {value!r}" for name, value in inputs.items())
         return f"({listed}) -> {self.outputs!r}"
 
 

@@ -16,6 +16,7 @@ import jax
 import numpy as np
 
 from tf2jax import _config
+from tf2jax._api.binding import in_call_order
 from tf2jax._api.layer_listing import list_layers
 from tf2jax._api.structure import TensorSpec
 from tf2jax._api.tensor_listing import list_tensors
@@ -134,7 +135,7 @@ def _entry(path: Path, options: dict[str, Any], arguments: argparse.Namespace) -
     variables = {variable.key: variable for variable in subject.program.variables}
     entry: dict[str, Any] = {
         "name": subject.program.name,
-        "inputs": _specs(input_specs(call.trace)),
+        "inputs": _specs(in_call_order(input_specs(call.trace), subject.program.binding)),
         "outputs": _specs(output_specs(call.trace)),
         "params": {
             key: {

@@ -25,6 +25,7 @@ _FLAGS = {
     "tags": "--tags",
     "inputs": "--feed",
     "outputs": "--fetch",
+    "against": "--against",
 }
 
 

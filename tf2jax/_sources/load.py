@@ -127,7 +127,7 @@ def open_program(
     needs_rules: bool = True,
 ) -> tuple[Program, dict[str, Any]]:
     """Without `needs_rules`, a model with unsupported ops opens, and only calling it raises."""
-    kept = _config.options_to_keep(options)
+    kept = _config.options_to_keep(options, (*Selection._fields, "sharding"))
     with local_copy(path, kept) as copy:
         if not (file := keras_path(copy.path)):
             return _open_graph(copy, selection, kept, sharding, needs_rules)

@@ -2,4 +2,8 @@
 
 from tf2jax._optional import require
 
-require("tensorflow", "Comparing with TensorFlow")
+require(
+    "tensorflow",
+    "Checking a model",
+    "Without it, a stored model can be checked against a recording, with against=.",
+)
