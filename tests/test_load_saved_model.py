@@ -1,6 +1,7 @@
 """`load` on TF2 SavedModels."""
 
 import inspect
+import json
 import pickle
 import subprocess
 import sys
@@ -13,6 +14,7 @@ import pytest
 import tf2jax
 from tests.stored import CLASSIFIER, assert_close, recorded
 from tf2jax import errors
+from tf2jax._cli import main
 
 TF = recorded(CLASSIFIER)
 X = TF["x"]
@@ -136,6 +138,8 @@ def test_node_names_reach_the_compiler(served):
         ({"tags": "train"}, r"\[\['serve'\]\]"),
         ({"function": "nested", "signature": "tokens"}, "not both"),
         ({"strict": True}, "Unknown option 'strict'"),
+        ({"signatur": "serving_default"}, "Did you mean 'signature'"),
+        ({"optimise": False}, "Did you mean 'optimize'"),
     ],
 )
 def test_a_wrong_choice_lists_what_is_there(options, message):
@@ -149,7 +153,9 @@ def test_a_wrong_choice_lists_what_is_there(options, message):
         ({"x": X}, r"\['scale'\] are missing"),
         ({"x": X, "scales": 1.0}, "Did you mean 'scale'"),
         ({"x": X[:, :2], "scale": 1.0}, r"'x'.*\(5, 2\), expected float32\[\?, 3\]"),
-        ({"x": X * 1j, "scale": 1.0}, "'x'.*complex64, expected float32"),
+        ({"x": X[0], "scale": 1.0}, r"'x'.*\(3,\).*add a batch axis"),
+        ({"x": X * 1j, "scale": 1.0}, r"'x'.*complex64, expected float32.*astype\('float32'\)"),
+        ({"x": [["a", "b", "c"]], "scale": 1.0}, "'x'.*Pass numbers, not strings"),
     ],
 )
 def test_a_wrong_input_is_named(served, inputs, message):
@@ -165,3 +171,11 @@ def test_a_wrong_param_is_named(served):
         fn(params | {"encoder.bias": jnp.ones(1)}, X, 1.0)
     with pytest.raises(errors.InputTypeError, match="first argument must be the params"):
         fn(X, 1.0)
+    with pytest.raises(errors.InputTypeError, match=r"params dict.*but it is missing"):
+        fn(x=X, scale=1.0)
+
+
+def test_inputs_are_shown_in_the_order_of_their_positions(capsys):
+    assert "(x: float32[?, 3], scale: float32[])" in repr(tf2jax.load(CLASSIFIER)[0])
+    main(["inspect", str(CLASSIFIER), "--signature", "serving_default", "--json"])
+    assert list(json.loads(capsys.readouterr().out)["entries"][0]["inputs"]) == ["x", "scale"]

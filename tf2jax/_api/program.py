@@ -35,7 +35,10 @@ INFERENCE_ONLY = (
     " `export` writes. To train it with batch statistics and dropout, use fn.train_mode()."
     ' A tf-keras SavedModel also has a training graph under function="__call__".'
 )
-_JIT_THE_CORE = "`jit` takes no strings: apply it to fn.core, after fn.preprocess"
+_JIT_THE_CORE = (
+    "`jit` takes no strings. Call this function without it, or call"
+    " jax.jit(fn.core)(params, fn.preprocess(*inputs))."
+)
 
 
 @stored
@@ -106,8 +109,11 @@ class Program:
                         return trace, trace.match(bound, leeway, check_shapes)
                     except InputError as error:
                         reasons[trace] = error
-        lines = [f"  {trace}\n    {reason}" for trace, reason in reasons.items()]
-        raise InputError("\n".join([f"No saved trace of {self.name!r} fits the call:", *lines]))
+        lines = [
+            f"  {trace.describe(self.binding)}\n    {reason}" for trace, reason in reasons.items()
+        ]
+        heading = f"No saved trace of {self.name!r} fits the call. It was saved for these inputs:"
+        raise InputError("\n".join([heading, *lines]))
 
     def __call__(self, /, *args: Any, rng: Any = None, **kwargs: Any) -> tuple[Any, dict[str, Any]]:
         return self.run(_params(args, kwargs), args[1:], kwargs, rng)
@@ -182,11 +188,12 @@ class Program:
         return stages if trace.has_strings or isinstance(stages, PaddedStages) else None
 
     def __repr__(self) -> str:
-        lines = [f"tf2jax function {self.name!r} with {len(self.variables)} params:", *self.traces]
+        lines = [f"tf2jax function {self.name!r} with {len(self.variables)} params:"]
+        lines += (trace.describe(self.binding) for trace in self.traces)
         if any(trace.has_strings for trace in self.traces):
             # JAX quotes this text when it refuses a string.
             lines.append(_JIT_THE_CORE)
-        return "<" + "\n  ".join(map(str, lines)) + ">"
+        return "<" + "\n  ".join(lines) + ">"
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}
@@ -198,8 +205,9 @@ class Program:
 def _params(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Mapping[str, Any]:
     params = args[0] if args else kwargs.pop("params", None)
     if type(params) is not dict and not isinstance(params, Mapping):
+        given = "but it is missing" if params is None else f"not {type(params).__name__}"
         raise InputTypeError(
-            f"The first argument must be the params dict, not {type(params).__name__}:"
-            " outputs, params = fn(params, *inputs)."
+            f"The first argument must be the params dict that came with this function, {given}."
+            " Call fn(params, *inputs) or fn.apply(params, *inputs)."
         )
     return params
