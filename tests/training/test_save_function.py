@@ -74,6 +74,25 @@ def test_an_open_size_can_be_an_output(tmp_path):
     assert tf2jax.load(tmp_path / "model")[0].apply({}, rows(5))["rows"] == 5
 
 
+def test_one_name_is_one_size_in_separately_made_specs(tmp_path):
+    other = jax.ShapeDtypeStruct(jax.export.symbolic_shape("batch, 3"), "float32")
+    tf2jax.save_function(tmp_path / "model", lambda x, y: x + y, inputs={"x": SPEC, "y": other})
+    got = tf2jax.load(tmp_path / "model")[0].apply({}, x=rows(2), y=rows(2))
+    assert_close(got["output_0"], 2 * rows(2))
+
+
+def test_a_loop_needs_no_kernel_of_a_gpu(tmp_path):
+    def sums(x):
+        return jax.lax.scan(lambda total, row: (total + row,) * 2, jnp.zeros(3), x)[1]
+
+    def twice(x):
+        return jax.lax.empty((4, 3), "float32").at[:].set(2 * sums(x))
+
+    tf2jax.save_function(tmp_path / "model", twice, inputs=rows(4))
+    got = tf2jax.load(tmp_path / "model")[0].apply({}, rows(4))
+    assert_close(got["output_0"], 2 * rows(4).cumsum(0))
+
+
 def test_checks_are_kept(tmp_path):
     def checked(ids):
         checkify.check((ids >= 0).all(), "No id may be negative.")

@@ -108,8 +108,11 @@ def observed(
 def most_general(inputs: Inputs, traces: Callable[[Inputs], bool]) -> Inputs:
     """With a symbol for each `Open` size that the function allows, its own where that works."""
     sizes = {(name, axis): n for name, x in inputs.items() for axis, n in enumerate(x.shape)}
-    symbolic = (n.scope for n in sizes.values() if jax.export.is_symbolic_dim(n))
-    scope, made = next(symbolic, None) or jax.export.SymbolicScope(), list[Any]()
+    symbolic = {place: n for place, n in sizes.items() if jax.export.is_symbolic_dim(n)}
+    scope = next((n.scope for n in symbolic.values()), None) or jax.export.SymbolicScope()
+    # Each call of `symbolic_shape` makes a scope of its own, but one name means one size.
+    sizes |= {p: jax.export.symbolic_shape(str(n), scope=scope)[0] for p, n in symbolic.items()}
+    made = list[Any]()
 
     def symbol(label: Hashable = None) -> Any:
         made.extend(
