@@ -59,6 +59,121 @@ FORMS = {
 }
 
 
+def whole(x):
+    return tf.cast(x * 9, tf.int32)
+
+
+def spectrum(x):
+    y = tf.signal.rfft2d(x, [8, 8])
+    return tf.stack([tf.math.real(y), tf.math.imag(y), tf.abs(y)])
+
+
+def suppressed(x):
+    corners = x[0, 0, :, :2] / 9
+    boxes = tf.concat([corners, corners + 1], 1)
+    settings = boxes, x[0, 1, :, 0], 8, 0.5, -1.0
+    hard = tf.raw_ops.NonMaxSuppressionV4(
+        **dict(zip(NMS_ARGUMENTS, settings, strict=True)), pad_to_max_output_size=True
+    )
+    return tf.concat([hard[0], hard[1][None]], 0)
+
+
+NMS_ARGUMENTS = "boxes", "scores", "max_output_size", "iou_threshold", "score_threshold"
+SEGMENTS, raw = [0, 2, 2, 1, 0, 0, 1, 2, 2, 0, 1, 1], tf.raw_ops
+ONE_TO_ONE = {
+    **{f.__name__: f for f in (tf.abs, tf.math.ceil, tf.cos, tf.floor, tf.negative, tf.sign)},
+    **{f.__name__: f for f in (tf.square, tf.linalg.diag, spectrum, suppressed)},
+    **{f.__name__: lambda x, f=f: f(abs(x)) for f in (tf.math.log, tf.sqrt, tf.math.rsqrt)},
+    **{
+        f.__name__: lambda x, f=f: f(abs(x), x[::-1])
+        for f in (tf.atan2, tf.pow, tf.maximum, tf.minimum, tf.divide)
+    },
+    **{
+        f"int {f.__name__}": lambda x, f=f: f(whole(x), whole(x[::-1]) * 2 + 1)
+        for f in (tf.equal, tf.not_equal, tf.less, tf.less_equal, tf.greater_equal)
+        + (tf.math.floordiv, tf.math.floormod, tf.bitwise.bitwise_xor, tf.multiply)
+    },
+    **{
+        f"segment {name}": lambda x, name=name: getattr(tf.math, f"unsorted_segment_{name}")(
+            x[0], SEGMENTS, 4
+        )
+        for name in ("max", "min", "prod", "sum")
+    },
+    "segment": lambda x: tf.math.segment_sum(x[0], sorted(SEGMENTS)),
+    "shift": lambda x: tf.bitwise.right_shift(whole(x), abs(whole(x[::-1])) % 5),
+    "halves": lambda x: tf.round(tf.cast(whole(x), "float") / 2),
+    "logic": lambda x: ((x > 1) | ~(x[::-1] > 0)) & (x < 2),
+    "any": lambda x: tf.stack([tf.reduce_any(x > 3, 1), tf.reduce_all(x > -3, 2)], -1),
+    "least": lambda x: tf.reduce_min(x, [0, -1], keepdims=True),
+    "add_n": lambda x: tf.add_n([x, x[::-1], x * x]),
+    "bitcast": lambda x: tf.bitcast(x, tf.uint8),
+    "buckets": lambda x: raw.Bucketize(input=tf.round(x), boundaries=[-1.0, 0.0, 2.5]),
+    "to batch": lambda x: tf.space_to_batch(x, [2, 3], [[1, 1], [0, 3]]),
+    "from batch": lambda x: tf.batch_to_space(x, [2, 1], [[1, 2], [0, 3]]),
+    "to depth": lambda x: nn.space_to_depth(x, 3),
+    "broadcast": lambda x: tf.broadcast_to(x[:, :1], [3, 2, 5, 12, 8]),
+    "fill": lambda x: tf.fill([2, 3], x[0, 0, 0, 0]),
+    "gather_nd": lambda x: tf.gather_nd(x, abs(whole(x[0, 0, :, :2])) % 2),
+    "batch gather": lambda x: tf.gather(x, abs(whole(x[:, 0, 0])) % 12, axis=2, batch_dims=1),
+    "scatter": lambda x: tf.scatter_nd([[i] for i in SEGMENTS], x[0], [4, 12, 8]),
+    "to dense": lambda x: raw.SparseToDense(
+        sparse_indices=[[0, 1], [2, 0]],
+        output_shape=[3, 2],
+        sparse_values=x[0, 0, 0, :2],
+        default_value=7.0,
+    ),
+    "set diagonal": lambda x: tf.linalg.set_diag(x, x[:, 0]),
+    "pad with": lambda x: tf.pad(x, [[0, 0], [1, 2], [2, 1], [0, 1]], constant_values=3.0),
+    "reflect": lambda x: tf.pad(x, [[0, 0], [1, 2], [2, 1], [0, 1]], "REFLECT"),
+    "reverse": lambda x: tf.reverse(x, [2]),
+    "sequences": lambda x: tf.reverse_sequence(x, [5, 9], 2, 0),
+    "slice": lambda x: tf.slice(x, [1, 2, 3, 0], [1, -1, 4, 5]),
+    "strided": lambda x: x[..., None, -2:1:-3, 3],
+    "split": lambda x: tf.split(x, [3, -1, 2], -2)[1],
+    "unpack": lambda x: tf.unstack(x, axis=-1)[5],
+    "tile": lambda x: tf.tile(x, [1, 2, 1, 3]),
+    "ties": lambda x: nn.top_k(tf.round(x), 5)[1],
+    "first": lambda x: tf.argmax(tf.round(x), -1, tf.int32),
+    "backwards": lambda x: tf.cumsum(x, -2, reverse=True),
+    "corners": lambda x: tf.compat.v1.image.resize_bilinear(x, [17, 5], True),
+    "old resize": lambda x: tf.compat.v1.image.resize_nearest_neighbor(x, [18, 34]),
+    "volume": lambda x: nn.conv3d_transpose(
+        x[None], weight(2, 3, 2, 3, 8), [1, 2, 24, 24, 3], [1, 1, 2, 2, 1]
+    ),
+    "loop": lambda x: tf.while_loop(lambda i, y: i < 3, lambda i, y: (i + 1, y * x), (0, x))[1],
+}
+
+
+@pytest.mark.slow
+def test_one_to_one_ops_match_their_kernels(tmp_path):
+    path = written(tmp_path, lambda x: {key: f(x) for key, f in ONE_TO_ONE.items()}, "float32")
+    with lite.opened(path, "serving_default") as runner:
+        want = {key: y for (_, key), y in runner.values({"x": X}, {}).items()}
+    fn, params = tf2jax.load(path)
+    got = jax.jit(fn.apply)(params, x=X)
+
+    def matches(a, b):
+        error = 1e-5 if b.dtype.kind == "f" else 0
+        return a.shape == b.shape and np.allclose(a, b, error, error)
+
+    assert [key for key in ONE_TO_ONE if not matches(got[key], want[key])] == []
+
+
+@pytest.mark.slow
+def test_a_variable_lasts_from_call_to_call(tmp_path):
+    module = tf.Module()
+    module.total = tf.Variable(weight(8))
+    module.call = tf.function(lambda x: {"y": module.total.assign_add(x) * 2}, autograph=False)
+    concrete = module.call.get_concrete_function(tf.TensorSpec([8], name="x"))
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([concrete], module)
+    (path := tmp_path / "m.tflite").write_bytes(converter.convert())
+    fn, params = tf2jax.load(path)
+    runner = tf.lite.Interpreter(str(path)).get_signature_runner()
+    for x in X[0, 0, :3]:
+        got, params = fn(params, x=x)
+        np.testing.assert_allclose(got["y"], runner(x=x)["y"], atol=1e-6)
+
+
 def test_a_flex_op(tmp_path):
     fn, params = tf2jax.load(written(tmp_path, lambda x: {"y": tf.math.erf(x)}, "flex"))
     np.testing.assert_allclose(fn.apply(params, X)["y"], tf.math.erf(X), atol=1e-6)

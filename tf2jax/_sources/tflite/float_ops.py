@@ -110,6 +110,9 @@ def batch_matmul(op: Operator) -> Edge:
     x, settings = op[0], {key: op.option(key) for key in ("adj_x", "adj_y")}
     if op.inputs[1].quantization:
         refuse_if(settings["adj_x"], "int8 weights and adj_x=true")
+        # With two batch axes, TFLite scales rows by the factors of other rows.
+        ranks = {len(tensor.shape) for tensor in op.inputs}
+        refuse_if(not ranks <= {2, 3}, "int8 weights and more than one batch axis")
         x = rounded_rows(op, op.writer, x)
     return op.writer.add("BatchMatMulV2", x, op.real(1), **settings)
 

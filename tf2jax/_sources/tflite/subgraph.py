@@ -83,6 +83,10 @@ def _lowering(op: Operator) -> Lowering:
     if is_dynamic_range:
         # Old converters stored signed weights under this type.
         refuse_if(op.inputs[1].type_name == "UINT8", "float inputs and UINT8 weights")
+        if found := op.inputs[1].quantization:
+            kind = op.inputs[1].type_name
+            refuse_if(kind not in ("INT8", "INT4"), f"float inputs and {kind} weights")
+            refuse_if(found.zero_points.any(), "float inputs and weights with a zero point")
     quantized = [x.type_name for x in tensors if x.quantization]
     refuse_if("INT4" in quantized and op.name != "DEQUANTIZE", "INT4 weights")
     if op.name in _ANY or not quantized or op.name in MOVING or is_dynamic_range:
