@@ -9,8 +9,9 @@ from flatbuffers import Builder
 from tensorflow.lite.python import schema_py_generated as schema
 
 import tf2jax
-from tf2jax._check.tensorflow import lite
-from tf2jax.errors import UnsupportedError
+from tf2jax._cli import main
+from tf2jax.errors import InvalidArgumentError, UnsupportedError
+from tools.check_tflite import interpreted
 
 pytestmark = pytest.mark.slow
 
@@ -147,12 +148,32 @@ def integer_cases(kind):
         "dequantize": case("DEQUANTIZE", [x], REAL),
         "relu6": case("RELU6", [x], y),
     }
+    if kind == "int8":
+        every = t(0.0021, -128, (256,), values=range(-128, 128))
+        cases |= {
+            "rsqrt": case("RSQRT", [every], t(0.061, -128)),
+            "log": case("LOG", [x], y),
+            "elu": case("ELU", [x], y),
+            "l2": case("L2_NORMALIZATION", [x], t(1 / 128, 0), "L2Norm"),
+            "long l2": case("L2_NORMALIZATION", [t(1, -128, (2, 30000))], t(1 / 128, 0), "L2Norm"),
+        }
+        for scale in (7.9, 12, 17, 4e6):
+            close = t(scale, 127, (3, 2), values=[[5, 5], [5, 4], [-128, 127]])
+            cases[f"masked softmax {scale}"] = case(
+                "SOFTMAX", [close], t(1 / 256, -128), "Softmax", beta=1.0
+            )
     if kind != "uint8":
+        cases["abs"] = case("ABS", [x], y)
         cases["corners"] = case(
             "RESIZE_BILINEAR", [x, ints(12, 5)], x, "ResizeBilinear", alignCorners=True
         )
     if not is_wide:
+        for name in ("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"):
+            cases[name] = case(name, [t(0.0004, 3), t(0.0003, -8)], Tensor("bool"))
+        cases["coarse less"] = case("LESS", [t(0.9, 3), t(0.7, -8)], Tensor("bool"))
         cases |= {
+            "sum": case("SUM", [x, ints(1, -1)], t(0.71, 4), "Reducer"),
+            "sum in one scale": case("SUM", [x, ints(0)], x, "Reducer", keepDims=True),
             "concat": case("CONCATENATION", [x, other], y, "Concatenation", axis=3)
             if zero
             else case("CONCATENATION", [x, x], x, "Concatenation", axis=-1),
@@ -225,12 +246,26 @@ def dynamic_range_cases(label, scale):
 
 
 CASES = {
+    # With a step of one and a zero point of -100, each input lies between two steps.
+    "ties": case(
+        "FULLY_CONNECTED",
+        [Tensor("float32", (1, 11), values=[[-28, 227, *np.arange(-4.5, 4)]])]
+        + [stored("int8", (8, 11), 0.01)],
+        *(REAL, "FullyConnected"),
+        asymmetricQuantizeInputs=True,
+    ),
     "lstm": lstm("float32", timeMajor=True, cellClip=0.5),
     "dynamic-range lstm": lstm("int8"),
     "asymmetric lstm": lstm("int8", asymmetricQuantizeInputs=True, cellClip=10.0),
     "time-major lstm": lstm("int8", asymmetricQuantizeInputs=True, timeMajor=True),
     "integer lstm": integer_lstm(-12, cellClip=10.0),
     "clipped integer lstm": integer_lstm(-15, cellClip=0.5, timeMajor=True),
+    "extreme products": case(
+        "FULLY_CONNECTED",
+        [Tensor("int8", (64, 999), 1.0, 127, values=np.tile([[-128], [127]], (32, 999)))]
+        + [stored("int8", (64, 999), 1.0, values=np.tile([[-127], [127]], (32, 999)))],
+        *(Tensor("int8", (), 3e5), "FullyConnected"),
+    ),
     "weights outside": case("ADD", [REAL, stored("float32", (8,))], REAL, "Add", outside=b""),
     "l2 pool": case("L2_POOL_2D", [REAL], REAL, "Pool2D", filterHeight=3, filterWidth=2, **STRIDES),
     "div": case("DIV", [Tensor("int32", (99,)), ints(-7)], Tensor("int32"), "Div"),
@@ -246,13 +281,26 @@ CASES = {
 def test_an_operator_matches_its_kernel(tmp_path, key):
     data, given = built(*CASES[key][0], **CASES[key][1])
     (path := tmp_path / "m.tflite").write_bytes(data)
-    with lite.opened(path, "serving_default") as runner:
-        (((_, name), want),) = runner.values(given, {}).items()
+    ((name, want),) = interpreted(path, given).items()
     fn, params = tf2jax.load(path)
     got = jax.jit(fn.apply)(params, **given)[name]
     assert np.ptp(want.astype(float)) > 0
     most = 1e-5 * abs(want).max() if want.dtype.kind == "f" else 0
     np.testing.assert_allclose(got, want, rtol=0, atol=most, strict=True)
+
+
+def test_an_int8_sum_is_checked_with_a_kernel_that_works(tmp_path):
+    arguments, options = CASES["int8 sum in one scale"]
+    (path := tmp_path / "m.tflite").write_bytes(built(*arguments, **options)[0])
+    assert main(["check", str(path)]) == 0
+
+
+def test_the_root_of_a_negative_int8_raises(tmp_path):
+    data, given = built("RSQRT", [x := Tensor("int8", (9,), 0.1, 50)], x)
+    (path := tmp_path / "m.tflite").write_bytes(data)
+    fn, params = tf2jax.load(path)
+    with pytest.raises(InvalidArgumentError, match="negative"):
+        fn(params, **given)
 
 
 @pytest.mark.parametrize(

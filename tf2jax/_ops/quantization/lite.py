@@ -1,12 +1,7 @@
-"""The steps of TFLite's quantised kernels that no op of TensorFlow takes.
-
-XLA multiplies integer matrices slowly. So products are taken in float32, a few hundred terms at a
-time, which keeps every sum below 2 ** 24 and therefore exact.
-"""
+"""The steps of TFLite's quantised kernels that no op of TensorFlow takes."""
 
 from __future__ import annotations
 
-import itertools
 import math
 from typing import Any
 
@@ -20,53 +15,64 @@ from tf2jax._ops.nn.common import check_rank
 from tf2jax._ops.nn.windows import Ints
 from tf2jax._ops.quantization import lite_arithmetic as fixed
 from tf2jax._ops.quantization.fixed_point import as_fraction
+from tf2jax._values.checks import require
+
+
+def _signed(x: Array, zero: int) -> tuple[Array, int]:
+    """In int8, with the zero point that then belongs to it."""
+    return ((x ^ 128).astype(np.int8), zero - 128) if x.dtype == np.uint8 else (x, zero)
 
 
 @op("tflite.MatMul", is_heavy=True)
 def matmul(x: Array, w: Array, *, zero_points: Ints, dtype: np.dtype) -> Array:
-    """`w` has 8 bits, and `x` has 8 or 16."""
-    centred, w = x.astype(np.int32) - zero_points[0], w.astype(np.float32) - zero_points[1]
-    size, step = w.shape[-2], 2**24 // (256 * (255 if zero_points[1] else 128))
-    step = 2**24 // 256**2 if x.dtype == np.uint8 else step
+    """`x @ w.mT`, where `w` has 8 bits and `x` has 8 or 16.
+
+    XLA's fast integer product takes only int8 operands, and none that was just transposed.
+    """
+    size = w.shape[-1]
     expect(x.shape[-1] == size, f"The shapes {x.shape} and {w.shape} cannot be multiplied.")
-
-    def exact(part: Array) -> Any:
-        part = part.astype(np.float32)
-        pieces = (
-            jnp.matmul(part[..., i : i + step], w[..., i : i + step, :], precision="highest")
-            for i in range(0, max(size, 1), step)
+    if x.dtype == np.int16:
+        expect(size < 2**17, f"A sum of {size} products may not fit in 32 bits.")
+        high, low = (
+            matmul(part, w, zero_points=(0, zero_points[1]), dtype=dtype)
+            for part in ((x >> 8).astype(np.int8), x.astype(np.uint8))
         )
-        return sum(piece.astype(dtype) for piece in pieces)
+        return high * 256 + low
 
-    if x.dtype.itemsize == 1:
-        return exact(centred)
-    return exact(centred >> 8) * 256 + exact(centred & 255)
-
-
-def _taps(x: Array, window: Ints, strides: Ints, dilations: Ints) -> list[Array]:
-    """For each place in the window, the elements that it meets."""
-    spans = [(size - 1) * rate for size, rate in zip(window, dilations, strict=True)]
-    height, width = x.shape[1] - spans[0], x.shape[2] - spans[1]
-    expect(height > 0 and width > 0, f"The window {window} is larger than the input {x.shape}.")
-    starts = (range(0, span + 1, rate) for span, rate in zip(spans, dilations, strict=True))
-    return [
-        lax.slice(
-            x, (0, i, j, 0), (x.shape[0], i + height, j + width, x.shape[3]), (1, *strides, 1)
-        )
-        for i, j in itertools.product(*starts)
-    ]
+    (x, x_zero), (w, w_zero) = _signed(x, zero_points[0]), _signed(w, zero_points[1])
+    batch = jnp.broadcast_shapes(x.shape[:-2], w.shape[:-2]) if w.ndim > 2 else ()
+    rows = x if batch else lax.collapse(x[None], 0, -1)
+    rows, w = (jnp.broadcast_to(v, (*batch, *v.shape[-2:])) for v in (rows, w))
+    # One more row, of the zero point, gives what that adds to each sum.
+    padded = jnp.pad(rows, [*[(0, 0)] * len(batch), (0, 1), (0, 0)], constant_values=x_zero)
+    shared, last = tuple(range(len(batch))), (w.ndim - 1,)
+    numbers = (last, last), (shared, shared)
+    y = lax.dot_general(padded, w, numbers, preferred_element_type=np.int32).astype(dtype)
+    if w_zero:
+        y -= w_zero * padded.sum(-1, dtype=dtype, keepdims=True)
+    y = y[..., :-1, :] - y[..., -1:, :]
+    return y if batch else y.reshape(*x.shape[:-1], len(w))
 
 
-def _convolved(taps: list[Array], w: Array, zero_points: Ints, dtype: np.dtype) -> Array:
-    depth, given = w.shape[3], taps[0].shape[3]
+def _shifts(x: Array, axis: int, size: int, stride: int, rate: int) -> list[Array]:
+    """For each place in a window along an axis, the elements that it meets."""
+    span = x.shape[axis] - (size - 1) * rate
+    expect(span > 0, f"A window of {size} is larger than the input {x.shape}.")
+    return [lax.slice_in_dim(x, at, at + span, stride, axis) for at in range(0, size * rate, rate)]
+
+
+def _convolved(x: Array, w: Array, strides: Ints, dilations: Ints, **settings: Any) -> Array:
+    depth, given = w.shape[3], x.shape[3]
     groups = given // max(depth, 1)
     fits = groups and groups * depth == given and w.shape[0] % groups == 0
     expect(bool(fits), f"The kernel {w.shape} does not fit {given} channels.")
     results = []
-    for group, kernel in enumerate(jnp.split(w.reshape(w.shape[0], -1), groups)):
-        patches = jnp.concatenate([x[..., group * depth : (group + 1) * depth] for x in taps], -1)
-        results.append(matmul(patches, kernel.T, zero_points=zero_points, dtype=dtype))
-    return jnp.concatenate(results, -1)
+    for patches, kernel in zip(jnp.split(x, groups, 3), jnp.split(w, groups), strict=True):
+        for axis in (2, 1):
+            lines = _shifts(patches, axis, w.shape[axis], strides[axis - 1], dilations[axis - 1])
+            patches = jnp.concatenate(lines, 3)
+        results.append(matmul(patches, lax.collapse(kernel, 1), **settings))
+    return jnp.concatenate(results, 3)
 
 
 @op("tflite.Convolution", is_heavy=True)
@@ -88,10 +94,12 @@ def convolution(
     pads = lax.padtype_to_pads(x.shape[1:3], spans, strides, padding)
     x = jnp.pad(x, [(0, 0), *pads, (0, 0)], constant_values=zero_points[0])
     if not is_depthwise:
-        return _convolved(_taps(x, window, strides, dilations), w, zero_points, dtype)
+        return _convolved(x, w, strides, dilations, zero_points=zero_points, dtype=dtype)
     x = jnp.repeat(x, w.shape[3] // max(x.shape[3], 1), 3)
     factors = w.reshape(-1, w.shape[3]).astype(dtype) - zero_points[1]
-    pairs = zip(_taps(x, window, strides, dilations), factors, strict=True)
+    rows = _shifts(x, 1, window[0], strides[0], dilations[0])
+    taps = [tap for row in rows for tap in _shifts(row, 2, window[1], strides[1], dilations[1])]
+    pairs = zip(taps, factors, strict=True)
     return jnp.asarray(sum((tap.astype(dtype) - zero_points[0]) * factor for tap, factor in pairs))
 
 
@@ -117,7 +125,7 @@ def transposed_convolution(
         )
     ]
     x = lax.pad(x, np.array(zero_points[0], x.dtype), [(0, 0, 0), *spread, (0, 0, 0)])
-    return _convolved(_taps(x, window, (1, 1), (1, 1)), w[:, ::-1, ::-1], zero_points, dtype)
+    return _convolved(x, w[:, ::-1, ::-1], (1, 1), (1, 1), zero_points=zero_points, dtype=dtype)
 
 
 @op("tflite.Rescale", needs_x64=True)
@@ -129,18 +137,36 @@ def rescale(x: Array, *, factor: np.ndarray, rounding: str) -> Array:
         numerator, shift = fixed.short_fraction(factor)
         y = (x.astype(np.int64) * numerator + (1 << shift >> 1)) >> shift
     else:
-        y = fixed.times_fraction(x.astype(np.int64), *as_fraction(factor))
+        return fixed.times_fraction(x, *as_fraction(factor))
     return fixed.saturated(y, 32).astype(np.int32)
 
 
-@op("tflite.ShiftRight", needs_x64=True)
+@op("tflite.LookUp")
+def look_up(x: Array, *, table: np.ndarray) -> Array:
+    """The table has an entry for each value of `x`'s dtype, from the least."""
+
+    def entries(x: Array) -> Array:
+        at = jnp.asarray(table).at[x.astype(np.int32) - np.iinfo(x.dtype).min]
+        return at.get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+    # XLA would fuse the layer before into the gather, and then compute it one element at a time.
+    # It fuses nothing into a branch.
+    return lax.cond(x.ravel()[:1].any(), entries, entries, x)
+
+
+@op("tflite.ShiftRight")
 def shift_right(x: Array, *, count: int) -> Array:
-    return fixed.shifted_right(x.astype(np.int64), count).astype(np.int32)
+    return fixed.shifted_right(x, count)
 
 
 def _divided(x: Any, y: Any) -> Array:
     """XLA may multiply by a reciprocal instead, which in float32 changes the last bit."""
     return (jnp.asarray(x, np.float64) / jnp.asarray(y, np.float64)).astype(np.float32)
+
+
+def _in_steps(x: Array, inverse_step: Array) -> Array:
+    """The clip keeps XLA from fusing the product with a sum, which would skip its rounding."""
+    return (x * inverse_step).clip(-512, 512)
 
 
 @op("tflite.Quantize", needs_x64=True)
@@ -155,12 +181,13 @@ def round_to_bytes(x: Array, *, is_symmetric: bool, by_row: bool) -> Array:
     low, high = x.min(axes, keepdims=True, initial=0), x.max(axes, keepdims=True, initial=0)
     if is_symmetric:
         most = jnp.where(low == high, 127, jnp.maximum(-low, high))
-        return fixed.rounded(x * _divided(127, most)).clip(-127, 127) * _divided(most, 127)
+        steps = fixed.rounded(_in_steps(x, _divided(127, most)))
+        return steps.clip(-127, 127) * _divided(most, 127)
     step = jnp.where(low == high, 1, (high.astype(np.float64) - low) / 255)
     is_from_low = 128 - low / step < 127 + high / step
     zero = jnp.where(is_from_low, -128 - low / step, 127 - high / step)
     zero, step = fixed.rounded(zero.clip(-128, 127)).astype(np.float32), step.astype(np.float32)
-    return (fixed.rounded(zero + x * _divided(1, step)).clip(-128, 127) - zero) * step
+    return ((fixed.rounded(_in_steps(x, _divided(1, step))) + zero).clip(-128, 127) - zero) * step
 
 
 @op("tflite.AveragePool", is_heavy=True)
@@ -183,7 +210,7 @@ def mean(x: Array, axes: Static, *, keep_dims: bool, factor: np.ndarray) -> Arra
     numerator, shift = map(int, as_fraction(factor))
     more = min(count.bit_length() - 1, 32, 62 - shift)
     total = x.astype(np.int64).sum(unique, keepdims=keep_dims)
-    return fixed.times_fraction(total, (numerator << more) // count, shift + more).astype(np.int32)
+    return fixed.times_fraction(total, (numerator << more) // count, shift + more)
 
 
 @op("tflite.Softmax", needs_x64=True)
@@ -195,6 +222,20 @@ def softmax(x: Array, *, exps: np.ndarray, bits: int) -> Array:
     zeros = lax.clz(total) - 32
     inverse = fixed.one_over_one_plus((total << zeros) - 2**31, 32)
     return fixed.shifted_right(fixed.product(inverse, y), 43 - bits - zeros).astype(np.int32)
+
+
+@op("tflite.L2Normalize", needs_x64=True)
+def l2_normalize(x: Array) -> Array:
+    """The result has seven bits after the point."""
+    x = x.astype(np.int64)
+    numerator, shift = fixed.inverse_sqrt((x * x).sum(-1, keepdims=True))
+    return fixed.times_fraction(x, numerator, shift - 7)
+
+
+@op("tflite.NotNegative")
+def not_negative(x: Array) -> Array:
+    require(x >= 0, "A quantised root was given a negative number.")
+    return x
 
 
 @op("tflite.ResizeBilinear", needs_x64=True)

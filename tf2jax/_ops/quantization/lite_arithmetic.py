@@ -31,14 +31,19 @@ def product(a: Any, b: Any, bits: int = 32) -> Any:
 
 
 def shifted_right(x: Any, count: Any) -> Any:
-    """Halves go away from zero."""
-    return (x + (1 << count >> 1) - ((x < 0) & (count > 0)).astype(np.int64)) >> count
+    """Halves go away from zero. No step overflows the dtype of `x`."""
+    xp = x.__array_namespace__()
+    mask, count = (xp.asarray(v).astype(x.dtype) for v in ((1 << count) - 1, count))
+    return (x >> count) + ((x & mask) > (mask >> 1) + (x < 0))
 
 
 def times_fraction(x: Any, numerator: Any, shift: Any) -> Any:
-    """`x * numerator / 2 ** shift`, rounded twice."""
-    left, right = np.maximum(31 - shift, 0), np.maximum(shift - 31, 0)
-    return shifted_right((saturated(x << left, 32) * numerator + (1 << 30)) >> 31, right)
+    """`x * numerator / 2 ** shift`, rounded twice, in int32."""
+    left, right = (31 - shift) * (shift < 31), (shift - 31) * (shift > 31)
+    wide = x.astype(np.int64)
+    if not (isinstance(left, np.ndarray | np.generic) and x.dtype == np.int32 and not left.any()):
+        wide = saturated(wide << left, 32)
+    return shifted_right(((wide * numerator + (1 << 30)) >> 31).astype(np.int32), right)
 
 
 def short_fraction(factor: Any) -> tuple[Any, Any]:
@@ -80,6 +85,19 @@ def _two_over_one_plus(x: Any, bits: int) -> Any:
 
 def one_over_one_plus(x: Any, bits: int) -> Any:
     return saturated(_two_over_one_plus(x, bits) << 1, bits)
+
+
+def inverse_sqrt(x: Any) -> tuple[Any, Any]:
+    """As a fraction. Five steps of Newton's method, on `x` scaled by a power of four."""
+    xp = x.__array_namespace__()
+    pairs = (29 - xp.frexp(xp.maximum(x, 1).astype(np.float64))[1].astype(np.int64)) >> 1
+    scaled = x << 2 * xp.maximum(pairs, 0) >> 2 * xp.maximum(-pairs, 0)
+    half, y = shifted_right(scaled >> 1, 1), xp.full_like(x, 1 << 28)
+    for _ in range(5):
+        cube = saturated(product(product(y, y), y) << 6, 32)
+        y = saturated(product(3 << 27, y) - product(half, cube) << 3, 32)
+    y = product(y, _constant(math.sqrt(0.5), 0, 32)) << xp.maximum(pairs - 11, 0)
+    return xp.where(x > 1, y, 2**31 - 1), xp.where(x > 1, 31 + xp.maximum(11 - pairs, 0), 31)
 
 
 def logistic_16(x: np.ndarray, integer_bits: int) -> np.ndarray:

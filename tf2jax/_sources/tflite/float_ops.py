@@ -61,7 +61,10 @@ def convolution(op: Operator) -> Edge:
     w, (x, kernel, *_) = op.writer, op.inputs
     has_one_scale = not kernel.quantization or len(set(kernel.quantization.scales)) == 1
     image = _image(op, 0, has_one_scale and x.shape[-1:] == kernel.shape[-1:])
-    weights = w.add("Transpose", op.real(1), (1, 2, 3, 0))
+    # XLA folds the transpose of a matrix into a product, and copies for any other.
+    filters, *rest = kernel.shape
+    matrix = w.add("Transpose", w.add("Reshape", op.real(1), (filters, math.prod(rest))), (1, 0))
+    weights = w.add("Reshape", matrix, (*rest, filters))
     y = w.add("Conv2D", image, weights, dilations=(1, *op.dilations, 1), **_window(op))
     return _finished(op, y, 2)
 

@@ -28,8 +28,7 @@ def rescaled(w: Writer, x: Edge, factor: Any, rounding: str = "twice") -> Edge:
 
 
 def looked_up(w: Writer, x: Edge, table: np.ndarray) -> Edge:
-    """The table has an entry for each value of `x`'s dtype, from the least."""
-    return w.add("GatherV2", table, w.add("Sub", w.cast(x, INT32), np.iinfo(x.dtype).min), 0)
+    return w.kernel("LookUp", x, table=table, dtype=table.dtype)
 
 
 def _require(op: Operator, *types: str) -> None:
@@ -104,18 +103,19 @@ def transposed_convolution(op: Operator) -> Edge:
 
 @INTEGER("FULLY_CONNECTED")
 def fully_connected(op: Operator) -> Edge:
-    return _product(op, "MatMul", op.as_rows(op[0]), op.writer.add("Transpose", op[1], (1, 0)))
+    return _product(op, "MatMul", op.as_rows(op[0]), op[1])
 
 
 @INTEGER("BATCH_MATMUL")
 def batch_matmul(op: Operator) -> Edge:
-    def operand(index: int, option: str) -> Edge:
+    def operand(index: int, is_transposed: bool) -> Edge:
         *batch, rows, columns = range(len(op.inputs[index].shape))
         order = (*batch, columns, rows)
-        return op.writer.add("Transpose", op[index], order) if op.option(option) else op[index]
+        return op.writer.add("Transpose", op[index], order) if is_transposed else op[index]
 
     _require(op, "INT8")
-    return _product(op, "MatMul", operand(0, "adj_x"), operand(1, "adj_y"))
+    inputs = operand(0, op.option("adj_x")), operand(1, not op.option("adj_y"))
+    return _product(op, "MatMul", *inputs)
 
 
 @INTEGER("ADD", "SUB", "SQUARED_DIFFERENCE")
@@ -164,6 +164,13 @@ def relu(op: Operator) -> Edge:
     return _stored(op, rescaled(op.writer, _centred(op), factor), op.name)
 
 
+@INTEGER("ABS")
+def absolute(op: Operator) -> Edge:
+    _require(op, "INT8", "INT16")
+    factor = op.inputs[0].scale / op.outputs[0].scale
+    return _stored(op, rescaled(op.writer, op.writer.add("Abs", _centred(op)), factor))
+
+
 @INTEGER("LEAKY_RELU", "PRELU")
 def leaky_relu(op: Operator) -> Edge:
     w, x, scale, y = op.writer, _centred(op), op.inputs[0].scale, op.outputs[0]
@@ -193,6 +200,29 @@ def mean(op: Operator) -> Edge:
     return _stored(op, y)
 
 
+@INTEGER("SUM")
+def total(op: Operator) -> Edge:
+    _require(op, "INT8", "UINT8")
+    y = op.writer.add("Sum", _centred(op), op[1], keep_dims=bool(op.option("keep_dims")))
+    return _stored(op, rescaled(op.writer, y, _ratio(op)))
+
+
+@INTEGER("L2_NORMALIZATION")
+def l2_normalization(op: Operator) -> Edge:
+    _require(op, "INT8")
+    refuse_if(op.activation != "NONE", "a fused activation")
+    return _narrowed(op, op.writer.kernel("L2Normalize", _centred(op)))
+
+
+@INTEGER("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL")
+def comparison(op: Operator) -> Edge:
+    """Of real values with eight bits after the point."""
+    _require(op, "INT8", "UINT8")
+    w = op.writer
+    sides = (rescaled(w, w.add("Mul", _centred(op, i), 256), op.inputs[i].scale) for i in (0, 1))
+    return w.add(op.name.title().replace("_", ""), *sides)
+
+
 @INTEGER("PAD", "SPACE_TO_BATCH_ND")
 def pad(op: Operator) -> Edge:
     """What is added is the zero point."""
@@ -213,10 +243,13 @@ def resize_bilinear(op: Operator) -> Edge:
 def softmax(op: Operator) -> Edge:
     _require(op, "INT8", "UINT8")
     factor = np.float64(op.option("beta")) * float(op.inputs[0].scale) * 2**26
-    refuse_if(not 1 < factor < 2**30, "so extreme a scale")
+    refuse_if(factor <= 1, "so small a scale")
     (numerator, shift), distances = as_fraction(np.asarray(factor)), np.arange(256)
-    exps = fixed.exp_of_negative(fixed.times_fraction(-distances, numerator, shift), 5, 32)
-    exps = np.where(distances << (31 - shift) <= 31 << 26, exps, 0).astype(np.int32)
+    powers = fixed.times_fraction(-distances, numerator, shift).astype(np.int64)
+    exps = fixed.exp_of_negative(powers, 5, 32)
+    # After a mask of -1e9, one step is so large that only the largest inputs count.
+    farthest = 31 << 26 >> (31 - shift) if factor < 2**30 else 0
+    exps = np.where(distances <= farthest, exps, 0).astype(np.int32)
     w, limits = op.writer, np.iinfo(op.outputs[0].dtype)
     y = w.kernel("Softmax", op[0], exps=exps, bits=limits.bits)
     return _narrowed(op, w.add("AddV2", y, limits.min))
@@ -243,12 +276,14 @@ def _gelu(x: np.ndarray, is_approximate: bool) -> np.ndarray:
     return 0.5 * x * (1 + _in_float32(np.tanh, inner))
 
 
-@INTEGER("LOGISTIC", "TANH", "EXP", "GELU")
+@INTEGER("LOGISTIC", "TANH", "EXP", "GELU", "ELU", "LOG")
 def activation(op: Operator) -> Edge:
     functions: dict[str, Callable[[np.ndarray], np.ndarray]] = {
         "LOGISTIC": lambda x: 1 / (1 + _in_float32(np.exp, -x)),
         "TANH": lambda x: _in_float32(np.tanh, x),
         "EXP": lambda x: _in_float32(np.exp, x),
+        "ELU": lambda x: np.where(x < 0, _in_float32(np.expm1, x), x),
+        "LOG": lambda x: _in_float32(np.log, x.clip(0)),
         "GELU": lambda x: _gelu(x, op.option("approximate")),
     }
 
@@ -257,6 +292,18 @@ def activation(op: Operator) -> Edge:
         return fixed.rounded((y * (1 / op.outputs[0].scale)).clip(-512, 512))
 
     return _tabulated(op, 0, centred)
+
+
+@INTEGER("RSQRT")
+def rsqrt(op: Operator) -> Edge:
+    _require(op, "INT8")
+    w, factor = op.writer, 1 / np.float64(np.sqrt(op.inputs[0].scale) * op.outputs[0].scale)
+    (numerator, shift), x = as_fraction(np.asarray(factor)), np.arange(256)
+    root, root_shift = fixed.inverse_sqrt(x)
+    fine = fixed.times_fraction(np.ones_like(x), root, root_shift - 20)
+    table = np.where(x > 0, fixed.times_fraction(fine, numerator, shift + 20), 255).clip(0, 255)
+    at = w.kernel("NotNegative", _centred(op))
+    return _stored(op, w.add("GatherV2", table.astype(np.int32), at, 0))
 
 
 @INTEGER("HARD_SWISH")

@@ -63,7 +63,7 @@ def _integer_step(
 
     def term(source: int, y: Edge, at: int, kernel: Edge, bias: Edge | None = None) -> Edge:
         zeros = (op.inputs[source].zero_point, 0)
-        total = w.kernel("MatMul", y, w.add("Transpose", kernel, (1, 0)), zero_points=zeros)
+        total = w.kernel("MatMul", y, kernel, zero_points=zeros)
         factor = op.inputs[at].scale * op.inputs[source].scale * 2**12
         return rescaled(w, w.add("AddV2", total, bias) if bias else total, factor)
 
