@@ -32,6 +32,8 @@ from tf2jax._sources.tflite.subgraph import operator_name
 
 FORMS = ("float32", "float16", "dynamic", "int8")
 SIGNATURE = "serving_default"
+# The interpreter has no Flex ops. Such a model is compared in float32 alone.
+WITHOUT_INTERPRETER = " with TensorFlow, as the interpreter cannot run it"
 # As shares of a tensor's largest value. Integers must be equal.
 FOR_A_MODEL, FOR_AN_OPERATOR = 2e-4, 2e-5
 
@@ -41,21 +43,10 @@ def recorded(folder, side="in"):
         return {k.partition("/")[2]: arrays[k] for k in arrays if k.startswith(f"{side}/")}
 
 
-def _converter(folder, way):
-    if way == "fixed shapes":
-        model = tf.saved_model.load(str(folder))
-        specs = {k: tf.TensorSpec(x.shape, x.dtype, k) for k, x in recorded(folder).items()}
-        call = tf.function(lambda inputs: model.signatures[SIGNATURE](**inputs))
-        concrete = call.get_concrete_function(specs)
-        return tf.lite.TFLiteConverter.from_concrete_functions([concrete], model)
+def _convert(folder, form, with_flex, path):
     converter = tf.lite.TFLiteConverter.from_saved_model(str(folder), [SIGNATURE])
-    if way == "flex":
+    if with_flex:
         converter.target_spec.supported_ops.add(tf.lite.OpsSet.SELECT_TF_OPS)
-    return converter
-
-
-def _convert(folder, form, way, path):
-    converter = _converter(folder, way)
     converter.optimizations = [] if form == "float32" else [tf.lite.Optimize.DEFAULT]
     if form == "float16":
         converter.target_spec.supported_types = [tf.float16]
@@ -98,9 +89,8 @@ def converted(folder, form, cache):
     cache.mkdir(parents=True, exist_ok=True)
     path = cache / f"{folder.name}.{form}.tflite"
     if not (path.exists() or path.with_suffix(".txt").exists()):
-        # Recurrent layers need fixed shapes, or else Flex ops, which the interpreter lacks.
-        for way in ("as it is", "fixed shapes", "flex")[: 3 if form == "float32" else 2]:
-            if not (failure := apart(_convert, folder, form, way, path)):
+        for with_flex in (False, True) if form == "float32" else (False,):
+            if not (failure := apart(_convert, folder, form, with_flex, path)):
                 return path
         path.with_suffix(".txt").write_text(failure.removeprefix("FAILED "))
     return path
@@ -218,7 +208,7 @@ def _verdict(folder, path, want):
     inputs = recorded(folder)
     error = max(_errors(path, inputs, want or recorded(folder, "out")).values())
     if error <= FOR_A_MODEL:
-        return f"match {error:.1e}" + (not want) * " (with TensorFlow: the interpreter fails)"
+        return f"match {error:.1e}" + (not want) * WITHOUT_INTERPRETER
     if wrong := _wrong_operators(path, inputs):
         return f"FAILED {error:.1e}: {', '.join(wrong[:8])}"
     default = tf.lite.Interpreter(str(path)).get_signature_runner(SIGNATURE)(**inputs)
@@ -251,6 +241,8 @@ def main():
             text = verdict(folder, form, options.cache)
             counts[text.split()[0]] += 1
             print(f"{folder.name}, {form}: {text}", flush=True)
+            if text.endswith(WITHOUT_INTERPRETER):
+                break
     print(dict(counts))
     return bool(counts["FAILED"])
 

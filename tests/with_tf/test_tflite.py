@@ -30,6 +30,8 @@ LAYERS = {
     "hard_swish": lambda x: x * nn.relu6(x + 3) * (1 / 6),
     **{f.__name__: f for f in (nn.softmax, tf.sigmoid, tf.tanh, tf.exp, nn.gelu, nn.leaky_relu)},
     "relu": nn.relu,
+    # The table of reference kernels lacks the version for int8.
+    "tile": lambda x: tf.tile(x, [1, 2, 1, 1]),
 }
 
 
@@ -90,8 +92,17 @@ ONE_TO_ONE = {
     },
     **{
         f"int {f.__name__}": lambda x, f=f: f(whole(x), whole(x[::-1]) * 2 + 1)
-        for f in (tf.equal, tf.not_equal, tf.less, tf.less_equal, tf.greater_equal)
-        + (tf.math.floordiv, tf.math.floormod, tf.bitwise.bitwise_xor, tf.multiply)
+        for f in (
+            tf.equal,
+            tf.not_equal,
+            tf.less,
+            tf.less_equal,
+            tf.greater_equal,
+            tf.math.floordiv,
+            tf.math.floormod,
+            tf.bitwise.bitwise_xor,
+            tf.multiply,
+        )
     },
     **{
         f"segment {name}": lambda x, name=name: getattr(tf.math, f"unsorted_segment_{name}")(

@@ -249,8 +249,16 @@ CASES = {
     # With a step of one and a zero point of -100, each input lies between two steps.
     "ties": case(
         "FULLY_CONNECTED",
-        [Tensor("float32", (1, 11), values=[[-28, 227, *np.arange(-4.5, 4)]])]
-        + [stored("int8", (8, 11), 0.01)],
+        [
+            Tensor("float32", (1, 11), values=[[-28, 227, *np.arange(-4.5, 4)]]),
+            stored("int8", (8, 11), 0.01),
+        ],
+        *(REAL, "FullyConnected"),
+        asymmetricQuantizeInputs=True,
+    ),
+    # So many that the last bit of a step tips some of them.
+    "many roundings": case(
+        *("FULLY_CONNECTED", [Tensor("float32", (8192, 256)), stored("int8", (8, 256), 0.01)]),
         *(REAL, "FullyConnected"),
         asymmetricQuantizeInputs=True,
     ),
@@ -262,8 +270,10 @@ CASES = {
     "clipped integer lstm": integer_lstm(-15, cellClip=0.5, timeMajor=True),
     "extreme products": case(
         "FULLY_CONNECTED",
-        [Tensor("int8", (64, 999), 1.0, 127, values=np.tile([[-128], [127]], (32, 999)))]
-        + [stored("int8", (64, 999), 1.0, values=np.tile([[-127], [127]], (32, 999)))],
+        [
+            Tensor("int8", (64, 999), 1.0, 127, values=np.tile([[-128], [127]], (32, 999))),
+            stored("int8", (64, 999), 1.0, values=np.tile([[-127], [127]], (32, 999))),
+        ],
         *(Tensor("int8", (), 3e5), "FullyConnected"),
     ),
     "weights outside": case("ADD", [REAL, stored("float32", (8,))], REAL, "Add", outside=b""),

@@ -183,7 +183,7 @@ def round_to_bytes(x: Array, *, is_symmetric: bool, by_row: bool) -> Array:
         most = jnp.where(low == high, 127, jnp.maximum(-low, high))
         steps = fixed.rounded(_in_steps(x, _divided(127, most)))
         return steps.clip(-127, 127) * _divided(most, 127)
-    step = jnp.where(low == high, 1, (high.astype(np.float64) - low) / 255)
+    step = jnp.where(low == high, 1, (high - low).astype(np.float64) / 255)
     is_from_low = 128 - low / step < 127 + high / step
     zero = jnp.where(is_from_low, -128 - low / step, 127 - high / step)
     zero, step = fixed.rounded(zero.clip(-128, 127)).astype(np.float32), step.astype(np.float32)

@@ -26,10 +26,13 @@ _ANY["custom op TFLite_Detection_PostProcess"] = custom_ops.detection
 MISFITS = (LookupError, ValueError, TypeError, AttributeError, ArithmeticError, AssertionError)
 
 
-def operator_name(model: Any, record: Any) -> str:
-    code = item(model.operator_codes, record.opcode_index, "operator code")
+def code_name(code: Any) -> str:
     name = enum_name("BuiltinOperator", max(code.builtin_code, code.deprecated_builtin_code))
     return f"custom op {code.custom_code}" if name == "CUSTOM" else name
+
+
+def operator_name(model: Any, record: Any) -> str:
+    return code_name(item(model.operator_codes, record.opcode_index, "operator code"))
 
 
 def node_name(name: str) -> str:
