@@ -19,7 +19,6 @@ import tempfile
 import warnings
 from pathlib import Path
 
-import jax
 import numpy as np
 import tensorflow as tf
 from flatbuffers import Builder
@@ -96,14 +95,14 @@ def converted(folder, form, cache):
     return path
 
 
-def _error(got, want):
+def _error(got, want, least=1e-6):
     got = np.asarray(got)
     if got.shape != want.shape:
         return np.inf
     if want.dtype.kind not in "fc":
         return np.inf if (got != want).any() else 0.0
     differs = (got != want) & ~(np.isnan(got) & np.isnan(want))
-    largest = abs(want[np.isfinite(want)]).max(initial=1e-6)
+    largest = abs(want[np.isfinite(want)]).max(initial=least)
     return np.nan_to_num(abs(got - want)[differs] / largest, nan=np.inf).max(initial=0)
 
 
@@ -152,10 +151,13 @@ def interpreted(path, inputs):
         return {key: y for (_, key), y in runner.values(inputs, {}).items()}
 
 
-def _errors(path, inputs, want):
+def _ours(path, inputs):
     fn, params = tf2jax.load(path)
-    got = jax.jit(fn.apply)(params, inputs)
-    return {key: _error(got[key], y) for key, y in want.items()}
+    return fn.apply(params, inputs)
+
+
+def _largest_error(got, want):
+    return max(_error(got[key], y) for key, y in want.items())
 
 
 def _cut_apart(path, inputs):
@@ -185,10 +187,11 @@ def _cut_apart(path, inputs):
             tensor, kinds = graph.tensors[index], schema.TensorType
             # Other tensors, such as shapes, stay as they are.
             if tensor.type in (kinds.FLOAT32, kinds.INT8):
-                makers[tensor.name], twins[index] = (
+                makers[tensor.name] = (
                     operator_name(record, stored),
-                    len(graph.tensors),
+                    graph.tensors[op.inputs[0]].name,
                 )
+                twins[index] = len(graph.tensors)
                 graph.tensors.append(copy.copy(tensor))
                 graph.tensors[-1].name += "_given"
                 feed(index, twins[index])
@@ -200,19 +203,23 @@ def _wrong_operators(path, inputs):
     data, values, makers = _cut_apart(path, inputs)
     with tempfile.TemporaryDirectory() as folder:
         (cut := Path(folder, "cut.tflite")).write_bytes(data)
-        errors = _errors(cut, values, {key: values[f"{key}_given"] for key in makers})
-    return [f"{makers[key]} {key} ({x:.1e})" for key, x in errors.items() if x > FOR_AN_OPERATOR]
+        got = _ours(cut, values)
+    for key, (name, first_input) in makers.items():
+        # The terms of a mean can cancel, and leave nothing but their rounding errors.
+        least = abs(values[first_input]).mean() if name == "MEAN" else 1e-6
+        if (error := _error(got[key], values[f"{key}_given"], least)) > FOR_AN_OPERATOR:
+            yield f"{name} {key} ({error:.1e})"
 
 
 def _verdict(folder, path, want):
     inputs = recorded(folder)
-    error = max(_errors(path, inputs, want or recorded(folder, "out")).values())
+    error = _largest_error(_ours(path, inputs), want or recorded(folder, "out"))
     if error <= FOR_A_MODEL:
         return f"match {error:.1e}" + (not want) * WITHOUT_INTERPRETER
-    if wrong := _wrong_operators(path, inputs):
+    if wrong := list(_wrong_operators(path, inputs)):
         return f"FAILED {error:.1e}: {', '.join(wrong[:8])}"
     default = tf.lite.Interpreter(str(path)).get_signature_runner(SIGNATURE)(**inputs)
-    spread = max(_error(default[key], y) for key, y in want.items())
+    spread = _largest_error(default, want)
     return f"rounding {error:.1e} (TFLite's default kernels differ by {spread:.1e})"
 
 

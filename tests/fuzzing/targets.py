@@ -18,6 +18,7 @@ import numpy as np
 
 import tf2jax
 from tests.built import Model
+from tests.formats.keras_configs import edit_config
 from tests.formats.support import assert_same, read_all, read_table, write_table
 from tests.fuzzing.mutations import mutate, mutate_field, mutate_json
 from tests.stablehlo.support import load_module
@@ -308,12 +309,37 @@ def tfjs(rng, folder):
     _trace_translated(path, np.ones((1, 2), np.float32))
 
 
+@functools.cache
+def _keras_files():
+    import keras
+    import tf_keras
+
+    files = []
+    for library, name in ((keras, "m.keras"), (tf_keras, "m.h5")):
+        layers = library.layers
+        stack = [library.Input([2]), layers.Dense(3, "relu"), layers.BatchNormalization()]
+        with tempfile.TemporaryDirectory() as folder:
+            library.Sequential(stack).save(path := Path(folder, name))
+            files.append((name, path.read_bytes()))
+    return files
+
+
+def keras_file(rng, folder):
+    name, data = rng.choice(_keras_files())
+    (path := folder / name).write_bytes(data)
+    if rng.random() < 0.4:
+        _damage(path, rng)
+    else:
+        edit_config(path, lambda config: mutate_json(config, rng))
+    _trace_translated(path, np.ones((1, 2), np.float32))
+
+
 TARGETS = {
     target.__name__: target
     for target in (
         *(checkpoint, checkpoint_with_valid_checksums, tensor, graph, tf1_control_flow),
         *(ydf_forest, boosted_forest, recording, recording_with_valid_checksums, stablehlo),
-        *(tflite, tfjs),
+        *(tflite, tfjs, keras_file),
     )
 }
 

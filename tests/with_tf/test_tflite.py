@@ -8,9 +8,9 @@ from flatbuffers import Builder, flexbuffers
 from tensorflow.lite.python import schema_py_generated as schema
 
 import tf2jax
-from tf2jax._check.tensorflow import lite
 from tf2jax._cli import main
 from tf2jax.errors import UnsupportedError
+from tools.check_tflite import interpreted
 from tools.make_format_models import X, converted, small, weight
 
 nn = tf.nn
@@ -40,7 +40,7 @@ def written(tmp_path, function, form):
     return path
 
 
-FLOAT_ONLY = {
+RARE = {
     "reductions": lambda x: tf.reduce_sum(x, 2) + tf.reduce_max(x, 1) * tf.reduce_prod(x, 1),
     "indices": lambda x: tf.one_hot(tf.argmax(x, 1), 12) + tf.cast(tf.argmin(x[0, 0, 0]), "float"),
     "top": lambda x: tf.gather(tf.cumsum(nn.top_k(x, 3)[0], 1, True), [1, 0], axis=2),
@@ -54,7 +54,7 @@ FLOAT_ONLY = {
 IN_16_BITS = "conv depthwise transposed dense arithmetic pools mean resize leaky_relu relu"
 FORMS = {
     **dict.fromkeys(("float16", "dynamic", "int8"), LAYERS),
-    "float32": LAYERS | FLOAT_ONLY,
+    "float32": LAYERS | RARE,
     "int16": {key: LAYERS[key] for key in IN_16_BITS.split()},
     "without a reference kernel": {"elu": nn.elu},
     "sparse": {"dense": lambda x: tf.reshape(x, [-1, 64]) @ (weight(64, 64) > 0.4).astype("f")},
@@ -155,19 +155,24 @@ ONE_TO_ONE = {
 }
 
 
+IN_INT8 = "abs, log, sqrt, set diagonal, to dense, indices, norms, least, pad with"
+IN_INT8 += ", reflect, to batch, from batch, ties, first, gather_nd, maximum, corners, old resize"
+
+
 @pytest.mark.slow
-def test_one_to_one_ops_match_their_kernels(tmp_path):
-    path = written(tmp_path, lambda x: {key: f(x) for key, f in ONE_TO_ONE.items()}, "float32")
-    with lite.opened(path, "serving_default") as runner:
-        want = {key: y for (_, key), y in runner.values({"x": X}, {}).items()}
-    fn, params = tf2jax.load(path)
+@pytest.mark.parametrize("form", ["float32", "int8"])
+def test_one_to_one_ops_match_their_kernels(tmp_path, form):
+    every = ONE_TO_ONE | RARE
+    keys = IN_INT8.split(", ") if form == "int8" else ONE_TO_ONE
+    path = written(tmp_path, lambda x: {key: every[key](x) for key in keys}, form)
+    want, (fn, params) = interpreted(path, {"x": X}), tf2jax.load(path)
     got = jax.jit(fn.apply)(params, x=X)
 
     def matches(a, b):
         error = 1e-5 if b.dtype.kind == "f" else 0
         return a.shape == b.shape and np.allclose(a, b, error, error)
 
-    assert [key for key in ONE_TO_ONE if not matches(got[key], want[key])] == []
+    assert [key for key in keys if not matches(got[key], want[key])] == []
 
 
 @pytest.mark.slow
@@ -206,9 +211,8 @@ def test_the_end_of_a_detector(tmp_path):
     (path := tmp_path / "m.tflite").write_bytes(builder.Output())
     fn, params = tf2jax.load(path)
     got = jax.jit(fn.apply)(params, given)
-    with lite.opened(path, "serving_default") as runner:
-        for (_, key), want in runner.values(given, {}).items():
-            np.testing.assert_allclose(got[key], want, atol=1e-6, strict=True)
+    for key, want in interpreted(path, given).items():
+        np.testing.assert_allclose(got[key], want, atol=1e-6, strict=True)
 
 
 @pytest.mark.parametrize(
@@ -219,8 +223,7 @@ def test_layers_match_the_reference_kernels(tmp_path, form):
     path = written(tmp_path, lambda x: {key: f(x) for key, f in FORMS[form].items()}, form)
     fn, params = tf2jax.load(path)
     got = jax.jit(fn.apply)(params, x=X)
-    with lite.opened(path, "serving_default") as runner:
-        want = {key: y for (_, key), y in runner.values({"x": X}, {}).items()}
+    want = interpreted(path, {"x": X})
     share = 0 if form.startswith("int") else 1e-5
     errors = {key: abs(got[key] - y).max() / abs(y).max() for key, y in want.items()}
     assert want.keys() == FORMS[form].keys()
@@ -235,8 +238,8 @@ def test_a_dequantised_model_is_near_the_original_and_trains(tmp_path):
 
 
 def test_an_op_without_a_rule_is_named(tmp_path):
-    path = written(tmp_path, lambda x: {"y": nn.log_softmax(x)}, "int8")
-    with pytest.raises(UnsupportedError, match="LOG_SOFTMAX with INT8"):
+    path = written(tmp_path, lambda x: {"y": tf.reduce_prod(x, 1)}, "int8")
+    with pytest.raises(UnsupportedError, match="REDUCE_PROD with INT8"):
         tf2jax.load(path)
 
 

@@ -152,11 +152,16 @@ def integer_cases(kind):
         every = t(0.0021, -128, (256,), values=range(-128, 128))
         cases |= {
             "rsqrt": case("RSQRT", [every], t(0.061, -128)),
+            "log softmax": case("LOG_SOFTMAX", [t(0.043, -9, (4000, 40))], t(1 / 16, 127)),
+            "steep log softmax": case("LOG_SOFTMAX", [t(0.31, 3, (4000, 5))], t(1 / 16, 127)),
             "log": case("LOG", [x], y),
             "elu": case("ELU", [x], y),
             "l2": case("L2_NORMALIZATION", [x], t(1 / 128, 0), "L2Norm"),
             "long l2": case("L2_NORMALIZATION", [t(1, -128, (2, 30000))], t(1 / 128, 0), "L2Norm"),
         }
+        for step in (0.003, 0.0071, 0.013, 0.11):  # Squares give whole steps, or just less.
+            squares = dataclasses.replace(every, scale=(16 * step) ** 2)
+            cases[f"sqrt {step}"] = case("SQRT", [squares], t(step, -128))
         for scale in (7.9, 12, 17, 4e6):
             close = t(scale, 127, (3, 2), values=[[5, 5], [5, 4], [-128, 127]])
             cases[f"masked softmax {scale}"] = case(
@@ -170,6 +175,12 @@ def integer_cases(kind):
     if not is_wide:
         for name in ("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"):
             cases[name] = case(name, [t(0.0004, 3), t(0.0003, -8)], Tensor("bool"))
+        bytes_ = np.arange(256) + zero - 128
+        divisors = t(0.031, 14, (255, 1), values=bytes_[bytes_ != zero + 14, None])
+        for scale in (0.011, 0.21, 3.3):
+            inputs = [t(0.043, -9, (256,), values=bytes_), divisors]
+            cases[f"div {scale}"] = case("DIV", inputs, t(scale, 5), "Div")
+        cases["each channel"] = case("QUANTIZE", [REAL], t(SCALES * 9, 0, axis=3))
         cases["coarse less"] = case("LESS", [t(0.9, 3), t(0.7, -8)], Tensor("bool"))
         cases |= {
             "sum": case("SUM", [x, ints(1, -1)], t(0.71, 4), "Reducer"),

@@ -21,7 +21,7 @@ from tf2jax.errors import ModelFormatError, Tf2JaxError, UnsupportedError
 _WEIGHTS = "model.weights.h5"
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, OverflowError),
-    *(ValueError, LookupError, TypeError, AttributeError),
+    *(ValueError, LookupError, TypeError, AttributeError, SystemError),
 )
 _HOLD_CODE = (
     *("Lambda", "__lambda__", "LambdaCallback", "TFSMLayer", "TorchModuleWrapper", "JaxLayer"),

@@ -170,7 +170,7 @@ def _in_steps(x: Array, inverse_step: Array) -> Array:
 
 
 @op("tflite.Quantize", needs_x64=True)
-def quantize(x: Array, *, scale: float) -> Array:
+def quantize(x: Array, *, scale: np.ndarray) -> Array:
     return fixed.rounded(_divided(x, scale).clip(-(2**30), 2**30)).astype(np.int32)
 
 
@@ -213,11 +213,23 @@ def mean(x: Array, axes: Static, *, keep_dims: bool, factor: np.ndarray) -> Arra
     return fixed.times_fraction(total, (numerator << more) // count, shift + more)
 
 
+def _by_distance(x: Array, table: np.ndarray) -> Array:
+    x = x.astype(np.int32)
+    return jnp.asarray(table, np.int64).at[x.max(-1, keepdims=True) - x].get(mode="clip")
+
+
+@op("tflite.LogSoftmax", needs_x64=True)
+def log_softmax(x: Array, *, powers: np.ndarray, exps: np.ndarray) -> Array:
+    """The result has four bits after the point."""
+    total = fixed.shifted_right(_by_distance(x, exps), 12).sum(-1, keepdims=True)
+    y = _by_distance(x, powers) - fixed.logarithm(total)
+    return fixed.shifted_right(y, 22).astype(np.int32)
+
+
 @op("tflite.Softmax", needs_x64=True)
 def softmax(x: Array, *, exps: np.ndarray, bits: int) -> Array:
     """`exps` has the exponential for each distance from the largest input."""
-    x = x.astype(np.int32)
-    y = jnp.asarray(exps, np.int64).at[x.max(-1, keepdims=True) - x].get(mode="clip")
+    y = _by_distance(x, exps)
     total = fixed.shifted_right(y, 12).sum(-1, keepdims=True)
     zeros = lax.clz(total) - 32
     inverse = fixed.one_over_one_plus((total << zeros) - 2**31, 32)
@@ -236,6 +248,21 @@ def l2_normalize(x: Array) -> Array:
 def not_negative(x: Array) -> Array:
     require(x >= 0, "A quantised root was given a negative number.")
     return x
+
+
+@op("tflite.Divide", needs_x64=True)
+def divide(x: Array, y: Array, *, factor: np.ndarray) -> Array:
+    """`x`, shifted left as far as it goes, times the reciprocal of `y`."""
+    require(y != 0, "A quantised tensor was divided by zero.")
+    x, y = x * jnp.sign(y), abs(y)
+    room, zeros = (lax.clz(jnp.where(x < 0, ~x, x)) - 1).astype(np.int64), lax.clz(y)
+    inverse = fixed.one_over_one_plus((y.astype(np.int64) << zeros) - 2**31, 32)
+    numerator, shift = as_fraction(factor)
+    quotient = fixed.product(fixed.product(x << room, inverse), numerator)
+    count = shift + room - zeros
+    # For a tiny quotient TFLite shifts by more than 31, of which its CPU takes the low five bits.
+    wrapped = (quotient >> (count & 31)) + (quotient >= 0)
+    return jnp.where(count > 31, wrapped, fixed.shifted_right(quotient, count)).astype(np.int32)
 
 
 @op("tflite.ResizeBilinear", needs_x64=True)

@@ -87,10 +87,37 @@ def one_over_one_plus(x: Any, bits: int) -> Any:
     return saturated(_two_over_one_plus(x, bits) << 1, bits)
 
 
+def _bit_length(x: Any) -> Any:
+    return x.__array_namespace__().frexp(x.astype(np.float64))[1].astype(np.int64)
+
+
+def logarithm(x: Any) -> Any:
+    """Of a number from one up with twelve integer bits. The result has five.
+
+    The number is scaled by a power of the root of two, and the rest is a ratio of polynomials.
+    """
+    xp, root = x.__array_namespace__(), 2**0.25
+
+    def number(value: float) -> Any:
+        return _constant(value, 0, 32)
+
+    length, shorter = _bit_length(x), _bit_length(product(x, number(root**-2)))
+    first = saturated(product(saturated(x << 31 - length, 32), number(root**-2)) << 1, 32)
+    rest = xp.minimum(first, saturated(x << 31 - shorter, 32))
+    quarters = xp.maximum(4 * (length - 20) + 1, 4 * (shorter - 19) - 1)
+    p, q = (rest + number(1 / root) + 1) >> 1, 2 * (rest - number(1 / root))
+    square = product(q, q)
+    above = product(q, rest) + product(product(q, square), number(11 / 240 * root))
+    below = product(p, number(2 / root - root) + q + product(number(root / 20), square))
+    inverse = one_over_one_plus(below + product(number(root / 4), q), 32)
+    whole = product(quarters << 23, number(math.log(2)))
+    return (whole + product(shifted_right(above, 6), inverse)) << 1
+
+
 def inverse_sqrt(x: Any) -> tuple[Any, Any]:
     """As a fraction. Five steps of Newton's method, on `x` scaled by a power of four."""
     xp = x.__array_namespace__()
-    pairs = (29 - xp.frexp(xp.maximum(x, 1).astype(np.float64))[1].astype(np.int64)) >> 1
+    pairs = (29 - _bit_length(xp.maximum(x, 1))) >> 1
     scaled = x << 2 * xp.maximum(pairs, 0) >> 2 * xp.maximum(-pairs, 0)
     half, y = shifted_right(scaled >> 1, 1), xp.full_like(x, 1 << 28)
     for _ in range(5):

@@ -19,6 +19,7 @@ from tf2jax._sources.tflite.float_ops import max_pool
 from tf2jax._sources.tflite.operator import BOUNDS, Lowerings, Operator, refuse_if
 from tf2jax._sources.tflite.tensors import FLOAT32, INT32, INT64, LiteTensor
 from tf2jax._sources.tflite.writer import Writer
+from tf2jax.errors import UnsupportedError
 
 INTEGER = Lowerings()
 
@@ -146,11 +147,30 @@ def multiplication(op: Operator) -> Edge:
     return _stored(op, rescaled(op.writer, product, a.scale * b.scale / y.scale), op.activation)
 
 
+@INTEGER("DIV")
+def division(op: Operator) -> Edge:
+    _require(op, "INT8", "UINT8")
+    (a, b), (y,) = op.inputs, op.outputs
+    factor = np.asarray(a.scale / (b.scale * y.scale), np.float64)
+    refuse_if(not 2**-20 < factor < 2**22, "so extreme a scale")
+    quotient = op.writer.kernel("Divide", _centred(op, 0), _centred(op, 1), factor=factor)
+    return _stored(op, quotient, op.activation)
+
+
 @INTEGER("QUANTIZE")
 def quantize(op: Operator) -> Edge:
-    if op[0].dtype == FLOAT32:
-        return _stored(op, op.writer.kernel("Quantize", op[0], scale=float(op.outputs[0].scale)))
-    return _stored(op, rescaled(op.writer, _centred(op), _ratio(op)))
+    w, (y,) = op.writer, op.outputs
+    if op[0].dtype != FLOAT32:
+        return _stored(op, rescaled(w, _centred(op), _ratio(op)))
+    # Weights that were trained for quantisation have a scale for each channel.
+    if (found := y.quantization) is None or y.dtype.itemsize > 2:
+        raise UnsupportedError(f"{y.type_name} results")
+    zeros, scales = (found.along(x, len(y.shape)) for x in (found.zero_points, found.scales))
+    steps, limits = (
+        w.add("AddV2", w.kernel("Quantize", op[0], scale=scales), zeros),
+        np.iinfo(y.dtype),
+    )
+    return w.cast(w.clip(steps, limits.min, limits.max), y.dtype)
 
 
 @INTEGER("DEQUANTIZE")
@@ -239,20 +259,33 @@ def resize_bilinear(op: Operator) -> Edge:
     return _narrowed(op, y)
 
 
-@INTEGER("SOFTMAX")
-def softmax(op: Operator) -> Edge:
-    _require(op, "INT8", "UINT8")
-    factor = np.float64(op.option("beta")) * float(op.inputs[0].scale) * 2**26
+def _exponentials(op: Operator, beta: float) -> dict[str, Any]:
+    """For each distance from the largest input, the power, with five integer bits, and its exp."""
+    factor = np.float64(beta) * float(op.inputs[0].scale) * 2**26
     refuse_if(factor <= 1, "so small a scale")
     (numerator, shift), distances = as_fraction(np.asarray(factor)), np.arange(256)
     powers = fixed.times_fraction(-distances, numerator, shift).astype(np.int64)
-    exps = fixed.exp_of_negative(powers, 5, 32)
     # After a mask of -1e9, one step is so large that only the largest inputs count.
-    farthest = 31 << 26 >> (31 - shift) if factor < 2**30 else 0
-    exps = np.where(distances <= farthest, exps, 0).astype(np.int32)
+    counts = distances <= (31 << 26 >> (31 - shift) if factor < 2**30 else 0)
+    return {
+        "powers": np.where(counts, powers, -(2**31)).astype(np.int32),
+        "exps": np.where(counts, fixed.exp_of_negative(powers, 5, 32), 0).astype(np.int32),
+    }
+
+
+@INTEGER("SOFTMAX")
+def softmax(op: Operator) -> Edge:
+    _require(op, "INT8", "UINT8")
     w, limits = op.writer, np.iinfo(op.outputs[0].dtype)
+    exps = _exponentials(op, op.option("beta"))["exps"]
     y = w.kernel("Softmax", op[0], exps=exps, bits=limits.bits)
     return _narrowed(op, w.add("AddV2", y, limits.min))
+
+
+@INTEGER("LOG_SOFTMAX")
+def log_softmax(op: Operator) -> Edge:
+    _require(op, "INT8")
+    return _stored(op, op.writer.kernel("LogSoftmax", op[0], **_exponentials(op, 1)))
 
 
 def _tabulated(op: Operator, index: int, centred: Callable[[np.ndarray], np.ndarray]) -> Edge:
@@ -294,16 +327,27 @@ def activation(op: Operator) -> Edge:
     return _tabulated(op, 0, centred)
 
 
+def _root(op: Operator, table: np.ndarray) -> Edge:
+    """The table has a result for each distance from the zero point, from zero up."""
+    at = op.writer.kernel("NotNegative", _centred(op))
+    return _stored(op, op.writer.add("GatherV2", table.clip(0, 255).astype(np.int32), at, 0))
+
+
+@INTEGER("SQRT")
+def sqrt(op: Operator) -> Edge:
+    _require(op, "INT8")
+    roots = np.sqrt(np.arange(256, dtype=FLOAT32) * op.inputs[0].scale)
+    return _root(op, np.trunc(roots / op.outputs[0].scale))
+
+
 @INTEGER("RSQRT")
 def rsqrt(op: Operator) -> Edge:
     _require(op, "INT8")
-    w, factor = op.writer, 1 / np.float64(np.sqrt(op.inputs[0].scale) * op.outputs[0].scale)
+    factor = 1 / np.float64(np.sqrt(op.inputs[0].scale) * op.outputs[0].scale)
     (numerator, shift), x = as_fraction(np.asarray(factor)), np.arange(256)
     root, root_shift = fixed.inverse_sqrt(x)
     fine = fixed.times_fraction(np.ones_like(x), root, root_shift - 20)
-    table = np.where(x > 0, fixed.times_fraction(fine, numerator, shift + 20), 255).clip(0, 255)
-    at = w.kernel("NotNegative", _centred(op))
-    return _stored(op, w.add("GatherV2", table.astype(np.int32), at, 0))
+    return _root(op, np.where(x > 0, fixed.times_fraction(fine, numerator, shift + 20), 255))
 
 
 @INTEGER("HARD_SWISH")
