@@ -10,6 +10,7 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
+import tensorflow as tf
 import tf_keras
 
 import tf2jax
@@ -27,6 +28,21 @@ def test_transfer_learning(tmp_path):
 def test_a_new_head(tmp_path):
     assert runpy.run_path(str(EXAMPLES / "new_head.py"))["main"]([str(tmp_path)]) > 0.9
     assert (tmp_path / "loss.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.slow
+def test_an_int8_tflite_model_is_ported_and_tuned(tmp_path):
+    tf_keras.utils.set_random_seed(0)
+    layers, image = tf_keras.layers, np.random.default_rng(0).random((1, 8, 8, 1), np.float32)
+    stack = [layers.Conv2D(8, 3, activation="relu"), layers.Flatten(), layers.Dense(10, "softmax")]
+    model = tf_keras.Sequential([tf_keras.Input((8, 8, 1), 1), *stack])
+    converter = tf.lite.TFLiteConverter.from_keras_model(model)
+    converter.optimizations = [tf.lite.Optimize.DEFAULT]
+    converter.representative_dataset = lambda: [[image]]
+    (path := tmp_path / "m.tflite").write_bytes(converter.convert())
+    main = runpy.run_path(str(EXAMPLES / "tflite_to_flax.py"))["main"]
+    before, after = main([str(path), str(tmp_path / "flax"), "--brightest", "1", "--rate", "0.02"])
+    assert before < 0.3 and after > 0.9
 
 
 @pytest.mark.slow
