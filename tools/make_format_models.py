@@ -19,10 +19,10 @@ def small(x):
     return {"y": tf.nn.softmax(tf.nn.conv2d(x, weight(1, 1, 8, 4), 2, "SAME") + weight(4))}
 
 
-def converted(function, form):
+def converted(function, form, shape=X.shape):
     module = tf.Module()
     module.call = tf.function(lambda x: function(x), autograph=False)
-    concrete = module.call.get_concrete_function(tf.TensorSpec(X.shape, name="x"))
+    concrete = module.call.get_concrete_function(tf.TensorSpec(shape, name="x"))
     converter = tf.lite.TFLiteConverter.from_concrete_functions([concrete], module)
     converter.optimizations = [] if form == "float32" else [tf.lite.Optimize.DEFAULT]
     if form == "float16":

@@ -230,6 +230,23 @@ def test_layers_match_the_reference_kernels(tmp_path, form):
     assert {key: float(error) for key, error in errors.items() if not error <= share} == {}
 
 
+@pytest.mark.slow
+def test_an_int8_model_takes_any_batch(tmp_path):
+    def model(x):
+        y = tf.sigmoid(LAYERS["depthwise"](x))
+        return {"y": nn.conv2d(y, weight(3, 3, 48, 4), 2, "SAME")}
+
+    (path := tmp_path / "m.tflite").write_bytes(converted(model, "int8", (None, *X.shape[1:])))
+    fn, params = tf2jax.load(path)
+    spec = jax.ShapeDtypeStruct(jax.export.symbolic_shape("b, 12, 12, 8"), X.dtype)
+    exported, want = jax.export.export(jax.jit(fn.apply))(params, spec), interpreted(path, {"x": X})
+    np.testing.assert_array_equal(exported.call(params, X)["y"], want["y"])
+    mapped = jax.vmap(fn.apply, (None, 0))(params, X[:, None])
+    np.testing.assert_array_equal(mapped["y"][:, 0], want["y"])
+    assert fn.apply(params, X[:0])["y"].shape == (0, 6, 6, 4)
+    assert main(["port", str(path), str(tmp_path / "out")]) == 0
+
+
 def test_a_dequantised_model_is_near_the_original_and_trains(tmp_path):
     fn, params = tf2jax.load(written(tmp_path, small, "int8"), dequantize=True)
     np.testing.assert_allclose(fn.apply(params, X)["y"], small(X)["y"], atol=0.02)

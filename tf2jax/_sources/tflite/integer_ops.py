@@ -6,18 +6,15 @@ Whether a factor is worked out in float32 or in float64 follows each kernel, as 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from tf2jax._formats.graph_writer import Edge
 from tf2jax._ops.quantization import lite_arithmetic as fixed
-from tf2jax._ops.quantization.fixed_point import as_fraction
 from tf2jax._sources.tflite.float_ops import max_pool
 from tf2jax._sources.tflite.operator import BOUNDS, Lowerings, Operator, refuse_if
-from tf2jax._sources.tflite.tensors import FLOAT32, INT32, INT64, LiteTensor
+from tf2jax._sources.tflite.tensors import FLOAT32, INT32, INT64
 from tf2jax._sources.tflite.writer import Writer
 from tf2jax.errors import UnsupportedError
 
@@ -28,21 +25,17 @@ def rescaled(w: Writer, x: Edge, factor: Any, rounding: str = "twice") -> Edge:
     return w.kernel("Rescale", x, factor=np.asarray(factor, np.float64), rounding=rounding)
 
 
-def looked_up(w: Writer, x: Edge, table: np.ndarray) -> Edge:
-    return w.kernel("LookUp", x, table=table, dtype=table.dtype)
-
-
-def _require(op: Operator, *types: str) -> None:
+def require_type(op: Operator, *types: str) -> None:
     """Its first input is of one of these types."""
     refuse_if(op.inputs[0].type_name not in types, f"{op.inputs[0].type_name} inputs")
 
 
-def _centred(op: Operator, index: int = 0) -> Edge:
+def centred(op: Operator, index: int = 0) -> Edge:
     refuse_if(op[index].dtype.itemsize > 2, f"{op.inputs[index].type_name} inputs")
     return op.writer.add("Sub", op.writer.cast(op[index], INT32), op.inputs[index].zero_point)
 
 
-def _narrowed(op: Operator, x: Edge, activation: str = "NONE") -> Edge:
+def narrowed(op: Operator, x: Edge, activation: str = "NONE") -> Edge:
     """Clipped to the range of the result, and in its dtype."""
     y = op.outputs[0]
     limits = np.iinfo(y.dtype)
@@ -52,8 +45,8 @@ def _narrowed(op: Operator, x: Edge, activation: str = "NONE") -> Edge:
     return op.writer.cast(op.writer.clip(x, int(low), int(high)), y.dtype)
 
 
-def _stored(op: Operator, centred: Edge, activation: str = "NONE") -> Edge:
-    return _narrowed(op, op.writer.add("AddV2", centred, op.outputs[0].zero_point), activation)
+def stored(op: Operator, distances: Edge, activation: str = "NONE") -> Edge:
+    return narrowed(op, op.writer.add("AddV2", distances, op.outputs[0].zero_point), activation)
 
 
 def _ratio(op: Operator) -> float:
@@ -84,7 +77,7 @@ def _product(op: Operator, kernel: str, *inputs: Edge, data: int = 0, **attrs: A
     steps = x.scale * scales if is_in_float32 else float(x.scale) * scales.astype(np.float64)
     rounding = "float64" if is_dense else "once" if is_wide else "twice"
     factor = steps.astype(np.float64) / float(y.scale)
-    return _stored(op, rescaled(w, total, factor.squeeze(), rounding), op.activation)
+    return stored(op, rescaled(w, total, factor.squeeze(), rounding), op.activation)
 
 
 @INTEGER("CONV_2D", "DEPTHWISE_CONV_2D")
@@ -114,7 +107,7 @@ def batch_matmul(op: Operator) -> Edge:
         order = (*batch, columns, rows)
         return op.writer.add("Transpose", op[index], order) if is_transposed else op[index]
 
-    _require(op, "INT8")
+    require_type(op, "INT8")
     inputs = operand(0, op.option("adj_x")), operand(1, not op.option("adj_y"))
     return _product(op, "MatMul", *inputs)
 
@@ -123,45 +116,45 @@ def batch_matmul(op: Operator) -> Edge:
 def addition(op: Operator) -> Edge:
     """Both inputs are first brought to one fine scale."""
     w, tensors, is_squared = op.writer, (*op.inputs, *op.outputs), op.name == "SQUARED_DIFFERENCE"
-    _require(op, *(["INT8"] if is_squared else ["INT8", "UINT8", "INT16"]))
+    require_type(op, *(["INT8"] if is_squared else ["INT8", "UINT8", "INT16"]))
     a, b, y = (float(tensor.scale) for tensor in tensors)
     is_wide = op[0].dtype.itemsize == 2
     are_powers = all(abs(math.log2(x) - round(math.log2(x))) < 1e-3 for x in (a, b, y))
     refuse_if(is_wide and are_powers, "INT16 scales that are all powers of two")
     room, common = 2 ** (7 if is_squared else 15 if is_wide else 20), 2 * max(a, b)
     left, right = (
-        rescaled(w, w.add("Mul", _centred(op, index), room), scale / common)
+        rescaled(w, w.add("Mul", centred(op, index), room), scale / common)
         for index, scale in enumerate((a, b))
     )
     total, step = w.add("AddV2" if op.name == "ADD" else "Sub", left, right), common / room
     if is_squared:
         total, step = w.add("Mul", total, total), step * step
-    return _stored(op, rescaled(w, total, step / y), op.activation)
+    return stored(op, rescaled(w, total, step / y), op.activation)
 
 
 @INTEGER("MUL")
 def multiplication(op: Operator) -> Edge:
     (a, b), (y,) = op.inputs, op.outputs
     refuse_if(not a.dtype == b.dtype == y.dtype, "mixed types")
-    product = op.writer.add("Mul", _centred(op, 0), _centred(op, 1))
-    return _stored(op, rescaled(op.writer, product, a.scale * b.scale / y.scale), op.activation)
+    product = op.writer.add("Mul", centred(op, 0), centred(op, 1))
+    return stored(op, rescaled(op.writer, product, a.scale * b.scale / y.scale), op.activation)
 
 
 @INTEGER("DIV")
 def division(op: Operator) -> Edge:
-    _require(op, "INT8", "UINT8")
+    require_type(op, "INT8", "UINT8")
     (a, b), (y,) = op.inputs, op.outputs
     factor = np.asarray(a.scale / (b.scale * y.scale), np.float64)
     refuse_if(not 2**-20 < factor < 2**22, "so extreme a scale")
-    quotient = op.writer.kernel("Divide", _centred(op, 0), _centred(op, 1), factor=factor)
-    return _stored(op, quotient, op.activation)
+    quotient = op.writer.kernel("Divide", centred(op, 0), centred(op, 1), factor=factor)
+    return stored(op, quotient, op.activation)
 
 
 @INTEGER("QUANTIZE")
 def quantize(op: Operator) -> Edge:
     w, (y,) = op.writer, op.outputs
     if op[0].dtype != FLOAT32:
-        return _stored(op, rescaled(w, _centred(op), _ratio(op)))
+        return stored(op, rescaled(w, centred(op), _ratio(op)))
     # Weights that were trained for quantisation have a scale for each channel.
     if (found := y.quantization) is None or y.dtype.itemsize > 2:
         raise UnsupportedError(f"{y.type_name} results")
@@ -181,65 +174,65 @@ def dequantize(op: Operator) -> Edge:
 @INTEGER("RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1")
 def relu(op: Operator) -> Edge:
     factor = op.inputs[0].scale / op.outputs[0].scale
-    return _stored(op, rescaled(op.writer, _centred(op), factor), op.name)
+    return stored(op, rescaled(op.writer, centred(op), factor), op.name)
 
 
 @INTEGER("ABS")
 def absolute(op: Operator) -> Edge:
-    _require(op, "INT8", "INT16")
+    require_type(op, "INT8", "INT16")
     factor = op.inputs[0].scale / op.outputs[0].scale
-    return _stored(op, rescaled(op.writer, op.writer.add("Abs", _centred(op)), factor))
+    return stored(op, rescaled(op.writer, op.writer.add("Abs", centred(op)), factor))
 
 
 @INTEGER("LEAKY_RELU", "PRELU")
 def leaky_relu(op: Operator) -> Edge:
-    w, x, scale, y = op.writer, _centred(op), op.inputs[0].scale, op.outputs[0]
+    w, x, scale, y = op.writer, centred(op), op.inputs[0].scale, op.outputs[0]
     if op.name == "PRELU":
-        _require(op, "INT8", "UINT8")
-        below, slope = w.add("Mul", x, _centred(op, 1)), op.inputs[1].scale
+        require_type(op, "INT8", "UINT8")
+        below, slope = w.add("Mul", x, centred(op, 1)), op.inputs[1].scale
     else:
         below, slope = x, np.float32(op.option("alpha"))
     sides = rescaled(w, below, scale * slope / y.scale), rescaled(w, x, scale / y.scale)
-    return _stored(op, w.add("SelectV2", w.add("Less", x, 0), *sides))
+    return stored(op, w.add("SelectV2", w.add("Less", x, 0), *sides))
 
 
 @INTEGER("AVERAGE_POOL_2D", "MAX_POOL_2D")
 def pool(op: Operator) -> Edge:
     if op.name == "MAX_POOL_2D":
-        return _narrowed(op, op.writer.cast(max_pool(op), INT32), op.activation)
+        return narrowed(op, op.writer.cast(max_pool(op), INT32), op.activation)
     y = op.writer.kernel(
         "AveragePool", op[0], window=op.window, strides=op.strides, padding=op.padding
     )
-    return _narrowed(op, y, op.activation)
+    return narrowed(op, y, op.activation)
 
 
 @INTEGER("MEAN")
 def mean(op: Operator) -> Edge:
     settings: dict[str, Any] = {"keep_dims": bool(op.option("keep_dims"))}
-    y = op.writer.kernel("Mean", _centred(op), op[1], factor=np.array(_ratio(op)), **settings)
-    return _stored(op, y)
+    y = op.writer.kernel("Mean", centred(op), op[1], factor=np.array(_ratio(op)), **settings)
+    return stored(op, y)
 
 
 @INTEGER("SUM")
 def total(op: Operator) -> Edge:
-    _require(op, "INT8", "UINT8")
-    y = op.writer.add("Sum", _centred(op), op[1], keep_dims=bool(op.option("keep_dims")))
-    return _stored(op, rescaled(op.writer, y, _ratio(op)))
+    require_type(op, "INT8", "UINT8")
+    y = op.writer.add("Sum", centred(op), op[1], keep_dims=bool(op.option("keep_dims")))
+    return stored(op, rescaled(op.writer, y, _ratio(op)))
 
 
 @INTEGER("L2_NORMALIZATION")
 def l2_normalization(op: Operator) -> Edge:
-    _require(op, "INT8")
+    require_type(op, "INT8")
     refuse_if(op.activation != "NONE", "a fused activation")
-    return _narrowed(op, op.writer.kernel("L2Normalize", _centred(op)))
+    return narrowed(op, op.writer.kernel("L2Normalize", centred(op)))
 
 
 @INTEGER("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL")
 def comparison(op: Operator) -> Edge:
     """Of real values with eight bits after the point."""
-    _require(op, "INT8", "UINT8")
+    require_type(op, "INT8", "UINT8")
     w = op.writer
-    sides = (rescaled(w, w.add("Mul", _centred(op, i), 256), op.inputs[i].scale) for i in (0, 1))
+    sides = (rescaled(w, w.add("Mul", centred(op, i), 256), op.inputs[i].scale) for i in (0, 1))
     return w.add(op.name.title().replace("_", ""), *sides)
 
 
@@ -248,141 +241,12 @@ def pad(op: Operator) -> Edge:
     """What is added is the zero point."""
     w, zero = op.writer, op.outputs[0].zero_point
     x = w.add("Sub", w.cast(op[0], INT32), zero)
-    return _stored(op, w.add("Pad" if op.name == "PAD" else "SpaceToBatchND", x, *op.edges[1:]))
+    return stored(op, w.add("Pad" if op.name == "PAD" else "SpaceToBatchND", x, *op.edges[1:]))
 
 
 @INTEGER("RESIZE_BILINEAR")
 def resize_bilinear(op: Operator) -> Edge:
-    _require(op, "INT8", "INT16")
+    require_type(op, "INT8", "INT16")
     corners, halves = bool(op.option("align_corners")), bool(op.option("half_pixel_centers"))
     y = op.writer.kernel("ResizeBilinear", op[0], op[1], align_corners=corners, half_pixels=halves)
-    return _narrowed(op, y)
-
-
-def _exponentials(op: Operator, beta: float) -> dict[str, Any]:
-    """For each distance from the largest input, the power, with five integer bits, and its exp."""
-    factor = np.float64(beta) * float(op.inputs[0].scale) * 2**26
-    refuse_if(factor <= 1, "so small a scale")
-    (numerator, shift), distances = as_fraction(np.asarray(factor)), np.arange(256)
-    powers = fixed.times_fraction(-distances, numerator, shift).astype(np.int64)
-    # After a mask of -1e9, one step is so large that only the largest inputs count.
-    counts = distances <= (31 << 26 >> (31 - shift) if factor < 2**30 else 0)
-    return {
-        "powers": np.where(counts, powers, -(2**31)).astype(np.int32),
-        "exps": np.where(counts, fixed.exp_of_negative(powers, 5, 32), 0).astype(np.int32),
-    }
-
-
-@INTEGER("SOFTMAX")
-def softmax(op: Operator) -> Edge:
-    _require(op, "INT8", "UINT8")
-    w, limits = op.writer, np.iinfo(op.outputs[0].dtype)
-    exps = _exponentials(op, op.option("beta"))["exps"]
-    y = w.kernel("Softmax", op[0], exps=exps, bits=limits.bits)
-    return _narrowed(op, w.add("AddV2", y, limits.min))
-
-
-@INTEGER("LOG_SOFTMAX")
-def log_softmax(op: Operator) -> Edge:
-    _require(op, "INT8")
-    return _stored(op, op.writer.kernel("LogSoftmax", op[0], **_exponentials(op, 1)))
-
-
-def _tabulated(op: Operator, index: int, centred: Callable[[np.ndarray], np.ndarray]) -> Edge:
-    """A function of an 8-bit input, from and to distances from the zero point."""
-    x, y = op.inputs[index], op.outputs[0]
-    refuse_if(x.dtype.itemsize > 1 or y.dtype != x.dtype, f"{x.type_name} inputs")
-    limits = np.iinfo(x.dtype)
-    table = centred(np.arange(limits.min, limits.max + 1) - x.zero_point) + y.zero_point
-    return looked_up(op.writer, op[index], table.clip(limits.min, limits.max).astype(y.dtype))
-
-
-def _in_float32(function: Callable[[np.ndarray], np.ndarray], x: np.ndarray) -> np.ndarray:
-    """Rounded once, as by C's library. NumPy's own float32 functions are less exact."""
-    return function(x.astype(np.float64)).astype(np.float32)
-
-
-def _gelu(x: np.ndarray, is_approximate: bool) -> np.ndarray:
-    if not is_approximate:
-        return 0.5 * x * _in_float32(special.erfc, x * -math.sqrt(0.5))
-    inner = math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)
-    return 0.5 * x * (1 + _in_float32(np.tanh, inner))
-
-
-@INTEGER("LOGISTIC", "TANH", "EXP", "GELU", "ELU", "LOG")
-def activation(op: Operator) -> Edge:
-    functions: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-        "LOGISTIC": lambda x: 1 / (1 + _in_float32(np.exp, -x)),
-        "TANH": lambda x: _in_float32(np.tanh, x),
-        "EXP": lambda x: _in_float32(np.exp, x),
-        "ELU": lambda x: np.where(x < 0, _in_float32(np.expm1, x), x),
-        "LOG": lambda x: _in_float32(np.log, x.clip(0)),
-        "GELU": lambda x: _gelu(x, op.option("approximate")),
-    }
-
-    def centred(x: np.ndarray) -> np.ndarray:
-        y = functions[op.name](x.astype(np.float32) * op.inputs[0].scale)
-        return fixed.rounded((y * (1 / op.outputs[0].scale)).clip(-512, 512))
-
-    return _tabulated(op, 0, centred)
-
-
-def _root(op: Operator, table: np.ndarray) -> Edge:
-    """The table has a result for each distance from the zero point, from zero up."""
-    at = op.writer.kernel("NotNegative", _centred(op))
-    return _stored(op, op.writer.add("GatherV2", table.clip(0, 255).astype(np.int32), at, 0))
-
-
-@INTEGER("SQRT")
-def sqrt(op: Operator) -> Edge:
-    _require(op, "INT8")
-    roots = np.sqrt(np.arange(256, dtype=FLOAT32) * op.inputs[0].scale)
-    return _root(op, np.trunc(roots / op.outputs[0].scale))
-
-
-@INTEGER("RSQRT")
-def rsqrt(op: Operator) -> Edge:
-    _require(op, "INT8")
-    factor = 1 / np.float64(np.sqrt(op.inputs[0].scale) * op.outputs[0].scale)
-    (numerator, shift), x = as_fraction(np.asarray(factor)), np.arange(256)
-    root, root_shift = fixed.inverse_sqrt(x)
-    fine = fixed.times_fraction(np.ones_like(x), root, root_shift - 20)
-    return _root(op, np.where(x > 0, fixed.times_fraction(fine, numerator, shift + 20), 255))
-
-
-@INTEGER("HARD_SWISH")
-def hard_swish(op: Operator) -> Edge:
-    step = op.inputs[0].scale / 128
-    gain, shift = fixed.short_fraction(step / op.outputs[0].scale)
-    slope, slope_shift = fixed.short_fraction(step / np.float32(3 / 32768))
-    refuse_if(shift < 15, "so small a scale of the result")
-
-    def centred(x: np.ndarray) -> np.ndarray:
-        x, left = x * 128, 15 - int(slope_shift)
-        gate = fixed.product(fixed.saturated(x << max(left - 1, 0), 16), slope, 16)
-        gate = fixed.saturated(gate << 1, 16) if left > 0 else fixed.shifted_right(gate, -left)
-        y = ((gate + 32768) >> 1) * fixed.product(x, gain, 16)
-        return fixed.shifted_right(np.sign(y) * (abs(y) >> 15), shift - 15)
-
-    return _tabulated(op, 0, centred)
-
-
-def _are_alike(a: LiteTensor, b: LiteTensor) -> bool:
-    return (a.scale, a.zero_point) == (b.scale, b.zero_point)
-
-
-@INTEGER("CONCATENATION")
-def concatenation(op: Operator) -> Edge:
-    refuse_if(op.activation != "NONE", "a fused activation")
-
-    def part(index: int) -> Edge:
-        if _are_alike(x := op.inputs[index], y := op.outputs[0]):
-            return op[index]
-        refuse_if(x.type_name != "UINT8", f"{x.type_name} inputs of different scales")
-        factor, zero = x.scale * (1 / y.scale), x.zero_point
-        return _tabulated(
-            op, index, lambda v: fixed.rounded(np.float32(v + zero) * factor - zero * factor)
-        )
-
-    parts = list(map(part, range(len(op.inputs))))
-    return op.writer.add("ConcatV2", parts, op.option("axis")) if len(parts) > 1 else parts[0]
+    return narrowed(op, y)

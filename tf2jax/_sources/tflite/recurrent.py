@@ -11,8 +11,9 @@ from tf2jax._formats.graph_writer import Edge
 from tf2jax._formats.tflite import enum_name
 from tf2jax._ops.quantization import lite_arithmetic as fixed
 from tf2jax._sources.tflite.float_ops import rounded_rows
-from tf2jax._sources.tflite.integer_ops import looked_up, rescaled
+from tf2jax._sources.tflite.integer_ops import rescaled
 from tf2jax._sources.tflite.operator import Operator, refuse_if
+from tf2jax._sources.tflite.tabulated_ops import looked_up
 from tf2jax._sources.tflite.tensors import INT32
 from tf2jax._sources.tflite.writer import Writer
 

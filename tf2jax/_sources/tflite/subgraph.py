@@ -15,6 +15,7 @@ from tf2jax._sources.tflite.integer_ops import INTEGER
 from tf2jax._sources.tflite.operator import Lowering, Lowerings, Operator, refuse_if
 from tf2jax._sources.tflite.plain_ops import MOVING, PLAIN
 from tf2jax._sources.tflite.recurrent import lstm
+from tf2jax._sources.tflite.tabulated_ops import TABULATED
 from tf2jax._sources.tflite.tensors import FLOAT32, LiteTensor, item
 from tf2jax._sources.tflite.writer import Writer
 from tf2jax.errors import ModelFormatError, Tf2JaxError, UnsupportedError
@@ -22,6 +23,7 @@ from tf2jax.errors import ModelFormatError, Tf2JaxError, UnsupportedError
 # These take float and quantised tensors alike.
 _ANY = Lowerings(UNIDIRECTIONAL_SEQUENCE_LSTM=lstm)
 _ANY["custom op TFLite_Detection_PostProcess"] = custom_ops.detection
+_QUANTIZED = INTEGER | TABULATED
 # What an operator raises whose inputs, shapes or options are not those of its kind.
 MISFITS = (LookupError, ValueError, TypeError, AttributeError, ArithmeticError, AssertionError)
 
@@ -94,8 +96,8 @@ def _lowering(op: Operator) -> Lowering:
     refuse_if("INT4" in quantized and op.name != "DEQUANTIZE", "INT4 weights")
     if op.name in _ANY or not quantized or op.name in MOVING or is_dynamic_range:
         return _ANY.get(op.name) or PLAIN.get(op.name) or FLOAT[op.name]
-    refuse_if(op.name not in INTEGER, f"{quantized[0]} tensors")
-    return INTEGER[op.name]
+    refuse_if(op.name not in _QUANTIZED, f"{quantized[0]} tensors")
+    return _QUANTIZED[op.name]
 
 
 class Subgraph:

@@ -31,7 +31,7 @@ class Writer(GraphWriter):
         return self._definitions[name]
 
     def kernel(self, name: str, *inputs: Edge, dtype: np.dtype = INT32, **attrs: Any) -> Edge:
-        """One of the ops in `_ops/quantization/lite.py`."""
+        """One of the ops in `lite.py` and `lite_products.py` of `_ops/quantization`."""
         types = [f"T{i}" for i in range(len(inputs))]
         kinds = {key: _ATTRIBUTE_TYPES.get(type(x), "tensor") for key, x in attrs.items()}
         kinds |= dict.fromkeys([*types, "dtype"], "type")
