@@ -116,6 +116,7 @@ def integer_cases(kind):
         "mul": case("MUL", [x, other], t(0.11, 2), "Mul"),
         "conv": case("CONV_2D", layer(8, 3, 2, 8), y, "Conv2D", **dilated, **relu6),
         "grouped": case("CONV_2D", layer(8, 3, 2, 4), y, "Conv2D", **dilated),
+        "a group each": case("CONV_2D", layer(8, 3, 2, 1), y, "Conv2D", **dilated),
         "depthwise": case(
             *("DEPTHWISE_CONV_2D", layer(1, 3, 2, 8), y, "DepthwiseConv2D"),
             **{"depthMultiplier": 1, **dilated},

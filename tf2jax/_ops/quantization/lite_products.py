@@ -62,13 +62,14 @@ def _convolved(x: Array, w: Array, strides: Ints, dilations: Ints, **settings: A
     groups = given // max(depth, 1)
     fits = groups and groups * depth == given and w.shape[0] % groups == 0
     expect(bool(fits), f"The kernel {w.shape} does not fit {given} channels.")
-    results = []
-    for patches, kernel in zip(jnp.split(x, groups, 3), jnp.split(w, groups), strict=True):
-        for axis in (2, 1):
-            lines = _shifts(patches, axis, w.shape[axis], strides[axis - 1], dilations[axis - 1])
-            patches = jnp.concatenate(lines, 3)
-        results.append(matmul(patches, lax.collapse(kernel, 1), **settings))
-    return jnp.concatenate(results, 3)
+    patches = x if groups == 1 else jnp.moveaxis(x.reshape(*x.shape[:3], groups, depth), 3, 0)
+    for axis in (-2, -3):
+        lines = _shifts(patches, axis, w.shape[axis], strides[axis + 1], dilations[axis + 1])
+        patches = jnp.concatenate(lines, -1)
+    if groups == 1:
+        return matmul(patches, lax.collapse(w, 1), **settings)
+    y = matmul(lax.collapse(patches, 1, 4), w.reshape(groups, len(w) // groups, -1), **settings)
+    return jnp.moveaxis(y, 0, 1).reshape(*patches.shape[1:4], len(w))
 
 
 @op("tflite.Convolution", is_heavy=True)
@@ -89,7 +90,9 @@ def convolution(
     spans = [(size - 1) * rate + 1 for size, rate in zip(window, dilations, strict=True)]
     pads = lax.padtype_to_pads(x.shape[1:3], spans, strides, padding)
     x = jnp.pad(x, [(0, 0), *pads, (0, 0)], constant_values=zero_points[0])
-    if not is_depthwise:
+    if not is_depthwise and w.shape[3] == 1 < x.shape[3]:  # Each channel is a group.
+        w = w.swapaxes(0, 3)
+    elif not is_depthwise:
         return _convolved(x, w, strides, dilations, zero_points=zero_points, dtype=dtype)
     x = jnp.repeat(x, w.shape[3] // max(x.shape[3], 1), 3)
     factors = w.reshape(-1, w.shape[3]).astype(dtype) - zero_points[1]
