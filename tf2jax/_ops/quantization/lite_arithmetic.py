@@ -41,7 +41,9 @@ def times_fraction(x: Any, numerator: Any, shift: Any) -> Any:
     """`x * numerator / 2 ** shift`, rounded twice, in int32."""
     left, right = (31 - shift) * (shift < 31), (shift - 31) * (shift > 31)
     wide = x.astype(np.int64)
-    if not (isinstance(left, np.ndarray | np.generic) and x.dtype == np.int32 and not left.any()):
+    # The usual factor is known and below one. Then an int32 cannot overflow, which saves a step.
+    is_small = isinstance(left, np.ndarray | np.generic) and not left.any()
+    if not (is_small and x.dtype == np.int32):
         wide = saturated(wide << left, 32)
     return shifted_right(((wide * numerator + (1 << 30)) >> 31).astype(np.int32), right)
 

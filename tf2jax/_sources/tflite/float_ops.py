@@ -56,16 +56,22 @@ def _window(op: Operator) -> dict[str, object]:
     return {"strides": (1, *op.strides, 1), "padding": op.padding}
 
 
+def _filters_last(op: Operator) -> Edge:
+    """XLA folds the transpose of a matrix into a product, and makes a copy for any other."""
+    w, kernel = op.writer, op.inputs[1]
+    if len(kernel.shape) != 4 or -1 in kernel.record.shape_signature:
+        return w.add("Transpose", op.real(1), (1, 2, 3, 0))
+    filters, *rest = kernel.shape
+    matrix = w.add("Transpose", w.add("Reshape", op.real(1), (filters, math.prod(rest))), (1, 0))
+    return w.add("Reshape", matrix, (*rest, filters))
+
+
 @FLOAT("CONV_2D")
 def convolution(op: Operator) -> Edge:
     w, (x, kernel, *_) = op.writer, op.inputs
     has_one_scale = not kernel.quantization or len(set(kernel.quantization.scales)) == 1
     image = _image(op, 0, has_one_scale and x.shape[-1:] == kernel.shape[-1:])
-    # XLA folds the transpose of a matrix into a product, and copies for any other.
-    filters, *rest = kernel.shape
-    matrix = w.add("Transpose", w.add("Reshape", op.real(1), (filters, math.prod(rest))), (1, 0))
-    weights = w.add("Reshape", matrix, (*rest, filters))
-    y = w.add("Conv2D", image, weights, dilations=(1, *op.dilations, 1), **_window(op))
+    y = w.add("Conv2D", image, _filters_last(op), dilations=(1, *op.dilations, 1), **_window(op))
     return _finished(op, y, 2)
 
 
