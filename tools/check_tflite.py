@@ -5,7 +5,8 @@
 Each folder of ZOO holds a SavedModel and reference.npz, with inputs (`in/NAME`) and TensorFlow's
 outputs (`out/NAME`). Converted files are kept in CACHE. Where a model's outputs differ, each
 operator is run on the interpreter's own inputs. If all then agree, the cause is a float whose last
-bit tipped a rounding to int8, and the verdict is "rounding".
+bit tipped a rounding to int8, and the verdict is "rounding". A loop counts as one operator, so
+such a rounding inside of it is reported as a failure.
 """
 
 import argparse
