@@ -1,12 +1,7 @@
-"""The steps of TFLite's quantised kernels that no op of TensorFlow takes.
-
-XLA multiplies integer matrices slowly. So products are taken in float32, a few hundred terms at a
-time, which keeps every sum below 2 ** 24 and therefore exact.
-"""
+"""The steps of TFLite's quantised kernels that no op of TensorFlow takes."""
 
 from __future__ import annotations
 
-import itertools
 import math
 from typing import Any
 
@@ -20,104 +15,7 @@ from tf2jax._ops.nn.common import check_rank
 from tf2jax._ops.nn.windows import Ints
 from tf2jax._ops.quantization import lite_arithmetic as fixed
 from tf2jax._ops.quantization.fixed_point import as_fraction
-
-
-@op("tflite.MatMul", is_heavy=True)
-def matmul(x: Array, w: Array, *, zero_points: Ints, dtype: np.dtype) -> Array:
-    """`w` has 8 bits, and `x` has 8 or 16."""
-    centred, w = x.astype(np.int32) - zero_points[0], w.astype(np.float32) - zero_points[1]
-    size, step = w.shape[-2], 2**24 // (256 * (255 if zero_points[1] else 128))
-    step = 2**24 // 256**2 if x.dtype == np.uint8 else step
-    expect(x.shape[-1] == size, f"The shapes {x.shape} and {w.shape} cannot be multiplied.")
-
-    def exact(part: Array) -> Any:
-        part = part.astype(np.float32)
-        pieces = (
-            jnp.matmul(part[..., i : i + step], w[..., i : i + step, :], precision="highest")
-            for i in range(0, max(size, 1), step)
-        )
-        return sum(piece.astype(dtype) for piece in pieces)
-
-    if x.dtype.itemsize == 1:
-        return exact(centred)
-    return exact(centred >> 8) * 256 + exact(centred & 255)
-
-
-def _taps(x: Array, window: Ints, strides: Ints, dilations: Ints) -> list[Array]:
-    """For each place in the window, the elements that it meets."""
-    spans = [(size - 1) * rate for size, rate in zip(window, dilations, strict=True)]
-    height, width = x.shape[1] - spans[0], x.shape[2] - spans[1]
-    expect(height > 0 and width > 0, f"The window {window} is larger than the input {x.shape}.")
-    starts = (range(0, span + 1, rate) for span, rate in zip(spans, dilations, strict=True))
-    return [
-        lax.slice(
-            x, (0, i, j, 0), (x.shape[0], i + height, j + width, x.shape[3]), (1, *strides, 1)
-        )
-        for i, j in itertools.product(*starts)
-    ]
-
-
-def _convolved(taps: list[Array], w: Array, zero_points: Ints, dtype: np.dtype) -> Array:
-    depth, given = w.shape[3], taps[0].shape[3]
-    groups = given // max(depth, 1)
-    fits = groups and groups * depth == given and w.shape[0] % groups == 0
-    expect(bool(fits), f"The kernel {w.shape} does not fit {given} channels.")
-    results = []
-    for group, kernel in enumerate(jnp.split(w.reshape(w.shape[0], -1), groups)):
-        patches = jnp.concatenate([x[..., group * depth : (group + 1) * depth] for x in taps], -1)
-        results.append(matmul(patches, kernel.T, zero_points=zero_points, dtype=dtype))
-    return jnp.concatenate(results, -1)
-
-
-@op("tflite.Convolution", is_heavy=True)
-def convolution(
-    x: Array,
-    w: Array,
-    *,
-    strides: Ints,
-    dilations: Ints,
-    padding: str,
-    is_depthwise: bool,
-    zero_points: Ints,
-    dtype: np.dtype,
-) -> Array:
-    check_rank(x, 4, "input")
-    check_rank(w, 4, "filter")
-    window = w.shape[1:3]
-    spans = [(size - 1) * rate + 1 for size, rate in zip(window, dilations, strict=True)]
-    pads = lax.padtype_to_pads(x.shape[1:3], spans, strides, padding)
-    x = jnp.pad(x, [(0, 0), *pads, (0, 0)], constant_values=zero_points[0])
-    if not is_depthwise:
-        return _convolved(_taps(x, window, strides, dilations), w, zero_points, dtype)
-    x = jnp.repeat(x, w.shape[3] // max(x.shape[3], 1), 3)
-    factors = w.reshape(-1, w.shape[3]).astype(dtype) - zero_points[1]
-    pairs = zip(_taps(x, window, strides, dilations), factors, strict=True)
-    return jnp.asarray(sum((tap.astype(dtype) - zero_points[0]) * factor for tap, factor in pairs))
-
-
-@op("tflite.TransposedConvolution", is_heavy=True)
-def transposed_convolution(
-    x: Array,
-    w: Array,
-    shape: Static,
-    *,
-    strides: Ints,
-    padding: str,
-    zero_points: Ints,
-    dtype: np.dtype,
-) -> Array:
-    check_rank(x, 4, "input")
-    check_rank(w, 4, "filter")
-    window, sizes = w.shape[1:3], shape.tolist()[1:3]
-    pads = lax.padtype_to_pads(sizes, window, strides, padding)
-    spread = [
-        (width - 1 - before, size + before - (given - 1) * stride - 1, stride - 1)
-        for given, size, width, stride, (before, _) in zip(
-            x.shape[1:3], sizes, window, strides, pads, strict=True
-        )
-    ]
-    x = lax.pad(x, np.array(zero_points[0], x.dtype), [(0, 0, 0), *spread, (0, 0, 0)])
-    return _convolved(_taps(x, window, (1, 1), (1, 1)), w[:, ::-1, ::-1], zero_points, dtype)
+from tf2jax._values.checks import require
 
 
 @op("tflite.Rescale", needs_x64=True)
@@ -129,13 +27,26 @@ def rescale(x: Array, *, factor: np.ndarray, rounding: str) -> Array:
         numerator, shift = fixed.short_fraction(factor)
         y = (x.astype(np.int64) * numerator + (1 << shift >> 1)) >> shift
     else:
-        y = fixed.times_fraction(x.astype(np.int64), *as_fraction(factor))
+        return fixed.times_fraction(x, *as_fraction(factor))
     return fixed.saturated(y, 32).astype(np.int32)
 
 
-@op("tflite.ShiftRight", needs_x64=True)
+@op("tflite.LookUp")
+def look_up(x: Array, *, table: np.ndarray) -> Array:
+    """The table has an entry for each value of `x`'s dtype, from the least."""
+
+    def entries(x: Array) -> Array:
+        at = jnp.asarray(table).at[x.astype(np.int32) - np.iinfo(x.dtype).min]
+        return at.get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+    # XLA would fuse the layer before into the gather, and then compute it one element at a time.
+    # It fuses nothing into a branch.
+    return lax.cond(x.ravel()[:1].any(), entries, entries, x)
+
+
+@op("tflite.ShiftRight")
 def shift_right(x: Array, *, count: int) -> Array:
-    return fixed.shifted_right(x.astype(np.int64), count).astype(np.int32)
+    return fixed.shifted_right(x, count)
 
 
 def _divided(x: Any, y: Any) -> Array:
@@ -143,8 +54,13 @@ def _divided(x: Any, y: Any) -> Array:
     return (jnp.asarray(x, np.float64) / jnp.asarray(y, np.float64)).astype(np.float32)
 
 
+def _in_steps(x: Array, inverse_step: Array) -> Array:
+    """The clip keeps XLA from fusing the product with a sum, which would skip its rounding."""
+    return (x * inverse_step).clip(-512, 512)
+
+
 @op("tflite.Quantize", needs_x64=True)
-def quantize(x: Array, *, scale: float) -> Array:
+def quantize(x: Array, *, scale: np.ndarray) -> Array:
     return fixed.rounded(_divided(x, scale).clip(-(2**30), 2**30)).astype(np.int32)
 
 
@@ -155,12 +71,13 @@ def round_to_bytes(x: Array, *, is_symmetric: bool, by_row: bool) -> Array:
     low, high = x.min(axes, keepdims=True, initial=0), x.max(axes, keepdims=True, initial=0)
     if is_symmetric:
         most = jnp.where(low == high, 127, jnp.maximum(-low, high))
-        return fixed.rounded(x * _divided(127, most)).clip(-127, 127) * _divided(most, 127)
-    step = jnp.where(low == high, 1, (high.astype(np.float64) - low) / 255)
+        steps = fixed.rounded(_in_steps(x, _divided(127, most)))
+        return steps.clip(-127, 127) * _divided(most, 127)
+    step = jnp.where(low == high, 1, (high - low).astype(np.float64) / 255)
     is_from_low = 128 - low / step < 127 + high / step
     zero = jnp.where(is_from_low, -128 - low / step, 127 - high / step)
     zero, step = fixed.rounded(zero.clip(-128, 127)).astype(np.float32), step.astype(np.float32)
-    return (fixed.rounded(zero + x * _divided(1, step)).clip(-128, 127) - zero) * step
+    return ((fixed.rounded(_in_steps(x, _divided(1, step))) + zero).clip(-128, 127) - zero) * step
 
 
 @op("tflite.AveragePool", is_heavy=True)
@@ -183,18 +100,59 @@ def mean(x: Array, axes: Static, *, keep_dims: bool, factor: np.ndarray) -> Arra
     numerator, shift = map(int, as_fraction(factor))
     more = min(count.bit_length() - 1, 32, 62 - shift)
     total = x.astype(np.int64).sum(unique, keepdims=keep_dims)
-    return fixed.times_fraction(total, (numerator << more) // count, shift + more).astype(np.int32)
+    return fixed.times_fraction(total, (numerator << more) // count, shift + more)
+
+
+def _by_distance(x: Array, table: np.ndarray) -> Array:
+    x = x.astype(np.int32)
+    return jnp.asarray(table, np.int64).at[x.max(-1, keepdims=True) - x].get(mode="clip")
+
+
+@op("tflite.LogSoftmax", needs_x64=True)
+def log_softmax(x: Array, *, powers: np.ndarray, exps: np.ndarray) -> Array:
+    """The result has four bits after the point."""
+    total = fixed.shifted_right(_by_distance(x, exps), 12).sum(-1, keepdims=True)
+    y = _by_distance(x, powers) - fixed.logarithm(total)
+    return fixed.shifted_right(y, 22).astype(np.int32)
 
 
 @op("tflite.Softmax", needs_x64=True)
 def softmax(x: Array, *, exps: np.ndarray, bits: int) -> Array:
     """`exps` has the exponential for each distance from the largest input."""
-    x = x.astype(np.int32)
-    y = jnp.asarray(exps, np.int64).at[x.max(-1, keepdims=True) - x].get(mode="clip")
+    y = _by_distance(x, exps)
     total = fixed.shifted_right(y, 12).sum(-1, keepdims=True)
     zeros = lax.clz(total) - 32
     inverse = fixed.one_over_one_plus((total << zeros) - 2**31, 32)
     return fixed.shifted_right(fixed.product(inverse, y), 43 - bits - zeros).astype(np.int32)
+
+
+@op("tflite.L2Normalize", needs_x64=True)
+def l2_normalize(x: Array) -> Array:
+    """The result has seven bits after the point."""
+    x = x.astype(np.int64)
+    numerator, shift = fixed.inverse_sqrt((x * x).sum(-1, keepdims=True))
+    return fixed.times_fraction(x, numerator, shift - 7)
+
+
+@op("tflite.NotNegative")
+def not_negative(x: Array) -> Array:
+    require(x >= 0, "A quantised root was given a negative number.")
+    return x
+
+
+@op("tflite.Divide", needs_x64=True)
+def divide(x: Array, y: Array, *, factor: np.ndarray) -> Array:
+    """`x`, shifted left as far as it goes, times the reciprocal of `y`."""
+    require(y != 0, "A quantised tensor was divided by zero.")
+    x, y = x * jnp.sign(y), abs(y)
+    room, zeros = (lax.clz(jnp.where(x < 0, ~x, x)) - 1).astype(np.int64), lax.clz(y)
+    inverse = fixed.one_over_one_plus((y.astype(np.int64) << zeros) - 2**31, 32)
+    numerator, shift = as_fraction(factor)
+    quotient = fixed.product(fixed.product(x << room, inverse), numerator)
+    count = shift + room - zeros
+    # For a tiny quotient TFLite shifts by more than 31, of which its CPU takes the low five bits.
+    wrapped = (quotient >> (count & 31)) + (quotient >= 0)
+    return jnp.where(count > 31, wrapped, fixed.shifted_right(quotient, count)).astype(np.int32)
 
 
 @op("tflite.ResizeBilinear", needs_x64=True)

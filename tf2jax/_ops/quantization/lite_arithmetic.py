@@ -31,14 +31,21 @@ def product(a: Any, b: Any, bits: int = 32) -> Any:
 
 
 def shifted_right(x: Any, count: Any) -> Any:
-    """Halves go away from zero."""
-    return (x + (1 << count >> 1) - ((x < 0) & (count > 0)).astype(np.int64)) >> count
+    """Halves go away from zero. No step overflows the dtype of `x`."""
+    xp = x.__array_namespace__()
+    mask, count = (xp.asarray(v).astype(x.dtype) for v in ((1 << count) - 1, count))
+    return (x >> count) + ((x & mask) > (mask >> 1) + (x < 0))
 
 
 def times_fraction(x: Any, numerator: Any, shift: Any) -> Any:
-    """`x * numerator / 2 ** shift`, rounded twice."""
-    left, right = np.maximum(31 - shift, 0), np.maximum(shift - 31, 0)
-    return shifted_right((saturated(x << left, 32) * numerator + (1 << 30)) >> 31, right)
+    """`x * numerator / 2 ** shift`, rounded twice, in int32."""
+    left, right = (31 - shift) * (shift < 31), (shift - 31) * (shift > 31)
+    wide = x.astype(np.int64)
+    # The usual factor is known and below one. Then an int32 cannot overflow, which saves a step.
+    is_small = isinstance(left, np.ndarray | np.generic) and not left.any()
+    if not (is_small and x.dtype == np.int32):
+        wide = saturated(wide << left, 32)
+    return shifted_right(((wide * numerator + (1 << 30)) >> 31).astype(np.int32), right)
 
 
 def short_fraction(factor: Any) -> tuple[Any, Any]:
@@ -80,6 +87,46 @@ def _two_over_one_plus(x: Any, bits: int) -> Any:
 
 def one_over_one_plus(x: Any, bits: int) -> Any:
     return saturated(_two_over_one_plus(x, bits) << 1, bits)
+
+
+def _bit_length(x: Any) -> Any:
+    return x.__array_namespace__().frexp(x.astype(np.float64))[1].astype(np.int64)
+
+
+def logarithm(x: Any) -> Any:
+    """Of a number from one up with twelve integer bits. The result has five.
+
+    The number is scaled by a power of the root of two, and the rest is a ratio of polynomials.
+    """
+    xp, root = x.__array_namespace__(), 2**0.25
+
+    def number(value: float) -> Any:
+        return _constant(value, 0, 32)
+
+    length, shorter = _bit_length(x), _bit_length(product(x, number(root**-2)))
+    first = saturated(product(saturated(x << 31 - length, 32), number(root**-2)) << 1, 32)
+    rest = xp.minimum(first, saturated(x << 31 - shorter, 32))
+    quarters = xp.maximum(4 * (length - 20) + 1, 4 * (shorter - 19) - 1)
+    p, q = (rest + number(1 / root) + 1) >> 1, 2 * (rest - number(1 / root))
+    square = product(q, q)
+    above = product(q, rest) + product(product(q, square), number(11 / 240 * root))
+    below = product(p, number(2 / root - root) + q + product(number(root / 20), square))
+    inverse = one_over_one_plus(below + product(number(root / 4), q), 32)
+    whole = product(quarters << 23, number(math.log(2)))
+    return (whole + product(shifted_right(above, 6), inverse)) << 1
+
+
+def inverse_sqrt(x: Any) -> tuple[Any, Any]:
+    """As a fraction. Five steps of Newton's method, on `x` scaled by a power of four."""
+    xp = x.__array_namespace__()
+    pairs = (29 - _bit_length(xp.maximum(x, 1))) >> 1
+    scaled = x << 2 * xp.maximum(pairs, 0) >> 2 * xp.maximum(-pairs, 0)
+    half, y = shifted_right(scaled >> 1, 1), xp.full_like(x, 1 << 28)
+    for _ in range(5):
+        cube = saturated(product(product(y, y), y) << 6, 32)
+        y = saturated(product(3 << 27, y) - product(half, cube) << 3, 32)
+    y = product(y, _constant(math.sqrt(0.5), 0, 32)) << xp.maximum(pairs - 11, 0)
+    return xp.where(x > 1, y, 2**31 - 1), xp.where(x > 1, 31 + xp.maximum(11 - pairs, 0), 31)
 
 
 def logistic_16(x: np.ndarray, integer_bits: int) -> np.ndarray:

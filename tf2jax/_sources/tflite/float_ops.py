@@ -56,13 +56,22 @@ def _window(op: Operator) -> dict[str, object]:
     return {"strides": (1, *op.strides, 1), "padding": op.padding}
 
 
+def _filters_last(op: Operator) -> Edge:
+    """XLA folds the transpose of a matrix into a product, and makes a copy for any other."""
+    w, kernel = op.writer, op.inputs[1]
+    if len(kernel.shape) != 4 or -1 in kernel.record.shape_signature:
+        return w.add("Transpose", op.real(1), (1, 2, 3, 0))
+    filters, *rest = kernel.shape
+    matrix = w.add("Transpose", w.add("Reshape", op.real(1), (filters, math.prod(rest))), (1, 0))
+    return w.add("Reshape", matrix, (*rest, filters))
+
+
 @FLOAT("CONV_2D")
 def convolution(op: Operator) -> Edge:
     w, (x, kernel, *_) = op.writer, op.inputs
     has_one_scale = not kernel.quantization or len(set(kernel.quantization.scales)) == 1
     image = _image(op, 0, has_one_scale and x.shape[-1:] == kernel.shape[-1:])
-    weights = w.add("Transpose", op.real(1), (1, 2, 3, 0))
-    y = w.add("Conv2D", image, weights, dilations=(1, *op.dilations, 1), **_window(op))
+    y = w.add("Conv2D", image, _filters_last(op), dilations=(1, *op.dilations, 1), **_window(op))
     return _finished(op, y, 2)
 
 
@@ -110,6 +119,9 @@ def batch_matmul(op: Operator) -> Edge:
     x, settings = op[0], {key: op.option(key) for key in ("adj_x", "adj_y")}
     if op.inputs[1].quantization:
         refuse_if(settings["adj_x"], "int8 weights and adj_x=true")
+        # With two batch axes, TFLite scales rows by the factors of other rows.
+        ranks = {len(tensor.shape) for tensor in op.inputs}
+        refuse_if(not ranks <= {2, 3}, "int8 weights and more than one batch axis")
         x = rounded_rows(op, op.writer, x)
     return op.writer.add("BatchMatMulV2", x, op.real(1), **settings)
 

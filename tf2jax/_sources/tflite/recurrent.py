@@ -11,8 +11,9 @@ from tf2jax._formats.graph_writer import Edge
 from tf2jax._formats.tflite import enum_name
 from tf2jax._ops.quantization import lite_arithmetic as fixed
 from tf2jax._sources.tflite.float_ops import rounded_rows
-from tf2jax._sources.tflite.integer_ops import looked_up, rescaled
+from tf2jax._sources.tflite.integer_ops import rescaled
 from tf2jax._sources.tflite.operator import Operator, refuse_if
+from tf2jax._sources.tflite.tabulated_ops import looked_up
 from tf2jax._sources.tflite.tensors import INT32
 from tf2jax._sources.tflite.writer import Writer
 
@@ -63,7 +64,7 @@ def _integer_step(
 
     def term(source: int, y: Edge, at: int, kernel: Edge, bias: Edge | None = None) -> Edge:
         zeros = (op.inputs[source].zero_point, 0)
-        total = w.kernel("MatMul", y, w.add("Transpose", kernel, (1, 0)), zero_points=zeros)
+        total = w.kernel("MatMul", y, kernel, zero_points=zeros)
         factor = op.inputs[at].scale * op.inputs[source].scale * 2**12
         return rescaled(w, w.add("AddV2", total, bias) if bias else total, factor)
 

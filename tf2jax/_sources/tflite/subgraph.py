@@ -15,6 +15,7 @@ from tf2jax._sources.tflite.integer_ops import INTEGER
 from tf2jax._sources.tflite.operator import Lowering, Lowerings, Operator, refuse_if
 from tf2jax._sources.tflite.plain_ops import MOVING, PLAIN
 from tf2jax._sources.tflite.recurrent import lstm
+from tf2jax._sources.tflite.tabulated_ops import TABULATED
 from tf2jax._sources.tflite.tensors import FLOAT32, LiteTensor, item
 from tf2jax._sources.tflite.writer import Writer
 from tf2jax.errors import ModelFormatError, Tf2JaxError, UnsupportedError
@@ -22,14 +23,18 @@ from tf2jax.errors import ModelFormatError, Tf2JaxError, UnsupportedError
 # These take float and quantised tensors alike.
 _ANY = Lowerings(UNIDIRECTIONAL_SEQUENCE_LSTM=lstm)
 _ANY["custom op TFLite_Detection_PostProcess"] = custom_ops.detection
+_QUANTIZED = INTEGER | TABULATED
 # What an operator raises whose inputs, shapes or options are not those of its kind.
 MISFITS = (LookupError, ValueError, TypeError, AttributeError, ArithmeticError, AssertionError)
 
 
-def operator_name(model: Any, record: Any) -> str:
-    code = item(model.operator_codes, record.opcode_index, "operator code")
+def code_name(code: Any) -> str:
     name = enum_name("BuiltinOperator", max(code.builtin_code, code.deprecated_builtin_code))
     return f"custom op {code.custom_code}" if name == "CUSTOM" else name
+
+
+def operator_name(model: Any, record: Any) -> str:
+    return code_name(item(model.operator_codes, record.opcode_index, "operator code"))
 
 
 def node_name(name: str) -> str:
@@ -83,12 +88,16 @@ def _lowering(op: Operator) -> Lowering:
     if is_dynamic_range:
         # Old converters stored signed weights under this type.
         refuse_if(op.inputs[1].type_name == "UINT8", "float inputs and UINT8 weights")
+        if found := op.inputs[1].quantization:
+            kind = op.inputs[1].type_name
+            refuse_if(kind not in ("INT8", "INT4"), f"float inputs and {kind} weights")
+            refuse_if(found.zero_points.any(), "float inputs and weights with a zero point")
     quantized = [x.type_name for x in tensors if x.quantization]
     refuse_if("INT4" in quantized and op.name != "DEQUANTIZE", "INT4 weights")
     if op.name in _ANY or not quantized or op.name in MOVING or is_dynamic_range:
         return _ANY.get(op.name) or PLAIN.get(op.name) or FLOAT[op.name]
-    refuse_if(op.name not in INTEGER, f"{quantized[0]} tensors")
-    return INTEGER[op.name]
+    refuse_if(op.name not in _QUANTIZED, f"{quantized[0]} tensors")
+    return _QUANTIZED[op.name]
 
 
 class Subgraph:
