@@ -118,6 +118,11 @@ class PaddedStages(Stages):
     def _axes(self) -> Any:
         return self._found[label()]
 
+    @property
+    def unpadded_core(self) -> Runner:
+        _, *inputs = self._core_for({i: axis.number for i, axis in self._axes.items()}).inputs
+        return dataclasses.replace(self._core, inputs=inputs)
+
     def _features(self, values: Sequence[Any], is_x64: bool) -> dict[str, Any]:
         lengths, padded = self._padded(values, self._axes, is_fixed=True)
         features = self._as_features(padded, is_x64, self._axes)

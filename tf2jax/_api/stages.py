@@ -151,6 +151,11 @@ class Stages:
         args += map(inputs.get, self.parts.inputs_after)
         return self._after.run({}, args, None, self._outputs)[0]
 
+    @property
+    def unpadded_core(self) -> Runner:
+        """For features that have their true sizes."""
+        return self._core
+
     def _for_plain_call(self, values: list[Any]) -> tuple[Runner, list[Any]]:
         return self._core, values
 

@@ -47,8 +47,12 @@ class LayerWatcher(Interpreter):
         finally:
             self._frames.pop()
 
+    def computed(self, ctx: Context, inputs: Sequence[Any]) -> list[Any]:
+        """A node's results before the hook sees them."""
+        return list(super().run_node(ctx, inputs))
+
     def run_node(self, ctx: Context, inputs: Sequence[Any]) -> list[Any]:
-        results = list(super().run_node(ctx, inputs))
+        results = self.computed(ctx, inputs)
         within, name, tensors = self._frames[-1]
         for port, value in enumerate(results):
             tensor = Tensor(ctx.node.name, port)

@@ -11,6 +11,7 @@ import numpy as np
 
 from tf2jax._check import (
     jax_side,
+    layers,
     nodes,
     progress,
     recordings,
@@ -33,7 +34,7 @@ from tf2jax._check.subjects import Subject
 from tf2jax._check.tolerance import NEAR_MISS, is_inexact
 from tf2jax._eval.support import check_supported
 from tf2jax._values.precision import canonical
-from tf2jax.errors import InputError
+from tf2jax.errors import InputError, Tf2JaxError
 
 _NOISY = "This model magnifies rounding, in TensorFlow too."
 _MIXED = "With mixed_precision, the results have the tolerance of bfloat16."
@@ -166,6 +167,21 @@ class Comparison:
             )
         return report
 
+    def _with_layers(self, report: Report, reference: Reference) -> Report:
+        if not any(x.kind == "output" and x.status == "mismatch" for x in report.tensors):
+            return report
+        progress.announce("comparing the layers")
+        want = {name: x for (kind, name), x in reference.results.items() if kind == "output"}
+        try:
+            name, finding = layers.first_bad_layer(
+                self.call, self.params, self.runner.outputs, reference.inputs, want
+            )
+        except (Tf2JaxError, TypeError, ValueError) as error:
+            cause = jax_side.first_line(error)
+            name, finding = None, f"No layer was compared, which takes `jit` on both sides: {cause}"
+        self.notes.append(finding)
+        return dataclasses.replace(report, first_bad_layer=name)
+
     def report(self, reference: Reference, inputs: Mapping[str, str], writer: Any) -> Report:
         got, has_raised = self._ours(reference)
         tensors, is_doubtful = self._tensors(got, reference)
@@ -182,6 +198,8 @@ class Comparison:
         where = f"{reference.description}; JAX {jax.__version__} on {jax.default_backend().upper()}"
         report = Report(self.subject.name, status, where, dict(inputs), tuple(tensors))
         report = self._with_nodes(report, reference, writer, is_doubtful)
+        if self.settings.jax_fn is not None:
+            report = self._with_layers(report, reference)
         gradients = [tensor for tensor in report.tensors if "gradient" in tensor.kind]
         if self.settings.grad and report.passed and _status(gradients) != "match":
             report = dataclasses.replace(report, status="unchecked")

@@ -78,6 +78,10 @@ class JaxRunner:
         self.notes.append(f"JAX computed the {what} outside `jit`, which raised: {cause}")
         return results
 
+    def outputs(self, inputs: Arrays) -> Arrays:
+        """For JAX to trace."""
+        return self._function(self.variables, inputs)[0]
+
     def values(self, inputs: Arrays, variables: Arrays) -> Results:
         def outputs_and_writes(params: Arrays, inputs: Arrays) -> Any:
             outputs, updated = self._function(params, inputs)

@@ -95,6 +95,7 @@ class Report:
         tensors: Each output, updated variable and gradient.
         nodes: Each node in running order, if they were compared.
         notes: Whatever else a reader should know.
+        first_bad_layer: With `jax_fn`, the name of the first layer whose result it gets wrong.
     """
 
     model: str
@@ -105,6 +106,7 @@ class Report:
     nodes: tuple[NodeResult, ...] = ()
     notes: tuple[str, ...] = ()
     first_bad_node: NodeResult | None = None
+    first_bad_layer: str | None = None
 
     @property
     def passed(self) -> bool:

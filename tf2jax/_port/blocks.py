@@ -6,12 +6,13 @@ import ast
 import collections
 import dataclasses
 import itertools
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from tf2jax._port.parts import Part
-from tf2jax._port.steps import Step, preparations
-from tf2jax._port.syntax import Symbol, call, py, references, resolved
+from tf2jax._port.steps import Step, form_of, preparations
+from tf2jax._port.syntax import Symbol, call, py, references, words
 
 _LONGEST = 80
 # How many values may be alive at a block's ends. Those with the fewest are looked for first, so
@@ -43,13 +44,8 @@ class Stack(Part):
 
 
 def _form(step: Step) -> Any:
-    """What is left without variables and without the settings of layers."""
-    if step.functions or any(
-        isinstance(part, Instance) or part.kind == "state" for part in step.parts
-    ):
-        return step
-    blank = ast.dump(resolved(step.value, lambda x: ast.Name(type(x).__name__)))
-    return blank, len(step.targets), *((x.template, *x.options) for x in step.parts)
+    is_unique = any(isinstance(part, Instance) or part.kind == "state" for part in step.parts)
+    return step if is_unique or step.functions else form_of(step)
 
 
 def _windows(steps: Sequence[Step], ends: set[Any], most_alive: int) -> Iterator[list[range]]:
@@ -94,6 +90,25 @@ def _saving(steps: Sequence[Step], runs: Sequence[range]) -> int:
     parts = {part for position in runs[0] for part in steps[position].parts}
     size = len(runs[0]) + len(parts)
     return (len(runs) - 1) * size - len(runs) - 6 if sum(x.is_layer for x in parts) > 1 else 0
+
+
+def stem_of(parts: Iterable[Part]) -> list[str]:
+    """The words that the names of all the layers with weights start with."""
+    paths: Any = [words(part.path) for part in parts if part.entries and part.is_layer]
+    return list(os.path.commonprefix(paths)) if len(paths) > 1 else []  # noqa: RUF071
+
+
+def _named_blocks(steps: Sequence[Step]) -> Callable[[range], bool]:
+    """Tells whether a run has all the layers of some name scope, and no others."""
+    layers = {part for step in steps for part in step.parts if part.entries and part.is_layer}
+    paths = [words(part.path) for part in layers]
+    sizes = collections.Counter(tuple(x[: end + 1]) for x in paths for end in range(len(x)))
+
+    def is_whole(run: range) -> bool:
+        own = layers.intersection(part for position in run for part in steps[position].parts)
+        return sizes[tuple(stem_of(own))] == len(own)
+
+    return is_whole
 
 
 def _inputs(steps: Sequence[Step]) -> list[Symbol]:
@@ -146,9 +161,13 @@ def _with_loops(steps: Sequence[Step], ends: set[Any]) -> Iterator[Step]:
 
 def folded(steps: list[Step], results: Sequence[ast.expr]) -> tuple[list[Step], list[Block]]:
     ends, blocks = {x for result in results for x in references(result)}, []
-    for most_alive in range(1, _MOST_ALIVE + 1):
+    # Blocks that the author named come first, as the longest repeat may cut across them.
+    for is_named, most_alive in itertools.product((True, False), range(1, _MOST_ALIVE + 1)):
         while True:
             groups = [runs for runs in _windows(steps, ends, most_alive) if len(runs) > 1]
+            if is_named:
+                is_whole = _named_blocks(steps)
+                groups = [runs for runs in groups if sum(map(is_whole, runs)) > 0.75 * len(runs)]
             savings = [_saving(steps, runs) for runs in groups]
             if max(savings, default=0) <= 0:
                 break

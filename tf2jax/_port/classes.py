@@ -5,14 +5,13 @@ from __future__ import annotations
 import ast
 import dataclasses
 import itertools
-import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from tf2jax._port.blocks import Block, Instance, Stack
+from tf2jax._port.blocks import Block, Instance, Stack, stem_of
 from tf2jax._port.parts import Part
-from tf2jax._port.steps import Step
+from tf2jax._port.steps import Step, parts_in
 from tf2jax._port.syntax import Code, call, literal, py, snake_case, text, unique, words
 from tf2jax._port.variables import Scope, indented, name_for
 
@@ -20,6 +19,7 @@ from tf2jax._port.variables import Scope, indented, name_for
 _METHODS = frozenset(
     "train eval sow perturb set_attributes set_view iter_modules iter_children".split()  # noqa: SIM905
 )
+_WIDTH = re.compile(r"^(?!qkv_|in_kv_).*features(_\d+)?$")
 _RNGS = Code("rngs")
 
 
@@ -36,16 +36,10 @@ def _constructor(part: Part, changed: Mapping[str, Code]) -> str:
     return ast.unparse(tree)
 
 
-def _stem(instance: Instance) -> list[str]:
-    """The words that the names of all its layers start with."""
-    paths: Any = [words(part.path) for part in instance.parts if part.entries and part.is_layer]
-    return list(os.path.commonprefix(paths)) if len(paths) > 1 else []  # noqa: RUF071
-
-
 def _attribute_names(block: Block) -> list[str]:
     """From the words that a layer's name has in every instance."""
     names: list[str] = []
-    stems = list(map(_stem, block.instances))
+    stems = [stem_of(instance.parts) for instance in block.instances]
     for parts in zip(*(instance.parts for instance in block.instances), strict=True):
         rests = [
             own[len(stem) :] if own[: len(stem)] == stem else own[-3:]
@@ -63,10 +57,9 @@ def _class_name(block: Block) -> str:
     if "attention" in kinds:
         return "TransformerBlock"
     readers = [step for step in block.steps if block.inputs[:1] and block.inputs[0] in step.reads]
-    is_projected = (
-        sum(any(x.is_heavy for x in step.parts) for step in readers if step is not block.steps[-1])
-        > 1
-    )
+    calls = [x for step in readers for x in ast.walk(step.value) if isinstance(x, ast.Call)]
+    direct = [x.func for x in calls if x.args and getattr(x.args[0], "value", 0) is block.inputs[0]]
+    is_projected = sum(part.is_heavy for part in parts_in(direct)) > 1
     form = "Projection" if is_projected else "Residual" if len(readers) > 1 else ""
     return f"{form or ('Conv' if 'conv' in kinds else '')}Block"
 
@@ -85,6 +78,23 @@ def _is_width(setting: str) -> bool:
     return setting in ("in_features", "features")
 
 
+def _width_names(slots: Sequence[Mapping[str, Any]], attributes: Sequence[str]) -> dict[Any, str]:
+    """What goes in, what is in between, and what comes out."""
+    owners: dict[Any, str] = {}
+    for slot, attribute in zip(slots, attributes, strict=True):
+        for key in (key for setting, key in slot.items() if _is_width(setting)):
+            owners.setdefault(key, attribute)
+    first = slots[0].get("in_features") if len(owners) > 1 else None
+    last = slots[-1].get("features") if len(owners) > 2 else None
+    inner = [key for key in owners if key not in (first, last)]
+    names = {first: "in_features"} if first else {}
+    for key in inner:
+        names[key] = unique(
+            f"{owners[key]}_features" if len(inner) > 1 else "features", names.values()
+        )
+    return names | ({last: "out_features"} if last and last != first else {})
+
+
 def _class_of(block: Block, name: str) -> _Class:
     """Settings that differ in the same way are one argument."""
     columns: dict[Any, tuple[str, list[Any]]] = {}
@@ -96,22 +106,17 @@ def _class_of(block: Block, name: str) -> _Class:
             if len(set(texts := tuple(map(text, values)))) > 1:
                 slots[-1][setting] = key = (_is_width(setting) or setting, texts)
                 columns.setdefault(key, (setting, values))
-    widths = [key for key, (setting, _) in columns.items() if _is_width(setting)]
-    names: dict[Any, str] = {}
-    for key in sorted(columns, key=lambda key: key not in widths):
-        setting = columns[key][0]
-        if key in widths:
-            is_last = key == widths[-1] and len(widths) > 2
-            is_first = key == widths[0] and setting == "in_features" and len(widths) > 1
-            setting = "in_features" if is_first else "out_features" if is_last else "features"
-        names[key] = unique(setting, names.values())
+    attributes = _attribute_names(block)
+    names = _width_names(slots, attributes)
+    for key, (setting, _) in columns.items():
+        names.setdefault(key, unique(setting, names.values()))
     changed = [{setting: Code(names[key]) for setting, key in slot.items()} for slot in slots]
     arguments = {name: columns[key][1] for key, name in names.items()}
-    return _Class(name, _attribute_names(block), arguments, changed)
+    return _Class(name, attributes, arguments, changed)
 
 
 def _short_stem(instance: Instance) -> str:
-    return snake_case(_stem(instance)[-3:], "block")
+    return snake_case(stem_of(instance.parts)[-3:], "block")
 
 
 def returning(lines: list[str], result: str) -> list[str]:
@@ -133,10 +138,11 @@ class Layout:
     """The names of all classes and attributes."""
 
     def __init__(
-        self, steps: Sequence[Step], blocks: Sequence[Block], written: Sequence[Part]
+        self, steps: Sequence[Step], blocks: Sequence[Block], others: Sequence[Part]
     ) -> None:
+        """`others` are the parts that only the results mention, or that are only written."""
         self._classes: dict[Any, _Class] = {}
-        parts = list(dict.fromkeys([*(part for step in steps for part in step.parts), *written]))
+        parts = list(dict.fromkeys([*(part for step in steps for part in step.parts), *others]))
         self.attributes: dict[Part, str] = {}
         taken = set(_METHODS)
         for part in parts:
@@ -173,9 +179,7 @@ class Layout:
         assert part.block is not None
         kind, number = self._classes[part.block], part.block.instances.index(part)
         given = {name: values[number] for name, values in kind.arguments.items()}
-        widths = [
-            given.pop(x) for x in list(given) if re.fullmatch(r"(in_|out_)?features(_\d+)?", x)
-        ]
+        widths = [given.pop(x) for x in list(itertools.takewhile(_WIDTH.search, given))]
         return text(call(kind.name, *widths, **given, rngs=_RNGS))
 
     def setup(self) -> Iterator[str]:

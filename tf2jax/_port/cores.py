@@ -39,13 +39,16 @@ class Core:
     # The inputs that decide shapes. One that varies is given as the shape of an empty array.
     fixed: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
     sizes: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    # Shorter names for some inputs.
+    labels: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
     @functools.cached_property
     def arguments(self) -> list[str]:
         """Python's names for the inputs. Those that need no change get theirs first."""
+        wanted = {name: argument_name(self.labels.get(name, name)) for name in self.inputs}
         names: dict[str, str] = {}
-        for name in sorted(self.inputs, key=lambda name: argument_name(name) != name):
-            names[name] = unique(argument_name(name), names.values())
+        for name in sorted(self.inputs, key=lambda name: wanted[name] != name):
+            names[name] = unique(wanted[name], names.values())
         return [names[name] for name in self.inputs]
 
     @functools.cached_property
@@ -93,10 +96,27 @@ def made_up(
     return (example.inputs for example in examples.candidates(call, params, seed))
 
 
+def first_made_up(call: Call, params: Mapping[str, Any]) -> Arrays:
+    """Where the signature is silent, a switch is a scalar and an image has the fewest channels.
+
+    Many models take other inputs too, but then do what nobody meant: a convolution takes further
+    channels as further groups.
+    """
+    specs = input_specs(call.trace)
+    switches = {k: () for k, x in specs.items() if x.dtype == bool and "mask" not in k.lower()}
+    likely = (x.inputs for x in examples.candidates(call, params, 0, switches))
+    first = first_suited(
+        call, params, itertools.chain(itertools.islice(likely, 20), made_up(call, params, 0))
+    )
+    images = [k for k, x in first.items() if x.ndim > 3 and (specs[k].shape or [None])[-1] is None]
+    fewer = (first | {k: first[k][..., :count] for k in images} for count in (1, 3))
+    return first_suited(call, params, itertools.chain(fewer, [first])) if images else first
+
+
 def first_suited(call: Call, params: Mapping[str, Any], trials: Iterator[Arrays]) -> Arrays:
     """The first inputs that the model takes, with finite outputs if that can be had."""
     errors, found = [], []
-    for inputs in itertools.islice(trials, 40):
+    for inputs in itertools.islice(trials, 60):
         try:
             with warnings.catch_warnings(action="ignore"):
                 outputs, _ = call(params, inputs, jax.random.key(0))

@@ -121,7 +121,9 @@ def _notes(written: Module, cases: Sequence[proof.Case], has_stages: bool) -> li
 def _write_and_prove(
     out: Path, core: Core, written: Module, cases: Sequence[proof.Case], others: Mapping[str, Any]
 ) -> Summary:
-    sources = {"model.py": written.source, "test_model.py": proof.test_source(core, written)}
+    limits = proof.tolerances(written, cases)
+    test = proof.test_source(core, written, limits)
+    sources = {"model.py": written.source, "test_model.py": test}
     files = {
         k: _formatted(x).encode() if isinstance(x, str) else x
         for k, x in {**sources, **others}.items()
@@ -134,7 +136,7 @@ def _write_and_prove(
             (folder / name).write_bytes(contents)
         np.savez(folder / "test_data.npz", **proof.recording(core, written, cases))  # type: ignore[arg-type]
         progress.announce("running the source in a fresh process")
-        errors = proof.run(folder, written)
+        errors = proof.run(folder, limits)
     notes = _notes(written, cases, bool(others))
     lines = files["model.py"].count(b"\n")
     return Summary(out, lines, share, *errors, tuple(written.checks), tuple(notes))
@@ -146,11 +148,11 @@ def _port(call: Call, params: Mapping[str, Any], given: Arrays | None, out: Path
     if strings := [x.key for x in call.trace.closure.variables if x.dtype == STRING]:
         raise UnsupportedError(f"The variables {strings[:5]} hold strings, which Flax cannot.")
     progress.announce("running the model")
-    first = given or cores.first_suited(call, params, cores.made_up(call, params, 0))
+    first = given or cores.first_made_up(call, params)
     declared, others = None, {}
     if call.trace.has_strings:
-        core, examples = staged.core_of(call, params, staged.more_examples(call, params, first))
-        others = staged.files(call, core)
+        texts = staged.more_examples(call, params, first)
+        call, core, examples = staged.core_of(call, params, texts)
     else:
         core, examples = cores.whole(call, params), [first]
         declared = {name: spec.shape for name, spec in input_specs(call.trace).items()}
@@ -161,7 +163,9 @@ def _port(call: Call, params: Mapping[str, Any], given: Arrays | None, out: Path
         layers = find_layers(shapes.graph, params, len(core.names))
         written = module.write(core, shapes, layers, keeps_gradients=False)
     progress.announce("computing the gradients")
-    if others:
+    if call.trace.has_strings:
+        tried = [texts[0], texts[-1]] if shapes.origins else texts[:1]
+        others = staged.files(call, core, tried, written.takes_rng)
         last = examples[-1] if shapes.origins else examples[0]
         cases.append(proof.with_gradients(core, [last[name] for name in core.inputs]))
     else:

@@ -11,12 +11,12 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax import lax
 from jax.extend import core
 
 from tf2jax._eval import jax_internals, partial_eval
 from tf2jax._eval.gradients.derivatives import is_inexact, pull_back
 from tf2jax._graph.locate import Scope
-from tf2jax._port.stock import with_padding
 from tf2jax._port.tracing import AUTHORS_GRADIENT
 from tf2jax._values.checks import check_p
 from tf2jax.errors import GradientError
@@ -25,6 +25,7 @@ from tf2jax.errors import GradientError
 BROADCASTING = frozenset(
     "add add_any sub mul and or xor eq ne lt le gt ge max min pow atan2 where".split()  # noqa: SIM905
 )
+_NEUTRAL = {"mul": 1, "div": 1, "sub": 0, "or": 0, "and": 1}
 _CALLS = {"custom_vjp_call": "call_jaxpr", "checkpoint": "jaxpr", "remat2": "jaxpr"}
 _IDENTITIES = ("copy", "copy_p", "name", "sharding_constraint", "pvary", "optimization_barrier")
 # What only tells a compiler how to work.
@@ -100,6 +101,43 @@ def _broadcast(shapes: Sequence[tuple[Any, ...]]) -> tuple[Any, ...]:
     return tuple(next((size for size in column if size != 1), 1) for column in columns)
 
 
+def _unchanged(name: str, inputs: Sequence[Var]) -> Var | None:
+    """The operand that the result equals, as in `x * 1`."""
+    if name == "where":
+        test, fill, x = inputs[0].made_by("ne"), inputs[1].value, inputs[2]
+        is_nan = isinstance(fill, np.ndarray) and bool(np.all(fill != fill))
+        return x if is_nan and test and test.inputs == [x, x] else None
+    if name not in _NEUTRAL or (name == "and" and inputs[0].dtype != bool):
+        return None
+    for x, other in (inputs, inputs[::-1])[: 1 if name in ("sub", "div") else 2]:
+        if other.is_number and other.value == _NEUTRAL[name] and x.value is None:
+            return x
+    return None
+
+
+def _taken_axis(inputs: Sequence[Var], params: Any) -> int | None:
+    """The axis along which a gather does what `jnp.take` does."""
+    (x, indices), numbers = inputs, params["dimension_numbers"]
+    if len(numbers.start_index_map) != 1 or params["mode"] == lax.GatherScatterMode.FILL_OR_DROP:
+        return None
+    (axis,), count = numbers.start_index_map, len(indices.shape) - 1
+    offsets = (*range(axis), *range(axis + count, len(x.shape) - 1 + count))
+    sizes = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
+    is_take = numbers == lax.GatherDimensionNumbers(offsets, (axis,), (axis,))
+    return axis if is_take and tuple(params["slice_sizes"]) == sizes else None
+
+
+def _is_by_rows(inputs: Sequence[Var], params: Any) -> bool:
+    """Whether a scatter does what `x.at[ids]` does."""
+    x, indices, rows = inputs
+    windows = tuple(range(len(indices.shape) - 1, len(rows.shape)))
+    return (
+        params["dimension_numbers"] == lax.ScatterDimensionNumbers(windows, (0,), (0,))
+        and rows.shape == (*indices.shape[:-1], *x.shape[1:])
+        and params["mode"] != lax.GatherScatterMode.CLIP
+    )
+
+
 class Flattener:
     def __init__(self, keeps_gradients: bool) -> None:
         """Unless it keeps all custom gradients, only those that plainly matter stay."""
@@ -161,7 +199,30 @@ class Flattener:
             return self._broadcast(x, shape)
         if x.value is not None:
             return self._known(x.value.reshape(shape), x.dtype)
+        if fill and (simpler := self._around_broadcast(fill.inputs[0], x.shape, shape)):
+            return simpler
         return self._add("reshape", [x], {}, [Var(shape, x.dtype)])[0]
+
+    def _around_broadcast(
+        self, x: Var, wide: tuple[Any, ...], shape: tuple[Any, ...]
+    ) -> Var | None:
+        """A reshape of a broadcast may be a smaller broadcast, or repeat each element."""
+        aligned = (1,) * (len(wide) - len(x.shape)) + x.shape
+        pairs = [(old, new) for old, new in zip(aligned, wide, strict=True) if new != 1]
+        sizes = [size for size in shape if size != 1]
+        if [new for _, new in pairs] == sizes:
+            olds = (old for old, _ in pairs)
+            narrow = tuple(1 if size == 1 else next(olds) for size in shape)
+            return self._broadcast(self._reshape(x, narrow), shape)
+        grown = [axis for axis, (old, _) in enumerate(pairs) if old == 1]
+        if len(grown) != 1 or not grown[0] or jax.export.is_symbolic_dim(pairs[grown[0]][1]):
+            return None
+        axis, count, plain = grown[0] - 1, pairs[grown[0]][1], [old for old, _ in pairs if old != 1]
+        if [*plain[:axis], plain[axis] * count, *plain[axis + 1 :]] != sizes:
+            return None
+        inputs, params = [self._reshape(x, tuple(plain))], {"count": count, "axis": axis}
+        (repeated,) = self._add("repeat", inputs, params, [Var(tuple(sizes), x.dtype)])
+        return self._reshape(repeated, shape)
 
     def _broadcast(self, x: Var, shape: tuple[Any, ...]) -> Var:
         x = earlier.inputs[0] if (earlier := x.made_by("broadcast")) else x
@@ -182,6 +243,11 @@ class Flattener:
                 only_adds = old.shape == (1,) * (len(old.shape) - len(new.shape)) + new.shape
                 is_same = _broadcast([x.shape for x in trial]) == shape
                 if not (is_same and (source.name == "broadcast" or only_adds)):
+                    break
+                inputs = trial
+            while (x := inputs[position]).value is not None and x.shape[:1] == (1,):
+                trial = [*inputs[:position], self._reshape(x, x.shape[1:]), *inputs[position + 1 :]]
+                if _broadcast([y.shape for y in trial]) != shape:
                     break
                 inputs = trial
         return inputs
@@ -218,7 +284,7 @@ class Flattener:
         if self._is_in_gradient or not any(is_inexact(x) and x.value is None for x in inputs):
             return False
         inner = [x.primitive.name for x in jax_internals.leaf_equations(eqn.params["call_jaxpr"])]
-        if "layer" in inner:
+        if "layer" in inner or "idiom" in inner:
             return False
         if self._keeps_gradients or AUTHORS_GRADIENT in jax_internals.scopes_of(eqn):
             return True
@@ -305,6 +371,8 @@ class Flattener:
             return self._add(name, inputs, params, avals, self.body(params.pop("jaxpr")))
         if name == "layer":
             return self._add(name, inputs, params, avals)
+        if name == "idiom":
+            return self._add(name, inputs, {"idiom": params["idiom"]}, avals)
         if (found := self._folded(eqn, inputs)) is not None:
             return found
         if len(avals) == 1 and (result := self._simplified(name, inputs, params, avals[0])):
@@ -344,24 +412,15 @@ class Flattener:
             if isinstance(inputs[0].value, np.ndarray) and inputs[0].is_number:
                 return inputs[1 + int(inputs[0].value)]
             name, inputs = "where", [inputs[0], inputs[2], inputs[1]]
+        if name == "gather" and (axis := _taken_axis(inputs, params)) is not None:
+            indices = self._reshape(inputs[1], inputs[1].shape[:-1])
+            return self._add("take", [inputs[0], indices], {"axis": axis}, [aval])[0]
+        if name in ("scatter-add", "scatter_add") and _is_by_rows(inputs, params):
+            x, indices, rows = inputs
+            inputs = [x, self._reshape(indices, indices.shape[:-1]), rows]
+            return self._add("add_rows", inputs, {}, [aval])[0]
         if name in BROADCASTING or (name == "div" and is_inexact(aval)):
-            return self._add(name, self._unbroadcast(inputs, shape), {}, [aval])[0]
+            inputs = self._unbroadcast(inputs, shape)
+            same = _unchanged(name, inputs)
+            return same if same and same.shape == shape else self._add(name, inputs, {}, [aval])[0]
         return None
-
-
-def merge_paddings(body: Body) -> None:
-    """Zeros that are added for one convolution become its padding."""
-    uses = body.uses()
-    layers = [x for x in body.walk() if x.name == "layer"]
-    calls = collections.Counter(part for x in layers for part in x.params["stock"].parts)
-    for equation in layers:
-        stock, pad = equation.params["stock"], equation.inputs[0].made_by("pad")
-        if not (pad and uses[pad.outputs[0]] == 1 and all(calls[x] == 1 for x in stock.parts)):
-            continue
-        config, fill = pad.params["padding_config"], pad.inputs[1].value
-        sizes = [size for sizes in config for size in sizes]
-        if any(map(jax.export.is_symbolic_dim, sizes)) or not isinstance(fill, np.ndarray):
-            continue
-        is_plain = fill == 0 and min(sizes) >= 0 and not any(inner for *_, inner in config)
-        if is_plain and with_padding(stock, [(int(low), int(high)) for low, high, _ in config]):
-            equation.inputs[0] = pad.inputs[0]

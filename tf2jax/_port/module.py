@@ -17,15 +17,16 @@ from tf2jax._port import tracing
 from tf2jax._port.blocks import folded
 from tf2jax._port.classes import Layout, class_source
 from tf2jax._port.cores import Core
-from tf2jax._port.equations import BROADCASTING, Body, Flattener, Var, merge_paddings
+from tf2jax._port.equations import BROADCASTING, Body, Flattener, Var
 from tf2jax._port.parts import Entry, Part
 from tf2jax._port.precision import needs_x64
 from tf2jax._port.printing import Printer, constant_part
+from tf2jax._port.rewrites import merge_paddings, trim_scans
 from tf2jax._port.shapes import Shapes
-from tf2jax._port.steps import Step, tidied
+from tf2jax._port.steps import Step, parts_in, tidied
 from tf2jax._port.stock import Planner
 from tf2jax._port.syntax import Symbol, call, literal, py, text, unique
-from tf2jax._port.variables import Scope, indented
+from tf2jax._port.variables import Scope, indented, name_skips
 
 _HEAD = '''"""A model ported from TensorFlow. `load()` gives it with its trained weights."""
 
@@ -84,9 +85,10 @@ def _program(
     while True:
         planner, flattener = Planner(core.params, core.configs, loose), Flattener(keeps_gradients)
         stocks = list(planner.plan(layers, keeps_gradients))
-        traced = tracing.trace(core, shapes.specs, shapes.graph, stocks)
+        traced = tracing.trace(core, shapes.specs, shapes.graph, stocks, not keeps_gradients)
         body = flattener.body(traced.jaxpr)
         body.prune(set())
+        trim_scans(body)
         merge_paddings(body)
         body.prune(set())
         uses = body.uses()
@@ -154,7 +156,9 @@ class _Writer:
             # `jax.numpy` has methods and rules for dtypes that NumPy lacks.
             array = self._variable(name)
             known[x] = literal(array)
-            yield Step(array, call("jnp.asarray", symbol, self._printer.dtype(x)))
+            yield Step(
+                array, call("jnp.asarray", symbol, self._printer.dtype(x)), stands_alone=True
+            )
         for name, (position, axis, factor) in self._shapes.origins.items():
             size = py("jnp.shape({})[{}]", given[position], axis)
             size = size if factor == 1 else py("{} // {}", size, factor)
@@ -170,8 +174,8 @@ class _Writer:
                 part = _loose_part(self._core, key, key in written)
                 known[x] = py("{}[...]", part)
                 if key in written:
-                    self.state[key], before = part, Symbol(part.name)
-                    yield Step(before, known[x], stands_alone=True)
+                    self.state[key], before = part, Symbol("state")
+                    yield Step(before, known[x])
                     known[x] = literal(before)
 
     def _end(self, x: Var) -> ast.expr:
@@ -183,7 +187,8 @@ class _Writer:
             return
         for position, test, meaning in self._shapes.conditions:
             name = self._core.arguments[position]
-            yield test.format(name), f"{name} must have {meaning}"
+            if self._core.inputs[position] not in self._core.sizes:
+                yield test.format(name), f"{name} must have {meaning}"
 
     def classes(self) -> tuple[Layout, str]:
         traced, results = self._program.traced, self._program.body.results
@@ -199,8 +204,11 @@ class _Writer:
         writes = dict(zip(traced.written, ends[count + len(lengths) :], strict=True))
         result = literal(dict(zip(self._core.outputs, outputs, strict=True)))
         ends = [result, *writes.values()]
-        steps, blocks = folded(tidied(steps, ends), ends)
-        layout = Layout(steps, blocks, list(self.state.values()))
+        opening = {*self._names, *self._sizes.values()}
+        steps = sorted(tidied(steps, ends), key=lambda step: opening.isdisjoint(step.targets))
+        steps, blocks = folded(steps, ends)
+        name_skips(steps)
+        layout = Layout(steps, blocks, [*self.state.values(), *parts_in(ends)])
         scope = Scope(self._names, layout.attributes, self._names.values())
         lines = [
             line

@@ -74,5 +74,6 @@ class Stock:
     parts: list[Part]
     # From the expressions of the inputs, by role.
     call: Callable[[Mapping[str, ast.expr]], ast.expr]
-    # For each output, how to take it from the result of the call.
-    picks: Mapping[str, str] = dataclasses.field(default_factory=lambda: {"y": "{}"})
+    # For each output, how to take it from the values that the call returns, nested as here.
+    picks: Mapping[str, str] = dataclasses.field(default_factory=lambda: {"y": "{y}"})
+    returns: Any = "y"

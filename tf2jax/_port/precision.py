@@ -13,8 +13,8 @@ from tf2jax._values.precision import is_64_bit
 # From integers that fit in 32 bits, these make no others.
 _KEEPS_RANGE = frozenset(
     """argmax argmin broadcast clamp concatenate cond dynamic_slice dynamic_update_slice gather iota
-    max min pad reduce_max reduce_min reshape rev scan select_n slice sort split transpose where
-    while""".split()  # noqa: SIM905
+    max min pad reduce_max reduce_min repeat reshape rev scan select_n slice sort split take
+    transpose where while""".split()  # noqa: SIM905
 )
 _SMALL = 1 << 24
 

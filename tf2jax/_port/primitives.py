@@ -51,7 +51,7 @@ _DIRECT = frozenset(
     digamma
     div erf erf_inv erfc igamma igammac lgamma nextafter polygamma population_count reduce_precision
     reduce_xor rem round rsqrt select_n shift_left shift_right_arithmetic shift_right_logical sign
-    stop_gradient zeta fft top_k split""".split()  # noqa: SIM905
+    stop_gradient zeta top_k split""".split()  # noqa: SIM905
 )
 # From an equation, with its dtypes as they are written, and the operands.
 _Spelling = Callable[..., ast.expr]
@@ -309,6 +309,35 @@ def _indexing(eqn: Equation) -> dict[str, Any]:
     return options | {x: True for x in ("unique_indices",) if eqn.params[x]}
 
 
+@_spells("take")
+def _take(eqn: Equation, x: ast.expr, indices: ast.expr) -> ast.expr:
+    return call("jnp.take", x, indices, axis=eqn.params["axis"], mode="clip")
+
+
+@_spells("add_rows")
+def _add_rows(_: Equation, x: ast.expr, ids: ast.expr, rows: ast.expr) -> ast.expr:
+    return py("{}.at[{}].add({}, wrap_negative_indices=False)", x, ids, rows)
+
+
+@_spells("repeat")
+def _repeat(eqn: Equation, x: ast.expr) -> ast.expr:
+    return py("{}.repeat({}, axis={})", x, eqn.params["count"], eqn.params["axis"])
+
+
+@_spells("idiom")
+def _idiom(eqn: Equation, x: ast.expr) -> ast.expr:
+    template, values = eqn.params["idiom"]
+    return py(template, x, *values)
+
+
+@_spells("fft")
+def _fourier(eqn: Equation, x: ast.expr) -> ast.expr:
+    name, lengths = eqn.params["fft_type"].name.lower(), tuple(eqn.params["fft_lengths"])
+    if len(lengths) == 1:
+        return call(f"jnp.fft.{name}", x, *lengths)
+    return call(f"jnp.fft.{name}n", x, lengths)
+
+
 @_spells("gather")
 def _gather(eqn: Equation, x: ast.expr, indices: ast.expr) -> ast.expr:
     options, params = _indexing(eqn), eqn.params
@@ -353,6 +382,9 @@ def _bits(eqn: Equation, key: ast.expr) -> ast.expr:
 def spelled(eqn: Equation, operands: list[ast.expr]) -> ast.expr:
     """It gives a sequence if the equation has several outputs, and else the one."""
     params = {name: value for name, value in eqn.params.items() if name != "primitive"}
+    match eqn.name, operands:
+        case "add", [x, ast.UnaryOp(ast.USub(), ast.Constant(float()) as y)]:
+            return py("{} - {}", x, y)
     if eqn.name in _TEMPLATES:
         return py(_TEMPLATES[eqn.name], *operands)
     if eqn.name == "div" and is_inexact(eqn.outputs[0]):

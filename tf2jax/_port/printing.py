@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import jax
 import numpy as np
 
 from tf2jax._eval.gradients.derivatives import is_inexact
@@ -16,11 +17,21 @@ from tf2jax._port import primitives
 from tf2jax._port.equations import BROADCASTING, Body, Equation, Var
 from tf2jax._port.parts import Entry, Part
 from tf2jax._port.steps import Local, Step, tidied
-from tf2jax._port.syntax import Size, Symbol, call, literal, py, references, resolved, words
+from tf2jax._port.syntax import (
+    Size,
+    Symbol,
+    call,
+    literal,
+    py,
+    references,
+    replaced,
+    resolved,
+    words,
+)
 from tf2jax.errors import UnsupportedError
 
 # A constant with more elements goes to the weights file.
-_MOST_WRITTEN = 12
+_MOST_FLOATS, _MOST_INTEGERS = 4, 12
 
 
 def constant_part(name: str, entry: Entry) -> Part:
@@ -43,6 +54,20 @@ def _label(scope: str) -> str:
 
 def _one_or_tuple(items: Sequence[Any]) -> Any:
     return items[0] if len(items) == 1 else tuple(items)
+
+
+def _triangle(value: np.ndarray) -> int | None:
+    """The size of a causal mask."""
+    size = value.shape[-1]
+    return size if value.shape == (size, size) and np.array_equal(value, np.tri(size)) else None
+
+
+def _hoisted(tree: ast.expr, part: Part) -> tuple[ast.expr, Step]:
+    """With a variable in place of the call of this part, and the step that gives it its value."""
+    calls = [x for x in ast.walk(tree) if isinstance(x, ast.Call)]
+    inner = next(x for x in calls if getattr(x.func, "value", None) is part)
+    symbol = Symbol()
+    return replaced(tree, lambda x: literal(symbol) if x is inner else None), Step(symbol, inner)
 
 
 class Printer:
@@ -100,9 +125,11 @@ class Printer:
         ):
             steps = call("jnp.arange", value.size, dtype=dtype)
             return steps if value.ndim == 1 else call(py("{}.reshape", steps), *value.shape)
+        if value.size > 4 and value.ndim > 1 and (rows := _triangle(value)):
+            return call("jnp.tri", rows, dtype=dtype)
         if not value.size:
             return call("jnp.zeros", value.shape, dtype)
-        if value.size <= _MOST_WRITTEN:
+        if value.size <= (_MOST_FLOATS if is_inexact(x) else _MOST_INTEGERS):
             return call("jnp.array", value, dtype)
         name = f"{_label(self._scope)}_constant"
         weight = Weight(name, value.shape, constant=value.astype(dtype))
@@ -196,12 +223,20 @@ class Printer:
                     if not symbol.is_named:
                         symbol.hint, symbol.is_named = re.sub(r"_\d+$", "", role), True
         value, hint = stock.call(inputs), "_".join(words(layer.name.rpartition("/")[2]))
-        if list(stock.picks.values()) == ["{}"]:
-            ys[0].hint = hint
-            return [Step(ys[0], self.sized(value))]
-        whole = Symbol(hint)
-        picks = (py(stock.picks[role], whole) for role in layer.outputs)
-        return [Step(whole, self.sized(value)), *map(Step, ys, picks)]
+        names, picks = jax.tree.leaves(stock.returns), [stock.picks[x] for x in layer.outputs]
+        results = {name: Symbol(hint if name == "y" else name) for name in names}
+        steps = []
+        for part in stock.parts[:-1]:  # Each gets a line.
+            value, step = _hoisted(self.sized(value), part)
+            steps.append(step)
+        target = jax.tree.map(results.get, stock.returns)
+        steps.append(Step(target, self.sized(value), is_pointwise=layer.kind != "pool"))
+        for output, y, pick in zip(eqn.outputs, ys, picks, strict=True):
+            if isinstance(picked := py(pick, **results), ast.Constant):
+                self.known[output] = picked
+            else:
+                steps.append(Step(y, picked))
+        return steps
 
     def _equation(self, eqn: Equation) -> list[Step]:
         self._scope = eqn.scope
@@ -218,7 +253,8 @@ class Printer:
         if xs and value is xs[0] and not eqn.inputs[0].is_number:
             self.known[eqn.outputs[0]] = value
             return []
-        return [Step(_one_or_tuple(ys), self.sized(value, eqn.inputs))]
+        is_pointwise = eqn.name in (*BROADCASTING, "div", "tanh", "logistic")
+        return [Step(_one_or_tuple(ys), self.sized(value, eqn.inputs), is_pointwise=is_pointwise)]
 
     def steps(self, body: Body) -> list[Step]:
         steps = []

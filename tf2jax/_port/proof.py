@@ -17,6 +17,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from tf2jax._api.padded_outputs import Padded, trim
+from tf2jax._check import tolerance
 from tf2jax._check.calls import cotangent
 from tf2jax._port.cores import Core
 from tf2jax._port.module import Module, template
@@ -24,6 +25,7 @@ from tf2jax._port.syntax import text, unique
 from tf2jax.errors import PortError, Tf2JaxError
 
 _PATTERN = cotangent(np.empty(1009), 0)
+_EPSILON = float(np.finfo(np.float32).eps)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,6 +38,8 @@ class Case:
     param_gradients: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     input_gradients: Mapping[int, Any] = dataclasses.field(default_factory=dict)
     why_no_gradients: str = ""
+    # How far a gradient moves, as a share of its norm, when the last digits of the inputs change.
+    gradient_noise: float = 0.0
 
 
 def _is_float(x: Any) -> bool:
@@ -45,6 +49,22 @@ def _is_float(x: Any) -> bool:
 def values(core: Core, inputs: Sequence[np.ndarray]) -> Case:
     outputs, written = core.run(core.params, inputs)
     return Case(inputs, list(map(np.asarray, trim(outputs))), written)
+
+
+def _nudged(arrays: Mapping[Any, Any]) -> dict[Any, Any]:
+    """The small ones are enough, as every layer has some."""
+    return {
+        key: x if x.size > 1 << 20 else tolerance.nudged(np.asarray(x), _EPSILON, 0, salt)
+        for salt, (key, x) in enumerate(arrays.items())
+    }
+
+
+def _noise(gradients: Any, others: Any) -> float:
+    pairs = zip(jax.tree.leaves(gradients), jax.tree.leaves(others), strict=True)
+    wide = ([np.asarray(x, np.float32) for x in pair] for pair in pairs)
+    sizes = np.array([(np.linalg.norm(a), np.linalg.norm(a - b)) for a, b in wide]).reshape(-1, 2)
+    norms, changes = sizes[np.isfinite(sizes).all(1)].T
+    return float((changes / np.maximum(norms, 1e-3 * norms.max(initial=1e-9))).max(initial=0))
 
 
 def with_gradients(core: Core, inputs: Sequence[np.ndarray]) -> Case:
@@ -61,15 +81,15 @@ def with_gradients(core: Core, inputs: Sequence[np.ndarray]) -> Case:
                 weights[position] = cotangent(np.empty(y.shape, np.float32), position)
         return sum((jnp.sum(outputs[i] * x) for i, x in weights.items()), 0.0), (outputs, written)
 
+    differentiate = jax.jit(jax.grad(loss, (0, 1), has_aux=True))
     try:
-        gradients, (outputs, written) = jax.jit(jax.grad(loss, (0, 1), has_aux=True))(
-            floats, moving
-        )
-        outputs = list(map(np.asarray, trim(outputs)))
+        gradients, (outputs, written) = differentiate(floats, moving)
+        outputs, gradients = list(map(np.asarray, trim(outputs))), jax.device_get(gradients)
+        noise = _noise(gradients, differentiate(_nudged(floats), _nudged(moving))[0])
     except (Tf2JaxError, ValueError, NotImplementedError, jax.errors.JaxRuntimeError) as error:
         reason = str(error).split("\n")[0]
         return dataclasses.replace(values(core, inputs), why_no_gradients=reason)
-    return Case(inputs, outputs, written, weights, *jax.tree.map(np.asarray, gradients))
+    return Case(inputs, outputs, written, weights, *gradients, gradient_noise=noise)
 
 
 def _storable(x: Any, is_x64: bool) -> np.ndarray:
@@ -118,15 +138,21 @@ def recording(core: Core, module: Module, cases: Sequence[Case]) -> dict[str, np
     return data
 
 
-def tolerances(module: Module) -> tuple[float, float]:
-    """Rounding may flip a ReLU or a maximum, which moves a gradient far more than a value."""
-    return (2e-2, 1e-1) if module.has_16_bits else (1e-4, 1e-2)
+def tolerances(module: Module, cases: Sequence[Case]) -> tuple[float, float]:
+    """Rounding may flip a ReLU or a maximum, which moves a gradient far more than a value.
+
+    So a gradient may be off by a few times what rounding does to the original's, up to a tenth.
+    """
+    if module.has_16_bits:
+        return 2e-2, 1e-1
+    noise = max(case.gradient_noise for case in cases)
+    return 1e-4, min(max(round(3 * noise, 2), 1e-2), 1e-1)
 
 
-def test_source(core: Core, module: Module) -> str:
+def test_source(core: Core, module: Module, limits: tuple[float, float]) -> str:
     return string.Template(template("test_model")).substitute(
         outputs=text(list(core.outputs)),
-        tolerances="{}, {}".format(*tolerances(module)),
+        tolerances="{}, {}".format(*limits),
         rng=f", {unique('rng', core.arguments)}=jax.random.key(0)" * module.takes_rng,
         jit="" if module.trims else "jax.jit",
     )
@@ -141,10 +167,11 @@ class GradientMismatchError(PortError):
     """The values match."""
 
 
-def run(folder: Path, module: Module) -> tuple[float, float | None]:
+def run(folder: Path, limits: tuple[float, float]) -> tuple[float, float | None]:
     """The largest error of a value, and of a gradient."""
+    script = "test_stages.py" if (folder / "stages.py").exists() else "test_model.py"
     done = subprocess.run(
-        [sys.executable, "-B", "test_model.py"],
+        [sys.executable, "-B", script],
         cwd=folder,
         env={**os.environ, "JAX_ENABLE_X64": "0", "PYTHONSAFEPATH": ""},
         capture_output=True,
@@ -157,7 +184,7 @@ def run(folder: Path, module: Module) -> tuple[float, float | None]:
         raise PortError(f"The ported source does not run, so nothing was written.\n{end}")
     found = list(map(_worst, zip(*json.loads(done.stdout.splitlines()[-1]), strict=True)))
     kinds = PortError, GradientMismatchError
-    for worst, limit, kind in zip(found, tolerances(module), kinds, strict=True):
+    for worst, limit, kind in zip(found, limits, kinds, strict=True):
         if worst and worst[0] > limit:
             raise kind(
                 f"The ported source differs from the model, so nothing was written. The error in"

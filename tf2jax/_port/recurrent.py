@@ -69,15 +69,9 @@ def _cell(layer: Layer) -> tuple[str, dict[str, Entry]] | None:
 
 
 def _picks(layer: Layer) -> dict[str, str]:
-    """Of `(carry, outputs)`."""
-    steps, is_lstm = layer.config["steps"], layer.config["cell"] == "lstm"
-    at = "{}[1][%d]" if layer.config.get("time_major") and not steps else "{}[1][:, %d]"
-    picks = {
-        "y": "{}[1]",
-        "last": at % -1,
-        "h": "{}[0][1]" if is_lstm else "{}[0]",
-        "c": "{}[0][0]",
-    }
+    steps = layer.config["steps"]
+    at = "{y}[%d]" if layer.config.get("time_major") and not steps else "{y}[:, %d]"
+    picks = {"y": "{y}", "last": at % -1, "h": "{h}", "c": "{c}"}
     if steps:
         picks |= {f"h{t}": at % t for t in range(steps)} | {f"c{steps - 1}": picks["c"]}
         del picks["y"]
@@ -113,7 +107,7 @@ def spelled(layer: Layer, make: Callable[..., Part]) -> Stock | None:
     entries = {f"cell.{name}": entry for name, entry in entries.items()}
     part = make(layer, template, arguments, options, entries)
     picks = {role: picks[role] for role in layer.outputs}
-    needs_carry = any(pick.startswith("{}[0]") for pick in picks.values())
+    needs_carry = any(not pick.startswith("{y}") for pick in picks.values())
 
     def compute(xs: Mapping[str, ast.expr]) -> ast.expr:
         steps = [xs[f"x{t}"] for t in range(config["steps"] or 0)]
@@ -124,6 +118,5 @@ def spelled(layer: Layer, make: Callable[..., Part]) -> Stock | None:
         x = call("jnp.stack", steps, 1) if steps else xs["x"]
         return call(part, x, *([xs["mask"]] if "mask" in xs else []), **keywords)
 
-    if not needs_carry:
-        picks = {role: pick.replace("[1]", "", 1) for role, pick in picks.items()}
-    return Stock(layer, [part], compute, picks)
+    returns = (states if len(states) > 1 else "h", "y") if needs_carry else "y"
+    return Stock(layer, [part], compute, picks, returns)

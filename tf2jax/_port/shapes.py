@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
+import functools
 import math
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -19,6 +21,8 @@ from tf2jax.errors import Tf2JaxError, UnsupportedError
 
 # For each input and axis, a size or the name of one.
 _Named = dict[str, list[str]]
+# From each input's dimensions, and the constraints on them, to specs and the typed graph.
+_Typed = Callable[[tuple[str, ...], tuple[str, ...]], tuple[list[jax.ShapeDtypeStruct], Function]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,18 +52,31 @@ class _Trial:
 
     least: int = 1
     is_multiple: bool = False
+    fixes_last: bool = False
     fixes_others: bool = False
     fixes_batch: bool = False
 
+    def fixes(self, axis: int, rank: int) -> bool:
+        if not axis:
+            return self.fixes_batch
+        return self.fixes_others or (self.fixes_last and axis == rank - 1)
+
 
 _TRIALS = (
-    _Trial(),
-    _Trial(least=2),
-    _Trial(least=8),
-    _Trial(is_multiple=True),
-    _Trial(least=1 << 30),
+    *(
+        dataclasses.replace(trial, fixes_last=fixes_last)
+        for trial in (
+            _Trial(),
+            _Trial(least=2),
+            _Trial(least=8),
+            _Trial(is_multiple=True),
+            _Trial(least=1 << 30),
+        )
+        for fixes_last in (False, True)
+    ),
     _Trial(fixes_others=True),
     _Trial(fixes_batch=True),
+    _Trial(fixes_last=True, fixes_batch=True),
     _Trial(fixes_others=True, fixes_batch=True),
 )
 
@@ -77,67 +94,110 @@ def _friendly(named: _Named) -> dict[str, str]:
     return words
 
 
+def _fixed_sizes(position: int, sizes: Sequence[str], has_rank: bool) -> tuple[int, str, str]:
+    """The condition that an input has those of these sizes that are numbers."""
+    fixed = [axis for axis, size in enumerate(sizes) if size.isdigit()]
+    start = len(sizes) - len(fixed)
+    if fixed == list(range(start, len(sizes))) and (fixed or not sizes):
+        rest = f"[{start}:]" if start else ""
+        test = f"jnp.shape({{0}}){rest} != {tuple(int(sizes[axis]) for axis in fixed)}"
+    else:
+        tests = [f"jnp.ndim({{0}}) != {len(sizes)}"] * (not has_rank)
+        test = " or ".join(tests + [f"jnp.shape({{0}})[{i}] != {sizes[i]}" for i in fixed])
+    return position, test, f"the shape [{', '.join(sizes)}]"
+
+
 def _shapes(
-    core: Core, declared: Mapping[str, Any], first: Arrays, named: _Named, trial: _Trial
+    core: Core,
+    declared: Mapping[str, Any],
+    first: Arrays,
+    named: _Named,
+    trial: _Trial,
+    typed: _Typed,
 ) -> Shapes:
     words, origins, constraints = _friendly(named), {}, []
     conditions, spelled = [], dict[str, str]()
     for position, name in enumerate(core.inputs):
-        promised, shape = declared[name], first[name].shape
-        if promised is None:
-            conditions.append((position, f"jnp.ndim({{}}) != {len(shape)}", f"{len(shape)} axes"))
+        promised, shape, own = declared[name], first[name].shape, []
         for axis, (dim, size) in enumerate(zip(named[name], shape, strict=True)):
             actual, where = f"jnp.shape({{}})[{axis}]", f"along axis {axis}"
-            if dim.isdigit() or (trial.fixes_others if axis else trial.fixes_batch):
+            if dim.isdigit() or trial.fixes(axis, len(shape)):
                 named[name][axis] = str(size)
-                if promised is None or promised[axis] is None:
-                    conditions.append(
-                        (position, f"{actual} != {size}", f"a size of {size} {where}")
-                    )
                 continue
             if dim not in spelled:
                 factor = math.gcd(size, 32) if trial.is_multiple and axis else 1
                 origins[words[dim]] = position, axis, factor
                 spelled[dim] = words[dim] if factor == 1 else f"{factor}*{words[dim]}"
                 if factor > 1:
-                    conditions.append(
+                    own.append(
                         (position, f"{actual} % {factor}", f"a multiple of {factor} {where}")
                     )
                 if axis and (least := min(trial.least, size)) > 1:
                     constraints.append(f"{words[dim]} >= {least}")
-                    conditions.append(
-                        (position, f"{actual} < {least}", f"at least {least} {where}")
-                    )
+                    own.append((position, f"{actual} < {least}", f"at least {least} {where}"))
             named[name][axis] = spelled[dim]
-    scope = jax.export.SymbolicScope(constraints)
-    specs = [
-        jax.ShapeDtypeStruct(
-            jax.export.symbolic_shape(",".join(named[x]), scope=scope), first[x].dtype
-        )
-        for x in core.inputs
-    ]
-    with warnings.catch_warnings(action="ignore"):
-        return Shapes(specs, tracing.typed(core, specs), origins, conditions)
+        pairs = zip(promised or (), named[name], strict=False)
+        if promised is None or any(size is None and dim.isdigit() for size, dim in pairs):
+            conditions.append(_fixed_sizes(position, named[name], promised is not None))
+        conditions += own
+    specs, graph = typed(tuple(",".join(named[x]) for x in core.inputs), tuple(constraints))
+    return Shapes(specs, graph, origins, conditions)
 
 
-def _by_examples(core: Core, examples: Sequence[Arrays]) -> _Named:
-    """Sizes that vary together are one dimension."""
-    named = {}
+def _typing(core: Core, first: Arrays) -> _Typed:
+    """Many trials come to the same shapes, and those are traced once."""
+
+    @functools.cache
+    def tried(shapes: tuple[str, ...], constraints: tuple[str, ...]) -> Any:
+        scope = jax.export.SymbolicScope(constraints)
+        specs = [
+            jax.ShapeDtypeStruct(jax.export.symbolic_shape(dims, scope=scope), first[name].dtype)
+            for name, dims in zip(core.inputs, shapes, strict=True)
+        ]
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return specs, tracing.typed(core, specs)
+        except Tf2JaxError as error:
+            return error
+
+    def typed(shapes: tuple[str, ...], constraints: tuple[str, ...]) -> Any:
+        if isinstance(found := tried(shapes, constraints), Tf2JaxError):
+            raise found
+        return found
+
+    return typed
+
+
+def _by_examples(core: Core, examples: Sequence[Arrays], trial: _Trial, typed: _Typed) -> Shapes:
+    """Sizes that vary together are one dimension, if the core needs them to be."""
+    first, named = examples[0], {}
     for name in core.inputs:
         columns = zip(*(example[name].shape for example in examples), strict=True)
         named[name] = [str(x[0]) if len(set(x)) == 1 else f"size {x}" for x in columns]
-    return named
+    unknown = {name: (None,) * first[name].ndim for name in core.inputs}
+    best = _shapes(core, unknown, first, copy.deepcopy(named), trial, typed)
+    places = [(name, axis) for name in named for axis in range(len(named[name]))]
+    for name, axis in reversed(places):
+        dim = named[name][axis]
+        if not dim.isdigit() and sum(dims.count(dim) for dims in named.values()) > 1:
+            named[name][axis] = f"{name} {axis}"
+            try:
+                best = _shapes(core, unknown, first, copy.deepcopy(named), trial, typed)
+            except Tf2JaxError:
+                named[name][axis] = dim
+    return best
 
 
-def _by_signature(core: Core, declared: Mapping[str, Any], first: Arrays, trial: _Trial) -> Shapes:
+def _by_signature(
+    core: Core, declared: Mapping[str, Any], first: Arrays, trial: _Trial, typed: _Typed
+) -> Shapes:
     """Dimensions are told apart wherever the model lets them differ."""
     specs = {
         name: TensorSpec((None,) * x.ndim if declared[name] is None else declared[name], x.dtype)
         for name, x in ((name, first[name]) for name in core.inputs)
     }
-    found: dict[str, Shapes | Tf2JaxError] = {}
 
-    def traces(named: _Named) -> bool:
+    def shapes_for(named: _Named) -> Shapes:
         # Sizes that differ in the example are never the same dimension.
         apart = {
             name: [
@@ -146,29 +206,27 @@ def _by_signature(core: Core, declared: Mapping[str, Any], first: Arrays, trial:
             ]
             for name, dims in named.items()
         }
-        if str(named) not in found:
-            try:
-                found[str(named)] = _shapes(core, declared, first, apart, trial)
-            except Tf2JaxError as error:
-                found[str(named)] = error
-        return isinstance(found[str(named)], Shapes)
+        return _shapes(core, declared, first, apart, trial, typed)
 
-    best = most_general(specs, {}, traces)
-    traces(best)
-    if isinstance(shapes := found[str(best)], Tf2JaxError):
-        raise shapes
-    return shapes
+    def traces(named: _Named) -> bool:
+        try:
+            shapes_for(named)
+        except Tf2JaxError:
+            return False
+        return True
+
+    return shapes_for(most_general(specs, {}, traces))
 
 
 def most_open(core: Core, declared: Mapping[str, Any] | None, examples: Sequence[Arrays]) -> Shapes:
     """Without `declared` shapes, those sizes are open that differ among the examples."""
     failure, first = None, examples[0]
-    unknown = {name: (None,) * first[name].ndim for name in core.inputs}
+    typed = _typing(core, first)
     for trial in _TRIALS:
         try:
             if declared is not None:
-                return _by_signature(core, declared, first, trial)
-            return _shapes(core, unknown, first, _by_examples(core, examples), trial)
+                return _by_signature(core, declared, first, trial, typed)
+            return _by_examples(core, examples, trial, typed)
         except Tf2JaxError as error:
             failure = error
     raise UnsupportedError(

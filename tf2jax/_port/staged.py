@@ -9,15 +9,19 @@ import string
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import jax
 import numpy as np
 
+from tf2jax import _config
 from tf2jax._api.function import AnnotatedFunction
+from tf2jax._api.padded_outputs import trim
 from tf2jax._api.static_arrays import Constant
 from tf2jax._check.calls import Call, input_specs, output_specs
 from tf2jax._formats.dtypes import STRING
+from tf2jax._graph.ir import INTERNAL_PREFIX
 from tf2jax._port.cores import Arrays, Core, first_suited, made_up
 from tf2jax._port.module import template
-from tf2jax._port.syntax import text
+from tf2jax._port.syntax import snake_case, text, unique, words
 from tf2jax.errors import InputError, UnsupportedError
 
 
@@ -41,10 +45,24 @@ def more_examples(call: Call, params: Mapping[str, Any], first: Arrays) -> list[
 
 def core_of(
     call: Call, params: Mapping[str, Any], examples: Sequence[Arrays]
+) -> tuple[Call, Core, list[Arrays]]:
+    """The call whose stages these are, its core, and the core's inputs for each example."""
+    try:
+        return call, *_core_of(call, params, examples)
+    except UnsupportedError:
+        # Sparse indices decide shapes, unless the cut for padding leaves them to the host.
+        options = {**call.program.options, "pad_features": True, "optimize": True}
+        call = Call(dataclasses.replace(call.program, options=options), call.trace)
+        with _config.overridden(options):
+            return call, *_core_of(call, params, examples)
+
+
+def _core_of(
+    call: Call, params: Mapping[str, Any], examples: Sequence[Arrays]
 ) -> tuple[Core, list[Arrays]]:
-    """The core, and its inputs for each example."""
-    stages = call.program.stages(call.trace)
-    batches = [stages.preprocess([x[name] for name in input_specs(call.trace)]) for x in examples]
+    tensors = [[x[name] for name in input_specs(call.trace)] for x in examples]
+    stages = call.program.stages_for(call.trace, tensors[0])
+    batches = [trim(stages.preprocess(x)) for x in tensors]
     names, fixed, sizes = stages.feature_names, dict[str, Any](), dict[str, Any]()
     for name, value in batches[0].items():
         if isinstance(value, Constant):
@@ -56,8 +74,10 @@ def core_of(
             (fixed if is_fixed else sizes)[name] = value.array()
     outputs = stages.result_names if stages.parts.after else list(output_specs(call.trace))
     inputs = [name for name in names if name not in fixed]
-    runner, _ = stages._for_plain_call([])
-    core = Core(runner, params, call.program.keras_configs, names, inputs, outputs, fixed, sizes)
+    runner = stages.unpadded_core
+    labels = {x: _label(x, x in sizes) for x in inputs if x not in input_specs(call.trace)}
+    configs = call.program.keras_configs
+    core = Core(runner, params, configs, names, inputs, outputs, fixed, sizes, labels)
     return core, [
         {
             name: np.empty((*batch[name].items, 0), bool)
@@ -69,12 +89,31 @@ def core_of(
     ]
 
 
+def _label(tensor: str, is_sizes: bool) -> str:
+    """A feature is named after its node, whose scopes can fill a line."""
+    *scopes, node = tensor.rpartition(":")[0].replace(INTERNAL_PREFIX, "").split("/")
+    own = words(node)[-3:]
+    return snake_case([*words("/".join(scopes))[-1:], *own, *["shape"] * is_sizes], "feature")
+
+
 def _holds_sizes(value: Constant, like: Constant) -> bool:
     is_small = value.shape == like.shape and len(value.items) <= 8
     return is_small and value.dtype.kind == "i" and min(value.items) >= 0
 
 
-def files(call: Call, core: Core) -> dict[str, str | bytes]:
+def _recorded(call: Call, core: Core, inputs: Arrays) -> Any:
+    """The arguments of `predict`, and the leaves of what it must return."""
+    args, kwargs = call.arguments(inputs)
+    if call.program.stages(call.trace).parts.after:
+        outputs, _ = call.program.run(core.params, args, kwargs, jax.random.key(0), None)
+    else:
+        outputs, _ = call(core.params, inputs, jax.random.key(0))
+    return args, kwargs, [np.asarray(x) for x in jax.tree.leaves(trim(outputs))]
+
+
+def files(
+    call: Call, core: Core, examples: Sequence[Arrays], takes_rng: bool
+) -> dict[str, str | bytes]:
     program, trace = (
         dataclasses.replace(call.program, traces=[call.trace], originals={}),
         call.trace,
@@ -87,5 +126,13 @@ def files(call: Call, core: Core) -> dict[str, str | bytes]:
         arrays=text({name: x for name, x in arguments.items() if name not in core.sizes}),
         sizes=text({name: arguments[name] for name in core.sizes}),
         fixed=text({name: x.ravel().tolist() for name, x in core.fixed.items()}),
+        rng="rng, " * takes_rng,
+        passed=f", {unique('rng', core.arguments)}=rng" * takes_rng,
     )
-    return {"stages.py": source, "stages.pickle": pickle.dumps(original)}
+    test = string.Template(template("test_stages"))
+    return {
+        "stages.py": source,
+        "stages.pickle": pickle.dumps(original),
+        "test_stages.py": test.substitute(rng=", rng=jax.random.key(0)" * takes_rng),
+        "test_stages.pickle": pickle.dumps([_recorded(call, core, x) for x in examples]),
+    }

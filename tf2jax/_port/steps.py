@@ -15,7 +15,9 @@ from tf2jax._port.parts import Part
 from tf2jax._port.syntax import Symbol, references, resolved
 
 # Of a statement that others are merged into, in calls, operators, names and numbers.
-_LARGEST = 15
+_LARGEST, _LARGEST_ARGUMENT = 15, 5
+# How many steps back two values must be alike to count as the same place in two blocks.
+_DEPTH = 3
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -28,6 +30,8 @@ class Step:
     functions: tuple[Local, ...] = ()
     # It is not merged into the statement that reads it.
     stands_alone: bool = False
+    # It is a norm, an activation or arithmetic, which may wrap a layer's result.
+    is_pointwise: bool = False
     # For `for block in blocks`: that attribute, and the variable that each block replaces.
     loop: tuple[Part, Symbol] | None = None
 
@@ -66,6 +70,10 @@ class Local:
         return (x for x in found if x not in own)
 
 
+def parts_in(trees: Sequence[ast.expr]) -> list[Part]:
+    return [x for tree in trees for x in references(tree) if isinstance(x, Part)]
+
+
 def _size(tree: ast.expr) -> int:
     if isinstance(tree, ast.Tuple) and not any(isinstance(x, Symbol) for x in references(tree)):
         return 1 + len(tree.elts) // 2
@@ -74,7 +82,19 @@ def _size(tree: ast.expr) -> int:
     return inner + (not isinstance(tree, ast.Attribute))
 
 
-def merged(steps: Sequence[Step], ends: Sequence[ast.expr]) -> list[Step]:
+def _fits(inner: Step, outer: Step) -> bool:
+    """A line has one heavy layer at most, with a short argument, and then what finishes it."""
+    size = _size(inner.value)
+    if size + _size(outer.value) > _LARGEST:
+        return False
+    if any(part.is_heavy for part in outer.parts):
+        is_short = size <= _LARGEST_ARGUMENT and len(inner.reads) < 2
+        return is_short and not any(part.is_heavy for part in inner.parts)
+    is_bare = size <= 3
+    return is_bare or outer.is_pointwise or not any(part.is_layer for part in inner.parts)
+
+
+def _merged(steps: Sequence[Step], ends: Sequence[ast.expr], alone: Collection[Any]) -> list[Step]:
     """Values that are read once move into their reader, as far as that stays one short thought."""
     uses = collections.Counter(x for step in steps for x in step.reads)
     uses.update(x for end in ends for x in references(end))
@@ -83,18 +103,41 @@ def merged(steps: Sequence[Step], ends: Sequence[ast.expr]) -> list[Step]:
     for step in steps:
         for symbol in [x for x in references(step.value) if x in waiting]:
             inner = waiting[symbol]
-            both = (inner, step)
-            is_crowded = all(any(part.is_heavy for part in each.parts) for each in both)
-            if not is_crowded and _size(inner.value) + _size(step.value) <= _LARGEST:
+            if _fits(inner, step):
                 step = dataclasses.replace(
                     step, value=resolved(step.value, {symbol: inner.value}.get)
                 )
                 del kept[inner]
         kept[step] = None
         is_simple = isinstance(step.target, Symbol) and not (step.functions or step.stands_alone)
-        if is_simple and uses[step.target] == 1:
+        if is_simple and uses[step.target] == 1 and step.target not in alone:
             waiting[step.target] = step
     return list(kept)
+
+
+def form_of(step: Step) -> Any:
+    """What is left without variables and without the settings of layers."""
+    blank = ast.dump(resolved(step.value, lambda x: ast.Name(type(x).__name__)))
+    return blank, len(step.targets), *((x.template, *x.options) for x in step.parts)
+
+
+def _likenesses(steps: Sequence[Step]) -> dict[Symbol, int]:
+    """Equal for the values whose last few steps are alike."""
+    numbers: dict[Any, int] = {}
+    forms = {step: numbers.setdefault(form_of(step), len(numbers)) for step in steps}
+    found: dict[Symbol, int] = {}
+    for _ in range(_DEPTH):
+        keys = {x: (forms[s], *map(found.get, s.reads)) for s in steps for x in s.targets}
+        found = {x: numbers.setdefault(key, len(numbers)) for x, key in keys.items()}
+    return found
+
+
+def merged(steps: Sequence[Step], ends: Sequence[ast.expr]) -> list[Step]:
+    """What ends a line elsewhere ends one everywhere, or a last block would run into the head."""
+    likenesses, lines = _likenesses(steps), _merged(steps, ends, ())
+    early = preparations(lines)
+    ending = collections.Counter(likenesses[x] for s in lines if s not in early for x in s.targets)
+    return _merged(steps, ends, {x for x, number in likenesses.items() if ending[number] > 1})
 
 
 def preparations(steps: Sequence[Step]) -> set[Step]:

@@ -10,6 +10,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax import lax
 
 from tf2jax._passes.layers import scopes
 from tf2jax._passes.layers.keras_configs import KerasConfig, agreed, named_as
@@ -38,6 +39,19 @@ def _channels_last(layer: Layer, compute: Callable[[ast.expr], ast.expr]) -> Any
     if not layer.config.get("channels_first"):
         return lambda xs: compute(xs["x"])
     return lambda xs: py("jnp.moveaxis({}, -1, 1)", compute(py("jnp.moveaxis({x}, 1, -1)", **xs)))
+
+
+def _spans(config: Mapping[str, Any]) -> list[tuple[int, int]]:
+    """For each axis of a convolution: how far its window reaches, and its stride."""
+    axes = zip(config["kernel_size"], config["dilation"], config["strides"], strict=True)
+    return [((size - 1) * dilation + 1, stride) for size, dilation, stride in axes]
+
+
+def _transposed_padding(config: Mapping[str, Any]) -> Any:
+    """ "SAME" if that is what `lax.conv_transpose` would choose."""
+    starts = [(k - 1 if s >= k else (k + s - 1) // 2, k + s - 2) for k, s in _spans(config)]
+    is_same = tuple(map(tuple, config["padding"])) == tuple((a, n - a) for a, n in starts)
+    return "SAME" if is_same else config["padding"]
 
 
 class Planner:
@@ -157,6 +171,8 @@ class Planner:
             sizes["features"] = weights["kernel"].shape[-1]
         if window == ones and padding == "VALID" and not is_transposed:
             padding = "SAME"
+        if is_transposed and not isinstance(padding, str):
+            padding = _transposed_padding(config)
         name = "ConvTranspose" if is_transposed else "Conv"
         start = f"nnx.{name}({{in_features}}, {{features}}"
         # These two tell one kind of block from another, so they never become arguments.
@@ -193,6 +209,7 @@ class Planner:
         if config["window"] is None:
             kept = {"keepdims": True} if config["keepdims"] else {}
             name, axes = f"jnp.{config['reduction']}", tuple(config["axes"])
+            axes = axes[0] if len(axes) == 1 else axes
             return Stock(layer, [], _channels_last(layer, lambda x: call(name, x, axes, **kept)))
         is_max, is_valid = config["reduction"] == "max", config["padding"] == "VALID"
         options: dict[str, Any] = {"strides": tuple(config["strides"])}
@@ -270,7 +287,7 @@ class Planner:
         if is_usual and names in (["softmax"], ["softmax", "dropout"]):
             return None
         scale = " / query.shape[-1] ** 0.5" if is_usual else f" * {text(short(config['scale']))}"
-        lines = [f"{', '.join(operands)} = mask"] if operands else []
+        lines = [f"{', '.join(operands)} = mask"] if operands and operands != ["mask"] else []
         lines.append(f'scores = jnp.einsum("bthd,bshd->bhts", query, key){scale}')
         for step, *given in config["steps"]:
             given = [x if isinstance(x, str) else text(x) for x in given]
@@ -335,7 +352,7 @@ class Planner:
         return recurrent.spelled(layer, self.part)
 
 
-def with_padding(stock: Stock, padding: Sequence[tuple[int, int]]) -> bool:
+def with_padding(stock: Stock, padding: Sequence[tuple[int, int]], shape: Sequence[Any]) -> bool:
     """Make a convolution pad its input with zeros, if it pads nothing yet."""
     if stock.layer.kind != "conv" or stock.layer.config.get("transposed"):
         return False
@@ -344,8 +361,10 @@ def with_padding(stock: Stock, padding: Sequence[tuple[int, int]]) -> bool:
     if config.get("channels_first") or config["padding"] != "VALID" or any((*batch, *channels)):
         return False
     sizes = [size for pair in space for size in pair]
-    part.options = part.options | {
-        "padding": (sizes[0] if len(set(sizes)) == 1 else tuple(space), "SAME")
-    }
+    chosen: Any = sizes[0] if len(set(sizes)) == 1 else tuple(space)
+    if not any(map(jax.export.is_symbolic_dim, shape[1:-1])):
+        same = lax.padtype_to_pads(shape[1:-1], *zip(*_spans(config), strict=True), "SAME")
+        chosen = "SAME" if list(same) == space else chosen
+    part.options = part.options | {"padding": (chosen, "SAME")}
     stock.layer = dataclasses.replace(stock.layer, config={**config, "padding": tuple(space)})
     return True

@@ -20,7 +20,7 @@ from tf2jax.errors import UnsupportedError
 
 # What the written code calls, and so no variable may hide.
 GLOBALS = frozenset(
-    """self jax jnp lax nnx np stored attention with_gradient quick_gelu int max min range
+    """self jax jnp lax nnx np stored attention with_gradient quick_gelu upsample int max min range
     tuple len ValueError""".split()  # noqa: SIM905
 )
 
@@ -109,14 +109,15 @@ def lax_class(kind: type) -> str:
     raise UnsupportedError(f"JAX has no public name for a {kind.__name__}.")
 
 
-def _copy(node: Any, replace: Callable[[ast.AST], Any]) -> Any:
+def replaced(node: Any, replace: Callable[[ast.AST], Any]) -> Any:
+    """A copy, but for the subtrees for which `replace` gives another."""
     if isinstance(node, list):
-        return [_copy(item, replace) for item in node]
+        return [replaced(item, replace) for item in node]
     if not isinstance(node, ast.AST):
         return node
     if (new := replace(node)) is not None:
         return new
-    return type(node)(**{name: _copy(value, replace) for name, value in ast.iter_fields(node)})
+    return type(node)(**{name: replaced(value, replace) for name, value in ast.iter_fields(node)})
 
 
 @functools.cache
@@ -134,7 +135,7 @@ def py(template: str, /, *args: Any, **kwargs: Any) -> ast.expr:
             literal(values[node.id]) if isinstance(node, ast.Name) and node.id in values else None
         )
 
-    return _copy(_parsed(str(template), len(args), tuple(kwargs)), fill)
+    return replaced(_parsed(str(template), len(args), tuple(kwargs)), fill)
 
 
 def call(function: Any, /, *args: Any, **kwargs: Any) -> ast.Call:
@@ -151,7 +152,7 @@ def resolved(tree: ast.expr, spell: Callable[[Any], ast.expr | None]) -> ast.exp
         is_reference = isinstance(node, ast.Constant) and isinstance(node.value, Reference)
         return spell(node.value) if is_reference else None  # type: ignore[attr-defined]
 
-    return _copy(tree, replace)
+    return replaced(tree, replace)
 
 
 def references(tree: ast.AST) -> Iterator[Any]:

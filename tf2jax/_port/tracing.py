@@ -15,6 +15,7 @@ from tf2jax._eval.interpreter import Interpreter
 from tf2jax._graph.ir import CUSTOM_GRADIENT, Function
 from tf2jax._passes.layers.records import Layer
 from tf2jax._port.cores import Core
+from tf2jax._port.idioms import idiom_for
 from tf2jax._port.parts import Stock
 from tf2jax._values.padded import PaddedTensor
 from tf2jax._values.tensors import is_tensor, is_traced, to_device
@@ -26,6 +27,9 @@ AUTHORS_GRADIENT = "tf2jax_authors_gradient"
 layer_p = Primitive("layer")
 layer_p.multiple_results = True
 layer_p.def_abstract_eval(lambda *_, stock, avals: avals)
+
+idiom_p = Primitive("idiom")
+idiom_p.def_abstract_eval(lambda _, *, idiom, aval: aval)
 
 Specs = Sequence[jax.ShapeDtypeStruct]
 
@@ -59,8 +63,8 @@ def typed(core: Core, specs: Specs) -> Function:
 
 
 class _Replacing(LayerWatcher):
-    def __init__(self, stocks: Sequence[Stock]) -> None:
-        self._stocks = {stock.layer: stock for stock in stocks}
+    def __init__(self, stocks: Sequence[Stock], uses_idioms: bool) -> None:
+        self._stocks, self.uses_idioms = {stock.layer: stock for stock in stocks}, uses_idioms
         super().__init__(self._stocks, self._replace)
 
     def run_node(self, ctx: Context, inputs: Sequence[Any]) -> list[Any]:
@@ -68,6 +72,15 @@ class _Replacing(LayerWatcher):
             return super().run_node(ctx, inputs)
         with jax.named_scope(AUTHORS_GRADIENT):
             return super().run_node(ctx, inputs)
+
+    def computed(self, ctx: Context, inputs: Sequence[Any]) -> list[Any]:
+        results, node = super().computed(ctx, inputs), ctx.node
+        if self.uses_idioms and results:
+            y = results[0]
+            if idiom := idiom_for(node.op, node.attrs, inputs, y):
+                aval = jax.core.ShapedArray(y.shape, y.dtype)
+                return [idiom_p.bind(inputs[0], idiom=idiom, aval=aval)]
+        return results
 
     def _replace(self, layer: Layer, role: str, value: Any, tensors: dict[Any, Any]) -> Any:
         types = [layer.graph.types.get(tensor) for tensor in layer.outputs.values()]
@@ -84,12 +97,15 @@ class _Replacing(LayerWatcher):
         return tensors[layer][list(layer.outputs).index(role)]
 
 
-def trace(core: Core, specs: Specs, graph: Function, stocks: Sequence[Stock]) -> Traced:
+def trace(
+    core: Core, specs: Specs, graph: Function, stocks: Sequence[Stock], uses_idioms: bool
+) -> Traced:
+    interpreter = _Replacing(stocks, uses_idioms)
     padded: dict[int, int] = {}
     keys: list[str] = []
 
     def run(params: Any, tensors: Any, key: Any) -> list[Any]:
-        ctx = Context(_Replacing(stocks), rng=key, is_callers_x64=True)
+        ctx = Context(interpreter, rng=key, is_callers_x64=True)
         results, written = core.runner.evaluate(ctx, params, tensors, graph)
         keys.extend(written)
         lengths = []
@@ -101,4 +117,6 @@ def trace(core: Core, specs: Specs, graph: Function, stocks: Sequence[Stock]) ->
                 raise UnsupportedError(f"The result {name!r} is no array that JAX can return.")
         return list(map(to_device, (*results, *lengths, *written.values())))
 
-    return Traced(_trace(core, specs, run), padded, keys)
+    jaxpr = _trace(core, specs, run)
+    interpreter.uses_idioms = False  # It still runs the stored gradients, which JAX may transform.
+    return Traced(jaxpr, padded, keys)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import collections
 import itertools
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
@@ -22,6 +23,21 @@ def indented(lines: Sequence[str]) -> list[str]:
 
 def name_for(symbol: Symbol, taken: Collection[str]) -> str:
     return unique(snake_case(words(symbol.hint), "x"), {*taken, *GLOBALS, "block"})
+
+
+def name_skips(steps: Sequence[Step]) -> None:
+    """A value that bypasses some layers and is then concatenated to their result is a `skip`."""
+    made = {x: position for position, step in enumerate(steps) for x in step.targets}
+    readers = collections.Counter(x for step in steps for x in step.reads)
+    for position, step in enumerate(steps):
+        for node in ast.walk(step.value):
+            match node:
+                case ast.Call(ast.Attribute(_, "concatenate"), [ast.List(items)]):
+                    for x in (x for item in items for x in references(item) if x in made):
+                        between = steps[made[x] + 1 : position + 1]
+                        is_far = any(part.is_layer for y in between for part in y.parts)
+                        if is_far and readers[x] == 2 and not x.is_named:
+                            x.hint, x.is_named = "skip", True
 
 
 class Scope:
@@ -48,7 +64,7 @@ class Scope:
     def _assign(self, symbol: Symbol, freed: Sequence[str] = ()) -> None:
         taken = self._alive | self._kept
         own = name_for(symbol, taken)
-        choices = [*sorted(set(freed) & set(_PLAIN)), *_PLAIN, *freed]
+        choices = [*sorted(set(freed) & set(_PLAIN)), *_PLAIN]
         plain = next((name for name in choices if name not in taken), own)
         self._names[symbol] = own if symbol.is_named else plain
         self._alive.add(self._names[symbol])

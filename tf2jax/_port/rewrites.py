@@ -1,0 +1,62 @@
+"""Changes to a whole body that make its source shorter."""
+
+from __future__ import annotations
+
+import collections
+import itertools
+
+import jax
+import numpy as np
+
+from tf2jax._port.equations import Body, Equation, Var
+from tf2jax._port.stock import with_padding
+
+
+def merge_paddings(body: Body) -> None:
+    """Zeros that are added for one convolution become its padding."""
+    uses = body.uses()
+    layers = [x for x in body.walk() if x.name == "layer"]
+    calls = collections.Counter(part for x in layers for part in x.params["stock"].parts)
+    for equation in layers:
+        stock, pad = equation.params["stock"], equation.inputs[0].made_by("pad")
+        if not (pad and uses[pad.outputs[0]] == 1 and all(calls[x] == 1 for x in stock.parts)):
+            continue
+        config, fill = pad.params["padding_config"], pad.inputs[1].value
+        sizes = [size for sizes in config for size in sizes]
+        if any(map(jax.export.is_symbolic_dim, sizes)) or not isinstance(fill, np.ndarray):
+            continue
+        is_plain = fill == 0 and min(sizes) >= 0 and not any(inner for *_, inner in config)
+        pairs = [(int(low), int(high)) for low, high, _ in config]
+        if is_plain and with_padding(stock, pairs, pad.inputs[0].shape):
+            equation.inputs[0] = pad.inputs[0]
+
+
+def _needed(body: Body, results: list[Var]) -> set[Var]:
+    live = set(results)
+    for equation in reversed(body.equations):
+        if not live.isdisjoint(equation.outputs):
+            live.update(equation.inputs, *(inner.uses() for inner in equation.bodies))
+    return live
+
+
+def _trim_scan(scan: Equation, read: collections.Counter[Var]) -> None:
+    (step,), count = scan.bodies, scan.params["num_carry"]
+    gives = [y in read for y in scan.outputs]
+    while True:
+        live = _needed(step, list(itertools.compress(step.results, gives)))
+        takes = [x in live or (i < count and gives[i]) for i, x in enumerate(step.args)]
+        if takes[:count] == gives[:count]:
+            break
+        gives[:count] = takes[:count]
+    scan.params = scan.params | {"num_carry": sum(takes[:count])}
+    scan.inputs, step.args = (list(itertools.compress(x, takes)) for x in (scan.inputs, step.args))
+    scan.outputs, step.results = (
+        list(itertools.compress(x, gives)) for x in (scan.outputs, step.results)
+    )
+
+
+def trim_scans(body: Body) -> None:
+    """Leave out what a scan carries or gives for nothing, such as TensorFlow's counters."""
+    for scan in [x for x in body.walk() if x.name == "scan"]:
+        _trim_scan(scan, body.uses())
+        body.prune(set())
