@@ -22,7 +22,7 @@ from tf2jax._check.tolerance import epsilon, is_inexact
 from tf2jax._eval import jax_internals
 from tf2jax._eval.context import Context
 from tf2jax._eval.interpreter import Interpreter
-from tf2jax._graph.ir import Tensor
+from tf2jax._graph.ir import Function, Tensor
 from tf2jax._passes.layers.records import Layer
 from tf2jax._passes.layers.search import find_layers
 from tf2jax._values.tensors import is_traced
@@ -107,10 +107,10 @@ def _error(candidates: Sequence[np.ndarray], want: np.ndarray) -> float:
     return float(np.fmin.reduce([np.inf, *errors]) / np.abs(sample).max(initial=1e-30))
 
 
-def _leading_to(layers: Sequence[Layer]) -> set[str]:
-    """The nodes that these layers depend on."""
-    needed = {layer.output.node for layer in layers}
-    for node in reversed(layers[0].graph.nodes) if layers else ():
+def _leading_to(graph: Function, tensors: Sequence[Tensor]) -> set[str]:
+    """The nodes that these tensors depend on."""
+    needed = {tensor.node for tensor in tensors}
+    for node in reversed(graph.nodes):
         if node.name in needed:
             needed.update(tensor.node for tensor in node.inputs)
     return needed
@@ -134,11 +134,12 @@ def first_bad_layer(
         by_size[value.size].append(value)
     errors = {key: _error(by_size[x.size], x) for key, x in tensors.items()}
     good = [layer for layer in layers if errors[layer.output] <= limit]
-    # A port may fuse a layer with the next. It is right if any that depends on it is, unless that
-    # gives one value throughout, as a dead ReLU does whatever came before.
-    cleared = _leading_to(
-        [x for x in good if np.any(tensors[x.output] != tensors[x.output].flat[:1])]
-    )
+    # A port may fuse a layer with what follows, so a layer is right if a later tensor is. One that
+    # has a single value proves nothing: a dead ReLU gives zeros whatever came before.
+    telling = [
+        key for key, x in tensors.items() if errors[key] <= limit and np.any(x != x.flat[:1])
+    ]
+    cleared = _leading_to(layers[0].graph, telling)
     bad = next((x for x in layers if x not in good and x.output.node not in cleared), None)
     if bad is None:
         return None, f"Every layer matches, so the fault lies after the last, {layers[-1].name!r}."

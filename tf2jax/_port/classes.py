@@ -13,7 +13,7 @@ from tf2jax._port.blocks import Block, Instance, Stack, stem_of
 from tf2jax._port.parts import Part
 from tf2jax._port.steps import Step, parts_in
 from tf2jax._port.syntax import Code, call, literal, py, snake_case, text, unique, words
-from tf2jax._port.variables import Scope, indented, name_for
+from tf2jax._port.variables import Scope, indented, name_for, returning
 
 # What an `nnx.Module` has already.
 _METHODS = frozenset(
@@ -36,15 +36,20 @@ def _constructor(part: Part, changed: Mapping[str, Code]) -> str:
     return ast.unparse(tree)
 
 
+def _after(path: list[str], stem: list[str]) -> list[str]:
+    """A dropout is named by its scope, which may start otherwise than the names of weights."""
+    if path[: len(stem)] == stem:
+        return path[len(stem) :]
+    ends = (end for end in range(2, len(path)) if path[end - 2 : end] == stem[-2:])
+    return path[next(ends, -3) :]
+
+
 def _attribute_names(block: Block) -> list[str]:
     """From the words that a layer's name has in every instance."""
     names: list[str] = []
     stems = [stem_of(instance.parts) for instance in block.instances]
     for parts in zip(*(instance.parts for instance in block.instances), strict=True):
-        rests = [
-            own[len(stem) :] if own[: len(stem)] == stem else own[-3:]
-            for own, stem in zip((words(part.path) for part in parts), stems, strict=True)
-        ]
+        rests = [_after(words(part.path), stem) for part, stem in zip(parts, stems, strict=True)]
         least = max(len(rests) - 1, 2)
         shared = [word for word in rests[-1] if sum(word in rest for rest in rests) >= least]
         name = snake_case(shared or words(parts[0].kind), parts[0].kind)
@@ -117,13 +122,6 @@ def _class_of(block: Block, name: str) -> _Class:
 
 def _short_stem(instance: Instance) -> str:
     return snake_case(stem_of(instance.parts)[-3:], "block")
-
-
-def returning(lines: list[str], result: str) -> list[str]:
-    """The last assignment becomes the `return`, if it can."""
-    if lines and (match := re.fullmatch(rf"{re.escape(result)} = (.*)", lines[-1])):
-        return [*lines[:-1], f"return {match[1]}"]
-    return [*lines, f"return {result}"]
 
 
 def class_source(

@@ -149,13 +149,12 @@ def _port(call: Call, params: Mapping[str, Any], given: Arrays | None, out: Path
         raise UnsupportedError(f"The variables {strings[:5]} hold strings, which Flax cannot.")
     progress.announce("running the model")
     first = given or cores.first_made_up(call, params)
-    declared, others = None, {}
+    declared, others = {name: spec.shape for name, spec in input_specs(call.trace).items()}, {}
     if call.trace.has_strings:
         texts = staged.more_examples(call, params, first)
         call, core, examples = staged.core_of(call, params, texts)
     else:
         core, examples = cores.whole(call, params), [first]
-        declared = {name: spec.shape for name, spec in input_specs(call.trace).items()}
     cases = [proof.values(core, [examples[0][name] for name in core.inputs])]
     progress.announce("finding the layers")
     with _config.overridden({"optimize": False}):

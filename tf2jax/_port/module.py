@@ -17,15 +17,16 @@ from tf2jax._port import tracing
 from tf2jax._port.blocks import folded
 from tf2jax._port.classes import Layout, class_source
 from tf2jax._port.cores import Core
-from tf2jax._port.equations import BROADCASTING, Body, Flattener, Var
+from tf2jax._port.equations import BROADCASTING, Body, Var
+from tf2jax._port.flattening import Flattener
 from tf2jax._port.parts import Entry, Part
 from tf2jax._port.precision import needs_x64
 from tf2jax._port.printing import Printer, constant_part
-from tf2jax._port.rewrites import merge_paddings, trim_scans
+from tf2jax._port.rewrites import merge_paddings, trim_loops
 from tf2jax._port.shapes import Shapes
 from tf2jax._port.steps import Step, parts_in, tidied
 from tf2jax._port.stock import Planner
-from tf2jax._port.syntax import Symbol, call, literal, py, text, unique
+from tf2jax._port.syntax import Symbol, argument_name, call, literal, py, text, unique
 from tf2jax._port.variables import Scope, indented, name_skips
 
 _HEAD = '''"""A model ported from TensorFlow. `load()` gives it with its trained weights."""
@@ -42,9 +43,6 @@ _IMPORTS = {
     "load_file": "from safetensors.flax import load_file",
 }
 _X64 = '# The model computes with 64-bit types.\njax.config.update("jax_enable_x64", True)\n\n'
-_ATTENTION = '''def {}(query, key, value, *, mask, dropout_rng, dropout_rate, deterministic, **_):
-    """For `nnx.MultiHeadAttention`, which hands on whatever it is given as the `mask`."""
-    {}'''
 
 
 def template(name: str) -> str:
@@ -88,7 +86,7 @@ def _program(
         traced = tracing.trace(core, shapes.specs, shapes.graph, stocks, not keeps_gradients)
         body = flattener.body(traced.jaxpr)
         body.prune(set())
-        trim_scans(body)
+        trim_loops(body)
         merge_paddings(body)
         body.prune(set())
         uses = body.uses()
@@ -160,7 +158,11 @@ class _Writer:
                 array, call("jnp.asarray", symbol, self._printer.dtype(x)), stands_alone=True
             )
         for name, (position, axis, factor) in self._shapes.origins.items():
-            size = py("jnp.shape({})[{}]", given[position], axis)
+            x = self._inputs[position]
+            shape = (
+                py("{}.shape", known[x]) if x in self._uses else call("jnp.shape", given[position])
+            )
+            size = py("{}[{}]", shape, axis)
             size = size if factor == 1 else py("{} // {}", size, factor)
             yield Step(self._sizes[name], size, stands_alone=True)
 
@@ -192,7 +194,8 @@ class _Writer:
 
     def classes(self) -> tuple[Layout, str]:
         traced, results = self._program.traced, self._program.body.results
-        steps = [*self._arguments(), *self._weights()]
+        opening = list(self._arguments())
+        steps = [*opening, *self._weights()]
         steps += self._printer.steps(self._program.body)
         ends = list(map(self._end, results))
         count = len(self._core.outputs)
@@ -204,8 +207,8 @@ class _Writer:
         writes = dict(zip(traced.written, ends[count + len(lengths) :], strict=True))
         result = literal(dict(zip(self._core.outputs, outputs, strict=True)))
         ends = [result, *writes.values()]
-        opening = {*self._names, *self._sizes.values()}
-        steps = sorted(tidied(steps, ends), key=lambda step: opening.isdisjoint(step.targets))
+        places = {step.target: position for position, step in enumerate(opening)}
+        steps = sorted(tidied(steps, ends), key=lambda x: places.get(x.target, len(places)))
         steps, blocks = folded(steps, ends)
         name_skips(steps)
         layout = Layout(steps, blocks, [*self.state.values(), *parts_in(ends)])
@@ -230,13 +233,18 @@ class _Writer:
         return layout, "\n\n\n".join([*layout.block_sources(), model])
 
     def _description(self) -> str:
-        listed = [
-            f"{name}: {x.dtype.name}[{', '.join(map(str, x.shape))}]"
-            for name, x in zip(self._core.arguments, self._shapes.specs, strict=True)
-        ]
-        if len(line := f"Takes {', '.join(listed) or 'no inputs'}.") < 88:
+        def listed(names: Sequence[str], values: Sequence[Any]) -> list[str]:
+            types = (
+                f"{self._printer.dtype(x).name}[{', '.join(map(str, x.shape))}]" for x in values
+            )
+            return [f"{argument_name(name)}: {x}" for name, x in zip(names, types, strict=False)]
+
+        takes = listed(self._core.arguments, self._inputs) or ["nothing"]
+        gives = listed(self._core.outputs, self._program.body.results) or ["nothing"]
+        if len(line := f"Takes {', '.join(takes)}. Returns {', '.join(gives)}.") < 90:
             return line
-        return "".join(["Takes these inputs:\n\n", *(f"    {x}\n" for x in listed), "    "])
+        lines = ["Args:", *indented(takes), "", "Returns:", *indented(gives), ""]
+        return "\n".join(["The whole model.\n", *indented(lines)])
 
 
 def _names_in(source: str) -> set[str]:
@@ -249,7 +257,7 @@ def write(core: Core, shapes: Shapes, layers: Sequence[Layer], keeps_gradients: 
     layout, classes = writer.classes()
     used, helpers = _names_in(classes), template("helpers").split("\n\n\n")
     sections: list[Any] = [x for x in helpers if x.split()[1].partition("(")[0] in used]
-    sections += [_ATTENTION.format(n, x) for x, n in program.planner.functions.items() if n in used]
+    sections += [f"def {n}{x}" for x, n in program.planner.functions.items() if n in used]
     code = "\n\n\n".join([*sections, classes, template("load")])
     used = _names_in(code) | ({"jax"} if writer.is_x64 else set())
     imports = "\n".join(line for name, line in _IMPORTS.items() if name in used)

@@ -14,7 +14,7 @@ from jax import lax
 from jax.extend.core import InconclusiveDimensionOperation
 
 from tf2jax._eval.gradients.derivatives import is_inexact
-from tf2jax._port.equations import Equation
+from tf2jax._port.equations import Equation, without_ones
 from tf2jax._port.syntax import call, py
 from tf2jax.errors import UnsupportedError
 
@@ -51,7 +51,7 @@ _DIRECT = frozenset(
     digamma
     div erf erf_inv erfc igamma igammac lgamma nextafter polygamma population_count reduce_precision
     reduce_xor rem round rsqrt select_n shift_left shift_right_arithmetic shift_right_logical sign
-    stop_gradient zeta top_k split""".split()  # noqa: SIM905
+    stop_gradient zeta top_k""".split()  # noqa: SIM905
 )
 # From an equation, with its dtypes as they are written, and the operands.
 _Spelling = Callable[..., ast.expr]
@@ -78,29 +78,16 @@ def _index(x: ast.expr, items: list[Any]) -> ast.expr:
     return py("{}[{}]", x, items[0] if len(items) == 1 else tuple(items)) if items else x
 
 
-def _without_ones(longer: tuple[Any, ...], shorter: tuple[Any, ...]) -> list[int] | None:
-    """The axes of size 1 that are all the difference."""
-    rest, axes = list(shorter), []
-    for axis, size in enumerate(longer):
-        if rest and rest[0] == size:
-            rest.pop(0)
-        elif size == 1:
-            axes.append(axis)
-        else:
-            return None
-    return None if rest else axes
-
-
 @_spells("reshape")
 def _reshape(eqn: Equation, x: ast.expr) -> ast.expr:
     old, new = eqn.inputs[0].shape, eqn.outputs[0].shape
     if order := eqn.params.get("dimensions"):
         return call("lax.reshape", x, new, order)
-    if axes := _without_ones(new, old):
+    if axes := without_ones(new, old):
         if axes == [len(old)] and len(old) > 1:
             return py("{}[..., None]", x)
         return _index(x, [None if axis in axes else slice(None) for axis in range(len(new))])
-    if axes := _without_ones(old, new):
+    if axes := without_ones(old, new):
         return py("{}.squeeze({})", x, _axes(axes, len(old)))
     is_open = list(map(jax.export.is_symbolic_dim, new))
     if sum(is_open) == 1 and 0 not in new:
@@ -142,7 +129,9 @@ def _power(eqn: Equation, x: ast.expr) -> ast.expr:
     return py("{} ** {}", x, eqn.params["y"])
 
 
-def _sliced(x: ast.expr, shape: Any, starts: Any, stops: Any, strides: Any = None) -> ast.expr:
+def _sliced(eqn: Equation, x: ast.expr, starts: Any, stops: Any, strides: Any = None) -> ast.expr:
+    shape = eqn.inputs[0].shape
+
     def end(position: Any, size: Any) -> Any:
         is_from_end = jax.export.is_symbolic_dim(size) and not jax.export.is_symbolic_dim(
             size - position
@@ -159,18 +148,20 @@ def _sliced(x: ast.expr, shape: Any, starts: Any, stops: Any, strides: Any = Non
             shape, starts, stops, strides or [1] * len(shape), strict=True
         )
     ]
+    for axis in eqn.params.get("dropped", ()):
+        items[axis] = end(starts[axis], shape[axis])
     return _index(x, items)
 
 
 @_spells("slice")
 def _slice(eqn: Equation, x: ast.expr) -> ast.expr:
     bounds = (eqn.params[name] for name in ("start_indices", "limit_indices", "strides"))
-    return _sliced(x, eqn.inputs[0].shape, *bounds)
+    return _sliced(eqn, x, *bounds)
 
 
 @_spells("dynamic_slice")
 def _dynamic_slice(eqn: Equation, x: ast.expr, *starts: ast.expr) -> ast.expr:
-    shape, sizes = eqn.inputs[0].shape, eqn.outputs[0].shape
+    shape, sizes = eqn.inputs[0].shape, tuple(eqn.params["slice_sizes"])
     if all(start.is_number for start in eqn.inputs[1:]):
         known = [
             y.value.item() if isinstance(y.value, np.ndarray) else y.value for y in eqn.inputs[1:]
@@ -178,8 +169,13 @@ def _dynamic_slice(eqn: Equation, x: ast.expr, *starts: ast.expr) -> ast.expr:
         stops = [start + size for start, size in zip(known, sizes, strict=True)]
         with contextlib.suppress(InconclusiveDimensionOperation):
             if all(a >= 0 and b <= n for a, b, n in zip(known, stops, shape, strict=True)):
-                return _sliced(x, shape, known, stops)
-    return call("lax.dynamic_slice", x, starts, sizes, allow_negative_indices=False)
+                return _sliced(eqn, x, known, stops)
+    x = call("lax.dynamic_slice", x, starts, sizes, allow_negative_indices=False)
+    return (
+        py("{}.squeeze({})", x, _axes(axes, len(shape)))
+        if (axes := eqn.params.get("dropped"))
+        else x
+    )
 
 
 @_spells("dynamic_update_slice")
@@ -191,6 +187,16 @@ def _update_slice(_: Equation, x: ast.expr, update: ast.expr, *starts: ast.expr)
 def _join(eqn: Equation, *xs: ast.expr) -> ast.expr:
     axis = eqn.params.get("dimension", eqn.params.get("axis"))
     return call(f"jnp.{eqn.name}", list(xs), axis=_axes([axis], len(eqn.outputs[0].shape)))
+
+
+@_spells("split")
+def _split(eqn: Equation, x: ast.expr) -> ast.expr:
+    sizes, axis = tuple(eqn.params["sizes"]), eqn.params["axis"]
+    if len(sizes) == 1:
+        return x
+    if len(set(sizes)) == 1:
+        return call("jnp.split", x, len(sizes), axis=_axes([axis], len(eqn.inputs[0].shape)))
+    return call("lax.split", x, sizes, axis=axis)
 
 
 @_spells("unstack")
@@ -271,13 +277,22 @@ def _changed(params: dict[str, Any], *names: str) -> dict[str, Any]:
     return {x: params[x] for x in names if any(n != 1 for n in jax.tree.leaves(params[x]))}
 
 
+def _layouts(numbers: lax.ConvDimensionNumbers) -> Any:
+    """As letters, such as NHWC."""
+    if (count := len(numbers.lhs_spec) - 2) > 3:
+        return numbers
+    names = [f"{start}{'DHW'[3 - count :]}" for start in ("NC", "OI", "NC")]
+    pairs = zip(names, numbers, strict=True)
+    return tuple("".join(x[axes.index(i)] for i in range(len(x))) for x, axes in pairs)
+
+
 @_spells("conv_general_dilated")
 def _convolution(eqn: Equation, x: ast.expr, kernel: ast.expr) -> ast.expr:
     params = eqn.params
     options = _changed(
         params, "lhs_dilation", "rhs_dilation", "feature_group_count", "batch_group_count"
     )
-    options["dimension_numbers"] = params["dimension_numbers"]
+    options["dimension_numbers"] = _layouts(params["dimension_numbers"])
     if eqn.outputs[0].dtype != eqn.inputs[0].dtype:
         options["preferred_element_type"] = eqn.outputs[0].dtype
     return call(

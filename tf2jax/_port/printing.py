@@ -49,6 +49,7 @@ def constant_part(name: str, entry: Entry) -> Part:
 def _label(scope: str) -> str:
     """The innermost name of a node that its author chose."""
     names = [name for name in scope.split("/") if name and not name[0].isupper()]
+    names = [name for name in names if name.partition("_")[0] not in ("while", "cond", "body")]
     return re.sub(r"_\d+$", "", "_".join(words(names[-1]))) if names else ""
 
 

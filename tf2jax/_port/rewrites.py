@@ -39,24 +39,31 @@ def _needed(body: Body, results: list[Var]) -> set[Var]:
     return live
 
 
-def _trim_scan(scan: Equation, read: collections.Counter[Var]) -> None:
-    (step,), count = scan.bodies, scan.params["num_carry"]
-    gives = [y in read for y in scan.outputs]
+def _trim(loop: Equation, read: collections.Counter[Var]) -> None:
+    *tests, step = loop.bodies
+    count, gives = (
+        loop.params.get("num_carry", len(loop.outputs)),
+        [y in read for y in loop.outputs],
+    )
+    for test in tests:
+        live = _needed(test, test.results)
+        gives = [is_read or x in live for is_read, x in zip(gives, test.args, strict=True)]
     while True:
         live = _needed(step, list(itertools.compress(step.results, gives)))
         takes = [x in live or (i < count and gives[i]) for i, x in enumerate(step.args)]
         if takes[:count] == gives[:count]:
             break
         gives[:count] = takes[:count]
-    scan.params = scan.params | {"num_carry": sum(takes[:count])}
-    scan.inputs, step.args = (list(itertools.compress(x, takes)) for x in (scan.inputs, step.args))
-    scan.outputs, step.results = (
-        list(itertools.compress(x, gives)) for x in (scan.outputs, step.results)
-    )
+    loop.params = loop.params | {"num_carry": sum(takes[:count])}
+    loop.inputs = list(itertools.compress(loop.inputs, takes))
+    loop.outputs = list(itertools.compress(loop.outputs, gives))
+    step.results = list(itertools.compress(step.results, gives))
+    for body in loop.bodies:
+        body.args = list(itertools.compress(body.args, takes))
 
 
-def trim_scans(body: Body) -> None:
-    """Leave out what a scan carries or gives for nothing, such as TensorFlow's counters."""
-    for scan in [x for x in body.walk() if x.name == "scan"]:
-        _trim_scan(scan, body.uses())
+def trim_loops(body: Body) -> None:
+    """Leave out what a loop carries or gives for nothing, such as TensorFlow's counters."""
+    for loop in [x for x in body.walk() if x.name in ("scan", "while")]:
+        _trim(loop, body.uses())
         body.prune(set())

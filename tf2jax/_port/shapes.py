@@ -168,21 +168,30 @@ def _typing(core: Core, first: Arrays) -> _Typed:
     return typed
 
 
-def _by_examples(core: Core, examples: Sequence[Arrays], trial: _Trial, typed: _Typed) -> Shapes:
-    """Sizes that vary together are one dimension, if the core needs them to be."""
+def _by_examples(
+    core: Core,
+    declared: Mapping[str, Any],
+    examples: Sequence[Arrays],
+    trial: _Trial,
+    typed: _Typed,
+) -> Shapes:
+    """Sizes that agree in all examples are one dimension, or a number, if the core needs that."""
     first, named = examples[0], {}
     for name in core.inputs:
         columns = zip(*(example[name].shape for example in examples), strict=True)
         named[name] = [str(x[0]) if len(set(x)) == 1 else f"size {x}" for x in columns]
-    unknown = {name: (None,) * first[name].ndim for name in core.inputs}
-    best = _shapes(core, unknown, first, copy.deepcopy(named), trial, typed)
+    promised = {name: declared.get(name) or (None,) * first[name].ndim for name in core.inputs}
+    best = _shapes(core, promised, first, copy.deepcopy(named), trial, typed)
     places = [(name, axis) for name in named for axis in range(len(named[name]))]
     for name, axis in reversed(places):
-        dim = named[name][axis]
-        if not dim.isdigit() and sum(dims.count(dim) for dims in named.values()) > 1:
+        if (dim := named[name][axis]).isdigit():
+            may_differ = name not in core.sizes and (dim != "1" or not axis)
+        else:
+            may_differ = sum(dims.count(dim) for dims in named.values()) > 1
+        if may_differ and promised[name][axis] is None:
             named[name][axis] = f"{name} {axis}"
             try:
-                best = _shapes(core, unknown, first, copy.deepcopy(named), trial, typed)
+                best = _shapes(core, promised, first, copy.deepcopy(named), trial, typed)
             except Tf2JaxError:
                 named[name][axis] = dim
     return best
@@ -218,15 +227,15 @@ def _by_signature(
     return shapes_for(most_general(specs, {}, traces))
 
 
-def most_open(core: Core, declared: Mapping[str, Any] | None, examples: Sequence[Arrays]) -> Shapes:
-    """Without `declared` shapes, those sizes are open that differ among the examples."""
+def most_open(core: Core, declared: Mapping[str, Any], examples: Sequence[Arrays]) -> Shapes:
+    """The features that the host makes have no `declared` shapes, and come with more examples."""
     failure, first = None, examples[0]
     typed = _typing(core, first)
     for trial in _TRIALS:
         try:
-            if declared is not None:
+            if len(examples) == 1 and declared.keys() >= set(core.inputs):
                 return _by_signature(core, declared, first, trial, typed)
-            return _by_examples(core, examples, trial, typed)
+            return _by_examples(core, declared, examples, trial, typed)
         except Tf2JaxError as error:
             failure = error
     raise UnsupportedError(

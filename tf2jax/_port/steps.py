@@ -85,7 +85,8 @@ def _size(tree: ast.expr) -> int:
 def _fits(inner: Step, outer: Step) -> bool:
     """A line has one heavy layer at most, with a short argument, and then what finishes it."""
     size = _size(inner.value)
-    if size + _size(outer.value) > _LARGEST:
+    layers = sum(part.is_layer for part in (*inner.parts, *outer.parts))
+    if size + _size(outer.value) > _LARGEST or layers > 2:
         return False
     if any(part.is_heavy for part in outer.parts):
         is_short = size <= _LARGEST_ARGUMENT and len(inner.reads) < 2

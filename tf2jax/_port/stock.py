@@ -23,6 +23,12 @@ from tf2jax._port.syntax import Code, call, py, short, text
 Inputs = Mapping[str, ast.expr]
 _FLOAT32 = np.dtype(np.float32)
 _SCORE_STEPS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
+# The source of an attention function, from after its name.
+_BIASED = '''(query, key, value, *, mask, **options):
+    """Flax's attention, but the `mask` is a bias that is added to the scores."""
+    return nnx.dot_product_attention(query, key, value, bias=mask, **options)'''
+_CUSTOM = '''(query, key, value, *, mask, dropout_rng, dropout_rate, deterministic, **_):
+    """For `nnx.MultiHeadAttention`, which hands on whatever it is given as the `mask`."""'''
 
 
 def _same(values: Sequence[Any]) -> Any:
@@ -279,13 +285,16 @@ class Planner:
         options = {"num_groups": (layer.config["groups"], None), "use_fast_variance": (False, True)}
         return self._norm(layer, "GroupNorm", options, layer.output_shape[-1])
 
-    def _attention_function(self, layer: Layer, operands: Sequence[str]) -> Code | None:
-        """None if Flax's own will do."""
+    def _attention_source(self, layer: Layer, operands: Sequence[str]) -> str | None:
+        """None if Flax's own function will do."""
         config = layer.config
         is_usual = math.isclose(config["scale"] ** 2 * config["key_depth"], 1, rel_tol=1e-6)
         names = [step for step, *_ in config["steps"]]
         if is_usual and names in (["softmax"], ["softmax", "dropout"]):
             return None
+        is_biased = names in (["add", "softmax"], ["add", "softmax", "dropout"])
+        if is_usual and is_biased and operands and layer.dtype == _FLOAT32:
+            return _BIASED
         scale = " / query.shape[-1] ** 0.5" if is_usual else f" * {text(short(config['scale']))}"
         lines = [f"{', '.join(operands)} = mask"] if operands and operands != ["mask"] else []
         lines.append(f'scores = jnp.einsum("bthd,bshd->bhts", query, key){scale}')
@@ -303,8 +312,11 @@ class Planner:
             else:
                 lines.append(f"scores = jnp.{step}({', '.join(['scores', *given])})")
         lines.append('return jnp.einsum("bhts,bshd->bthd", scores, value)')
+        return "\n    ".join([_CUSTOM, *lines])
+
+    def _named(self, function: str) -> Code:
         number = f"_{len(self.functions) + 1}" * bool(self.functions)
-        return Code(self.functions.setdefault("\n    ".join(lines), f"attention{number}"))
+        return Code(self.functions.setdefault(function, f"attention{number}"))
 
     def _attention(self, layer: Layer) -> Stock | None:
         config, weights, dropout = layer.config, layer.weights, layer.layers.get("dropout")
@@ -318,7 +330,7 @@ class Planner:
         if weights["key_kernel"].shape != weights["value_kernel"].shape:
             return None
         operands = [role for role in layer.inputs if role not in ("query", "key", "value")]
-        function, memory = self._attention_function(layer, operands), weights["key_kernel"].shape[0]
+        function, memory = self._attention_source(layer, operands), weights["key_kernel"].shape[0]
         rate = self._rate(dropout) if dropout and not layer.within else 0.0
         options = {
             "qkv_features": (None if heads * depth == ins else heads * depth, None),
@@ -326,8 +338,8 @@ class Planner:
             "in_kv_features": (None if memory == ins else memory, None),
             "use_bias": (bool(biases), True),
             "dropout_rate": (rate, 0.0),
-            "broadcast_dropout": (bool(function) or not rate, True),
-            "attention_fn": (function, None),
+            "broadcast_dropout": (function not in (None, _BIASED) or not rate, True),
+            "attention_fn": (function and self._named(function), None),
         }
         entries = {
             k.replace("output", "out").replace("_", "."): Entry.of(w) for k, w in weights.items()

@@ -169,7 +169,7 @@ def text(value: Any) -> str:
 
 
 def unique(name: str, taken: Collection[str]) -> str:
-    numbered = (f"{name}_{number}" for number in range(2, len(taken) + 3))
+    numbered = (f"{name.removesuffix('_')}_{number}" for number in range(2, len(taken) + 3))
     return name if name not in taken else next(x for x in numbered if x not in taken)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import collections
 import itertools
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -19,6 +20,13 @@ _PLAIN = ("x", "y", "z")
 
 def indented(lines: Sequence[str]) -> list[str]:
     return [f"    {line}" for line in lines]
+
+
+def returning(lines: list[str], result: str) -> list[str]:
+    """The last assignment becomes the `return`, if it can."""
+    if lines and (match := re.fullmatch(rf"{re.escape(result)} = (.*)", lines[-1])):
+        return [*lines[:-1], f"return {match[1]}"]
+    return [*lines, f"return {result}"]
 
 
 def name_for(symbol: Symbol, taken: Collection[str]) -> str:
@@ -95,7 +103,7 @@ class Scope:
                 lines.append(f"{inner._unpacked(arg)} = {args[-1]}")
         lines += inner.lines(local.steps, [local.result])
         yield f"def {self._names[local.name]}({', '.join(args)}):"
-        yield from indented([*lines, f"return {inner.text(local.result)}"])
+        yield from indented(returning(lines, inner.text(local.result)))
 
     def lines(self, steps: Sequence[Step], ends: Sequence[ast.expr]) -> list[str]:
         last = {x: position for position, step in enumerate(steps) for x in step.reads}
