@@ -28,7 +28,9 @@ def test_a_model_becomes_stock_layers_and_is_never_replaced(tmp_path):
 @pytest.mark.slow
 def test_a_mismatch_leaves_no_folder(tmp_path, monkeypatch):
     real = module.template
-    monkeypatch.setattr(module, "template", lambda x: real(x).replace("] = weights[", "] = -weights["))
+    monkeypatch.setattr(
+        module, "template", lambda x: real(x).replace("] = weights[", "] = -weights[")
+    )
     with pytest.raises(PortError, match="differs"):
         tf2jax.port(DEMO, tmp_path / "out")
     assert not any(tmp_path.iterdir())

@@ -2,9 +2,12 @@
 
 import runpy
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 import tensorflow as tf
+from jax.experimental import jax2tf
 
 import tf2jax
 from tests.with_tf.support import assert_close
@@ -108,6 +111,44 @@ def test_the_last_block_is_in_the_loop_too(source_of):
 
     source = source_of(function, {"x": ([None, 4], tf.float32)}, normal(2, 4), weights=weights)
     assert "ResidualBlock(rngs=rngs) for _ in range(4)" in source
+
+
+@pytest.mark.slow
+def test_a_variable_that_is_written_back_unchanged_is_no_state(source_of):
+    weight = tf.Variable(normal(3), name="weight", trainable=False)
+    specs = {"x": ([3], tf.float32)}
+    source = source_of(lambda x: x + weight.assign(weight), specs, normal(3), weights=[weight])
+    assert "self.weight[...] =" not in source
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("finish", [jnp.sin, lambda x: x * jax.lax.stop_gradient(x)])
+def test_a_function_from_jax_keeps_its_vjp_only_if_it_needs_it(tmp_path, finish):
+    def function(x):
+        return finish(jax.lax.reduce_window(x, -np.inf, jax.lax.max, (1, 2), (1, 2), "VALID"))
+
+    path = saved(tmp_path / "model", jax2tf.convert(function), {"x": ([2, 4], tf.float32)})
+    tf2jax.port(path, tmp_path / "out")
+    model, x = runpy.run_path(str(tmp_path / "out" / "model.py"))["load"](), normal(2, 4)
+    want = jax.grad(lambda x: function(x).sum())(x)
+    assert_close(jax.grad(lambda x: model(x)["y"].sum())(x), want)
+    assert ("with_gradient" in (tmp_path / "out" / "model.py").read_text()) == (finish != jnp.sin)
+
+
+@pytest.mark.slow
+def test_load_tells_of_weights_that_no_longer_fit(source_of, tmp_path):
+    first, head = (tf.Variable(normal(4, n), name=f"dense{n}/kernel") for n in (4, 2))
+    specs, path = {"x": ([None, 4], tf.float32)}, tmp_path / "out" / "model.py"
+    source = source_of(
+        lambda x: tf.sin(x @ first) @ head, specs, normal(1, 4), weights=[first, head]
+    )
+    path.write_text(source.replace("nnx.Linear(4, 2,", "nnx.Linear(4, 5,"))
+    load = runpy.run_path(str(path))["load"]
+    with pytest.raises(ValueError, match=r"dense2\.kernel"):
+        load()
+    model = load(strict=False)
+    assert model(normal(1, 4))["y"].shape == (1, 5)
+    np.testing.assert_array_equal(model.dense4.kernel[...], first)
 
 
 @pytest.fixture

@@ -22,7 +22,7 @@ from tf2jax._port.flattening import Flattener
 from tf2jax._port.parts import Entry, Part
 from tf2jax._port.precision import needs_x64
 from tf2jax._port.printing import Printer, constant_part
-from tf2jax._port.rewrites import merge_paddings, trim_loops
+from tf2jax._port.rewrites import merge_paddings, trim_gradients, trim_loops
 from tf2jax._port.shapes import Shapes
 from tf2jax._port.steps import Step, parts_in, tidied
 from tf2jax._port.stock import Planner
@@ -75,6 +75,20 @@ class _Program:
     tied: dict[str, tuple[Part, str]]
 
 
+def _without_idle_writes(core: Core, traced: tracing.Traced, body: Body) -> tracing.Traced:
+    """Some exports write back every variable as they read it."""
+    params = dict(zip(core.params, body.args, strict=False))
+    start, writes = len(body.results) - len(traced.written), {}
+    for key, value in zip(traced.written, body.results[start:], strict=True):
+        source = value
+        while stopped := source.made_by("stop_gradient"):
+            source = stopped.inputs[0]
+        if source is not params[key]:
+            writes[key] = value
+    body.results[start:] = writes.values()
+    return dataclasses.replace(traced, written=list(writes))
+
+
 def _program(
     core: Core, shapes: Shapes, layers: Sequence[Layer], keeps_gradients: bool
 ) -> _Program:
@@ -85,7 +99,9 @@ def _program(
         stocks = list(planner.plan(layers, keeps_gradients))
         traced = tracing.trace(core, shapes.specs, shapes.graph, stocks, not keeps_gradients)
         body = flattener.body(traced.jaxpr)
+        traced = _without_idle_writes(core, traced, body)
         body.prune(set())
+        trim_gradients(body)
         trim_loops(body)
         merge_paddings(body)
         body.prune(set())

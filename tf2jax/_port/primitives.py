@@ -15,7 +15,7 @@ from jax.extend.core import InconclusiveDimensionOperation
 
 from tf2jax._eval.gradients.derivatives import is_inexact
 from tf2jax._port.equations import Equation, without_ones
-from tf2jax._port.syntax import call, py
+from tf2jax._port.syntax import call, public_name, py
 from tf2jax.errors import UnsupportedError
 
 _TEMPLATES = {
@@ -408,13 +408,8 @@ def spelled(eqn: Equation, operands: list[ast.expr]) -> ast.expr:
         found = _SPELLINGS[eqn.name](eqn, *operands)
         return py("{}[0]", found) if eqn.name == "unstack" and len(eqn.outputs) == 1 else found
     primitive = eqn.params["primitive"]
-    public = (
-        f"{prefix}.{name}.bind"
-        for prefix, module in (("lax", lax), ("lax.linalg", lax.linalg))
-        for name in sorted(vars(module))
-        if vars(module)[name] is primitive
-    )
-    if not (function := f"lax.{eqn.name}" if eqn.name in _DIRECT else next(public, None)):
+    public = public_name(primitive)
+    if not (function := f"lax.{eqn.name}" if eqn.name in _DIRECT else public and f"{public}.bind"):
         raise UnsupportedError(f"JAX has no public function for its primitive {eqn.name!r}.")
     found = call(function, *operands, **params)
     return py("{}[0]", found) if primitive.multiple_results and len(eqn.outputs) == 1 else found

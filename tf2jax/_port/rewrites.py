@@ -8,6 +8,7 @@ import itertools
 import jax
 import numpy as np
 
+from tf2jax._eval.gradients.derivatives import is_inexact
 from tf2jax._port.equations import Body, Equation, Var
 from tf2jax._port.stock import with_padding
 
@@ -67,3 +68,15 @@ def trim_loops(body: Body) -> None:
     for loop in [x for x in body.walk() if x.name in ("scan", "while")]:
         _trim(loop, body.uses())
         body.prune(set())
+
+
+def trim_gradients(body: Body) -> None:
+    """A custom gradient takes no key or flag that neither of its functions reads."""
+    for equation in [x for x in body.walk() if x.name == "with_gradient"]:
+        forward, backward = equation.bodies
+        read = forward.uses() + backward.uses()
+        pairs = zip(forward.args, backward.args, strict=False)
+        takes = [is_inexact(x) or x in read or y in read for x, y in pairs]
+        equation.inputs = list(itertools.compress(equation.inputs, takes))
+        for inner in equation.bodies:
+            inner.args = [*itertools.compress(inner.args, takes), *inner.args[len(takes) :]]

@@ -134,11 +134,13 @@ def _likenesses(steps: Sequence[Step]) -> dict[Symbol, int]:
 
 
 def merged(steps: Sequence[Step], ends: Sequence[ast.expr]) -> list[Step]:
-    """What ends a line elsewhere ends one everywhere, or a last block would run into the head."""
+    """What mostly ends a line ends one everywhere, or a last block would run into the head."""
     likenesses, lines = _likenesses(steps), _merged(steps, ends, ())
     early = preparations(lines)
     ending = collections.Counter(likenesses[x] for s in lines if s not in early for x in s.targets)
-    return _merged(steps, ends, {x for x, number in likenesses.items() if ending[number] > 1})
+    total = collections.Counter(likenesses.values())
+    usual = {number for number, count in ending.items() if count > max(1, total[number] / 2)}
+    return _merged(steps, ends, {x for x, number in likenesses.items() if number in usual})
 
 
 def preparations(steps: Sequence[Step]) -> set[Step]:

@@ -15,6 +15,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.extend.core import Primitive
 
 from tf2jax.errors import UnsupportedError
 
@@ -74,6 +75,8 @@ def literal(value: Any) -> ast.expr:
             return py(f"{owner}.{value.name}")
         case Reference() | str() | bool() | None | complex() if not isinstance(value, np.generic):
             return ast.Constant(value)  # type: ignore[arg-type]
+        case Primitive() if name := public_name(value):
+            return py(name)
         case np.dtype():
             return py(f"jnp.{value.name}")
         case np.ndarray():
@@ -100,6 +103,16 @@ def literal(value: Any) -> ast.expr:
     if jax.export.is_symbolic_dim(value):
         return literal(Size(value))
     raise UnsupportedError(f"A {type(value).__name__} cannot be written as source.")
+
+
+def public_name(primitive: Primitive) -> str | None:
+    names = (
+        f"{prefix}.{name}"
+        for prefix, module in (("lax", jax.lax), ("lax.linalg", jax.lax.linalg))
+        for name in sorted(vars(module))
+        if vars(module)[name] is primitive
+    )
+    return next(names, None)
 
 
 def lax_class(kind: type) -> str:

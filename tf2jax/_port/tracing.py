@@ -12,7 +12,8 @@ from jax.extend.core import Primitive
 from tf2jax._api.watched_layers import LayerWatcher, typed_for_layers
 from tf2jax._eval.context import Context
 from tf2jax._eval.interpreter import Interpreter
-from tf2jax._graph.ir import CUSTOM_GRADIENT, Function
+from tf2jax._graph.ir import CUSTOM_GRADIENT, Function, Node
+from tf2jax._ops.xla.modules import program_of
 from tf2jax._passes.layers.records import Layer
 from tf2jax._port.cores import Core
 from tf2jax._port.idioms import idiom_for
@@ -62,20 +63,31 @@ def typed(core: Core, specs: Specs) -> Function:
     return found[0]
 
 
+def _is_from_jax(node: Node) -> bool:
+    """Whether it attaches the VJP that jax2tf saved."""
+    return node.op == CUSTOM_GRADIENT and bool(getattr(node.attrs["gradient"], "jax_function", 0))
+
+
 class _Replacing(LayerWatcher):
-    def __init__(self, stocks: Sequence[Stock], uses_idioms: bool) -> None:
-        self._stocks, self.uses_idioms = {stock.layer: stock for stock in stocks}, uses_idioms
+    def __init__(self, stocks: Sequence[Stock], is_plain: bool) -> None:
+        """If `is_plain`, an op may have JAX's derivative in place of its own. The proof decides."""
+        self._stocks, self.is_plain = {stock.layer: stock for stock in stocks}, is_plain
         super().__init__(self._stocks, self._replace)
 
     def run_node(self, ctx: Context, inputs: Sequence[Any]) -> list[Any]:
-        if ctx.node.op != CUSTOM_GRADIENT or ctx.node.attrs["gradient"].jax_function:
+        if ctx.node.op != CUSTOM_GRADIENT or _is_from_jax(ctx.node):
             return super().run_node(ctx, inputs)
         with jax.named_scope(AUTHORS_GRADIENT):
             return super().run_node(ctx, inputs)
 
     def computed(self, ctx: Context, inputs: Sequence[Any]) -> list[Any]:
-        results, node = super().computed(ctx, inputs), ctx.node
-        if self.uses_idioms and results:
+        node = ctx.node
+        if self.is_plain and node.op == "XlaCallModule" and all(map(is_tensor, inputs)):
+            return list(program_of(node)(ctx, list(inputs)))
+        if self.is_plain and _is_from_jax(node):
+            return list(inputs[: (node.groups or (0,))[0]])
+        results = super().computed(ctx, inputs)
+        if self.is_plain and results:
             y = results[0]
             if idiom := idiom_for(node.op, node.attrs, inputs, y):
                 aval = jax.core.ShapedArray(y.shape, y.dtype)
@@ -98,9 +110,9 @@ class _Replacing(LayerWatcher):
 
 
 def trace(
-    core: Core, specs: Specs, graph: Function, stocks: Sequence[Stock], uses_idioms: bool
+    core: Core, specs: Specs, graph: Function, stocks: Sequence[Stock], is_plain: bool
 ) -> Traced:
-    interpreter = _Replacing(stocks, uses_idioms)
+    interpreter = _Replacing(stocks, is_plain)
     padded: dict[int, int] = {}
     keys: list[str] = []
 
@@ -118,5 +130,5 @@ def trace(
         return list(map(to_device, (*results, *lengths, *written.values())))
 
     jaxpr = _trace(core, specs, run)
-    interpreter.uses_idioms = False  # It still runs the stored gradients, which JAX may transform.
+    interpreter.is_plain = False  # It still runs the stored gradients, which JAX may transform.
     return Traced(jaxpr, padded, keys)
