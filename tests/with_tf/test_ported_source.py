@@ -82,7 +82,7 @@ def test_an_image_of_unknown_depth_has_the_kernels_channels_and_any_size(source_
     source = source_of(
         lambda x: tf.nn.conv2d(x, kernel, 1, "SAME"), specs, normal(2, 5, 9, 1), weights=[kernel]
     )
-    assert "nnx.Conv(1, 8, (3, 3), rngs=rngs)" in source
+    assert "nnx.Conv(1, 8, (3, 3), use_bias=False, rngs=rngs)" in source
 
 
 @pytest.mark.slow

@@ -14,7 +14,8 @@ from tf2jax._port.parts import Part
 from tf2jax._port.steps import Step, form_of, preparations
 from tf2jax._port.syntax import Symbol, call, py, references, words
 
-_LONGEST = 80
+# In statements.
+_LONGEST, _FAR = 80, 16
 # How many values may be alive at a block's ends. Those with the fewest are looked for first, so
 # that a block does not start or end inside a residual branch.
 _MOST_ALIVE = 4
@@ -57,11 +58,14 @@ def _windows(steps: Sequence[Step], ends: set[Any], most_alive: int) -> Iterator
             first.setdefault(x, position)
         for x in step.references:
             last[x] = max(last.get(x, 0), position)
+    readers = collections.Counter(x for step in steps for x in set(step.reads))
     early, changes = preparations(steps), [0] * (len(steps) + 2)
     for position, step in enumerate(steps):
         for x in () if step in early else (x for x in step.targets if x in last):
-            changes[position + 1] += 1
-            changes[last[x] + 1] -= 1
+            # What block after block reads, such as an encoder's output, is in no branch.
+            if readers[x] < 3 or last[x] - position < _FAR:
+                changes[position + 1] += 1
+                changes[last[x] + 1] -= 1
     is_cut = [count <= most_alive for count in itertools.accumulate(changes)]
     keys: dict[Any, int] = {}
     forms = [keys.setdefault(_form(step), len(keys)) for step in steps]

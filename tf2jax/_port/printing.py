@@ -219,10 +219,13 @@ class Printer:
             if is_inexact(given) and given.dtype != layer.dtype and not layer.weights:
                 inputs[role] = py("{}.astype({})", x, layer.dtype)
             is_operand = role not in ("x", "query", "key", "value") and layer.kind == "attention"
+            name = re.sub(r"_\d+$", "", role)
+            if role == "key" and layer.inputs[role] != layer.inputs["query"] and layer.weights:
+                name, is_operand = "memory", True
             if (is_operand or role == "mask") and isinstance(x, ast.Constant):
                 for symbol in (each for each in references(x) if isinstance(each, Symbol)):
                     if not symbol.is_named:
-                        symbol.hint, symbol.is_named = re.sub(r"_\d+$", "", role), True
+                        symbol.hint, symbol.is_named = name, True
         value, hint = stock.call(inputs), "_".join(words(layer.name.rpartition("/")[2]))
         names, picks = jax.tree.leaves(stock.returns), [stock.picks[x] for x in layer.outputs]
         results = {name: Symbol(hint if name == "y" else name) for name in names}

@@ -296,6 +296,7 @@ class Planner:
         if is_usual and is_biased and operands and layer.dtype == _FLOAT32:
             return _BIASED
         scale = " / query.shape[-1] ** 0.5" if is_usual else f" * {text(short(config['scale']))}"
+        scale = "" if config["scale"] == 1 else scale
         lines = [f"{', '.join(operands)} = mask"] if operands and operands != ["mask"] else []
         lines.append(f'scores = jnp.einsum("bthd,bshd->bhts", query, key){scale}')
         for step, *given in config["steps"]:
