@@ -54,6 +54,13 @@ def test_another_layout_and_a_result_that_is_never_formed_are_no_faults():
     assert compare(Model(), X, jax_fn=port).first_bad_layer == "third"
 
 
+def test_a_model_with_run_time_checks():
+    table = tf.Variable(X, name="table/embeddings")
+    ids = np.array([4, 0], np.int32)
+    report = compare(lambda x: tf.sin(tf.gather(table, x)), ids, jax_fn=lambda x: jnp.array(X.T)[x])
+    assert report.first_bad_layer == "table"
+
+
 def test_no_layer_is_blamed_for_a_fault_of_ours():
     with planted("Sin", lambda x: x * 1.1):
         report = compare(Model(), X, jax_fn=lambda x: by_hand(x, scale=2.0))

@@ -63,6 +63,7 @@ def slow(*values):
         slow(lambda x: tf.gather(x, [[5, 0], [1, 1]], axis=2), "jnp.take("),
         slow(lambda x: tf.abs(tf.signal.rfft(x, [4])), "jnp.fft.rfft("),
         slow(lambda x: tf.math.unsorted_segment_sum(x[0], [2, -1, 0, 2], 3), ".add("),
+        slow(lambda x: tf.where(tf.math.is_nan(x), 0.0, x), "jnp.isnan(x)"),
         slow(lambda x: x * 1.0 + -2.0, "= x - 2.0"),
     ],
 )

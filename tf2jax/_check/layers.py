@@ -21,6 +21,8 @@ from tf2jax._check.jax_side import split_numeric
 from tf2jax._check.tolerance import epsilon, is_inexact
 from tf2jax._eval import jax_internals
 from tf2jax._eval.context import Context
+from tf2jax._eval.edge import x64
+from tf2jax._eval.edge.status import ignore_check
 from tf2jax._eval.interpreter import Interpreter
 from tf2jax._graph.ir import Function, Tensor
 from tf2jax._passes.layers.records import Layer
@@ -40,7 +42,7 @@ def _layers(call: Call, params: Arrays, inputs: Arrays) -> tuple[list[Layer], An
 
     def run(weights: Arrays, numbers: Arrays, rng: Any) -> Any:
         given, values = {**numbers, **texts}, {**weights, **words}
-        tensors, found = [given[name] for name in input_specs(call.trace)], {}
+        tensors, found = [given[name] for name in input_specs(call.trace)], dict[Tensor, Any]()
 
         def keep(layer: Layer, _: str, value: Any, earlier: Mapping[Tensor, Any]) -> Any:
             found.update({x: earlier.get(x) for x in layer.inputs.values()})
@@ -56,9 +58,12 @@ def _layers(call: Call, params: Arrays, inputs: Arrays) -> tuple[list[Layer], An
         named = zip(output_specs(call.trace), outputs, strict=True)
         return [found[key] for key in keys], {name: x for name, x in named if is_traced(x)}
 
+    def unchecked(*args: Any) -> Any:
+        return x64.staged(lambda: run(*args), False, ignore_check)
+
     with _config.overridden({**call.program.options, "optimize": False}), jax.enable_x64(True):
         values, outputs = jax.tree.map(
-            np.asarray, jax.jit(run)(weights, numbers, jax.random.key(0))
+            np.asarray, jax.jit(unchecked)(weights, numbers, jax.random.key(0))
         )
     return layers, dict(zip(keys, values, strict=True)), outputs
 

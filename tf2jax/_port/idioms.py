@@ -27,7 +27,8 @@ def _resize(method: str) -> _Finder:
             return None
         is_centred = attrs["half_pixel_centers"]
         factor = next((n for n in range(2, 33) if new[1:3] == (n * old[1], n * old[2])), None)
-        if factor and (is_centred or method == "nearest"):
+        # Without centring, positions fall on the edges of pixels, where rounding decides.
+        if factor and (is_centred or (method == "nearest" and factor.bit_count() == 1)):
             return "upsample({}, {}, {})", (factor, method)
         # For other factors, JAX may round to another neighbour.
         if is_centred and method != "nearest":

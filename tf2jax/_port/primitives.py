@@ -398,6 +398,8 @@ def spelled(eqn: Equation, operands: list[ast.expr]) -> ast.expr:
     """It gives a sequence if the equation has several outputs, and else the one."""
     params = {name: value for name, value in eqn.params.items() if name != "primitive"}
     match eqn.name, operands:
+        case "ne" | "eq", [x, _] if operands[0] is operands[1]:
+            return py("jnp.isnan({})" if eqn.name == "ne" else "~jnp.isnan({})", x)
         case "add", [x, ast.UnaryOp(ast.USub(), ast.Constant(float()) as y)]:
             return py("{} - {}", x, y)
     if eqn.name in _TEMPLATES:

@@ -89,7 +89,7 @@ def with_gradients(core: Core, inputs: Sequence[np.ndarray]) -> Case:
     except (Tf2JaxError, ValueError, NotImplementedError, jax.errors.JaxRuntimeError) as error:
         reason = str(error).split("\n")[0]
         return dataclasses.replace(values(core, inputs), why_no_gradients=reason)
-    return Case(inputs, outputs, written, weights, *gradients, gradient_noise=noise)
+    return Case(inputs, outputs, written, weights, gradients[0], gradients[1], gradient_noise=noise)
 
 
 def _storable(x: Any, is_x64: bool) -> np.ndarray:

@@ -376,7 +376,8 @@ def with_padding(stock: Stock, padding: Sequence[tuple[int, int]], shape: Sequen
     sizes = [size for pair in space for size in pair]
     chosen: Any = sizes[0] if len(set(sizes)) == 1 else tuple(space)
     if not any(map(jax.export.is_symbolic_dim, shape[1:-1])):
-        same = lax.padtype_to_pads(shape[1:-1], *zip(*_spans(config), strict=True), "SAME")
+        window, strides = zip(*_spans(config), strict=True)
+        same = lax.padtype_to_pads(shape[1:-1], window, strides, "SAME")
         chosen = "SAME" if list(same) == space else chosen
     part.options = part.options | {"padding": (chosen, "SAME")}
     stock.layer = dataclasses.replace(stock.layer, config={**config, "padding": tuple(space)})
