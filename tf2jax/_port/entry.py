@@ -149,7 +149,7 @@ def _port(call: Call, params: Mapping[str, Any], given: Arrays | None, out: Path
         raise UnsupportedError(f"The variables {strings[:5]} hold strings, which Flax cannot.")
     progress.announce("running the model")
     first = given or cores.first_made_up(call, params)
-    declared, others = {name: spec.shape for name, spec in input_specs(call.trace).items()}, {}
+    declared = {name: spec.shape for name, spec in input_specs(call.trace).items()}
     if call.trace.has_strings:
         texts = staged.more_examples(call, params, first)
         call, core, examples = staged.core_of(call, params, texts)
@@ -160,21 +160,26 @@ def _port(call: Call, params: Mapping[str, Any], given: Arrays | None, out: Path
     with _config.overridden({"optimize": False}):
         shapes = most_open(core, declared, examples)
         layers = find_layers(shapes.graph, params, len(core.names))
-        written = module.write(core, shapes, layers, keeps_gradients=False)
     progress.announce("computing the gradients")
     if call.trace.has_strings:
-        tried = [texts[0], texts[-1]] if shapes.origins else texts[:1]
-        others = staged.files(call, core, tried, written.takes_rng)
         last = examples[-1] if shapes.origins else examples[0]
         cases.append(proof.with_gradients(core, [last[name] for name in core.inputs]))
     else:
         cases.append(_second(call, core, shapes, first))
-    with contextlib.suppress(proof.GradientMismatchError):
+
+    def attempt(keeps_gradients: bool) -> Summary:
+        with _config.overridden({"optimize": False}):
+            written = module.write(core, shapes, layers, keeps_gradients)
+        others = {}
+        if call.trace.has_strings:
+            tried = [texts[0], texts[-1]] if shapes.origins else texts[:1]
+            others = staged.files(call, core, tried, written.takes_rng)
         return _write_and_prove(out, core, written, cases, others)
+
+    with contextlib.suppress(proof.GradientMismatchError):
+        return attempt(keeps_gradients=False)
     # Some op's gradient is not JAX's own, so all that may differ are written out.
-    with _config.overridden({"optimize": False}):
-        written = module.write(core, shapes, layers, keeps_gradients=True)
-    return _write_and_prove(out, core, written, cases, others)
+    return attempt(keeps_gradients=True)
 
 
 def refuse_existing(out: Path) -> None:
