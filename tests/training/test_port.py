@@ -1,5 +1,7 @@
 import ast
 import importlib
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -23,6 +25,16 @@ def test_a_model_becomes_stock_layers_and_is_never_replaced(tmp_path):
     assert "tf2jax" not in (tmp_path / "out" / "model.py").read_text()
     with pytest.raises(TargetExistsError):
         tf2jax.port(DEMO, tmp_path / "out")
+
+
+@pytest.mark.slow
+def test_the_written_test_fails_after_a_wrong_edit(tmp_path):
+    tf2jax.port(DEMO, out := tmp_path / "out")
+    command = [sys.executable, "test_model.py"]
+    assert subprocess.run(command, cwd=out, capture_output=True).returncode == 0
+    source = (out / "model.py").read_text()
+    (out / "model.py").write_text(source.replace("] = weights[", "] = -weights["))
+    assert b"AssertionError" in subprocess.run(command, cwd=out, capture_output=True).stderr
 
 
 @pytest.mark.slow

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import tensorflow as tf
+import tf_keras
 from jax.experimental import jax2tf
 
 import tf2jax
@@ -93,7 +94,6 @@ def test_a_switch_of_unknown_rank_is_a_scalar(source_of, switch):
     source_of(lambda x, on: tf.cond(on, lambda: -x, lambda: x), specs, normal(3), np.array(switch))
 
 
-@pytest.mark.slow
 def test_a_loop_carries_no_counters_and_needs_no_64_bits(source_of):
     specs = {"x": ([9, 2], tf.float32)}
     source = source_of(lambda x: tf.scan(lambda a, b: tf.sin(a) + b, x), specs, normal(9, 2))
@@ -112,6 +112,31 @@ def test_the_last_block_is_in_the_loop_too(source_of):
 
     source = source_of(function, {"x": ([None, 4], tf.float32)}, normal(2, 4), weights=weights)
     assert "ResidualBlock(rngs=rngs) for _ in range(4)" in source
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["GRUCell", "LSTMCell"])
+def test_a_cell_in_a_loop_that_does_more(source_of, kind):
+    cell = getattr(tf_keras.layers, kind)(3)
+    cell.build((2, 3))
+
+    def function(x):
+        states = [x, -x][: 1 + (kind == "LSTMCell")]
+        for _ in tf.range(20):
+            y, states = cell(x, states)
+            x = tf.sin(y)
+        return x
+
+    source = source_of(function, {"x": ([2, 3], tf.float32)}, normal(2, 3), weights=cell.weights)
+    assert f"{kind}(3, 3" in source and "nnx.RNN(" not in source
+
+
+@pytest.mark.slow
+def test_a_small_factor_starts_at_one(source_of):
+    scale = tf.Variable(np.float32([0.1, 0.2, 0.3]), name="scale")
+    specs = {"x": ([None, 3], tf.float32)}
+    source = source_of(lambda x: tf.sin(x) * scale, specs, normal(2, 3), weights=[scale])
+    assert "nnx.Param(jnp.ones((3,)" in source
 
 
 @pytest.mark.slow

@@ -137,6 +137,9 @@ def first_bad_layer(
     by_size = collections.defaultdict(list)
     for value in _all_values(function, inputs):
         by_size[value.size].append(value)
+    # A fault may be smaller than the usual limit, and then the outputs show its size.
+    if seen := max((_error(by_size[want[x].size], want[x]) for x in floats), default=0):
+        limit = min(limit, max(seen / 4, limit / 20))
     errors = {key: _error(by_size[x.size], x) for key, x in tensors.items()}
     good = [layer for layer in layers if errors[layer.output] <= limit]
     # A port may fuse a layer with what follows, so a layer is right if a later tensor is. One that
@@ -147,7 +150,10 @@ def first_bad_layer(
     cleared = _leading_to(layers[0].graph, telling)
     bad = next((x for x in layers if x not in good and x.output.node not in cleared), None)
     if bad is None:
-        return None, f"Every layer matches, so the fault lies after the last, {layers[-1].name!r}."
+        return None, (
+            f"Every layer matches within {limit:.1g} of its largest value. The fault is smaller, or"
+            f" lies after the last, {layers[-1].name!r}."
+        )
     error = errors[bad.output]
     finding = (
         f"The nearest value that jax_fn computes is off by {error:.2g} of the largest."

@@ -58,6 +58,10 @@ def _unchanged(name: str, inputs: Sequence[Var]) -> Var | None:
     return None
 
 
+def _same_ranks(outer: Sequence[Any], inner: Sequence[Any]) -> int:
+    return sum(x.aval.ndim == y.aval.ndim for x, y in zip(outer, inner, strict=True))
+
+
 def _as_bool(index: Var) -> Var | None:
     """What a branch's index was cast from, and then perhaps clipped to 0 or 1."""
     if cast := index.made_by("convert_element_type"):
@@ -283,9 +287,12 @@ class Flattener:
             test = self.body(params["cond_jaxpr"], inputs[:first])
             step = self.body(params["body_jaxpr"], inputs[first:second])
             return self._add(name, inputs[second:], {}, avals, test, step)
-        count = params["num_consts"]
+        # Each JAX records these counts in its own way. What is scanned has one more axis outside.
+        inner = getattr(params["jaxpr"], "jaxpr", params["jaxpr"])
+        carried = _same_ranks(eqn.outvars, inner.outvars)
+        count = _same_ranks(eqn.invars, inner.invars) - carried
         step = self.body(params["jaxpr"], inputs[:count])
-        kept = {key: params[key] for key in ("num_carry", "length", "reverse")}
+        kept = {"num_carry": carried, "length": params["length"], "reverse": params["reverse"]}
         return self._add(name, inputs[count:], kept, avals, step)
 
     def _folded(self, eqn: Any, inputs: Sequence[Var]) -> list[Var] | None:

@@ -120,17 +120,29 @@ def _program(
         loose |= clashes
 
 
-def _loose_part(core: Core, key: str, is_written: bool) -> Part:
+def _is_factor(body: Body, x: Var) -> bool:
+    """Whether it scales something, and so must not start at zero."""
+    aliases = {x}
+    for equation in (each for each in body.walk() if not aliases.isdisjoint(each.inputs)):
+        if equation.name in ("mul", "div", "dot_general", "conv_general_dilated"):
+            return True
+        if equation.name in ("reshape", "broadcast", "transpose", "convert_element_type"):
+            aliases.update(equation.outputs)
+    return False
+
+
+def _loose_part(core: Core, key: str, is_written: bool, is_factor: bool) -> Part:
     value = np.asarray(core.params[key])
     entry, arguments = Entry.of(Weight(key, value.shape)), {"shape": value.shape}
     is_trained = key in core.trainable and is_inexact(value)
     if not (is_trained or is_written):
         return constant_part(key, entry)
     dtype = f"jnp.{value.dtype.name}"
-    if is_trained and value.squeeze().ndim > 1:
+    if is_trained and value.squeeze().ndim > 1 and value.any():
         start = f"0.02 * rngs.params.normal({{shape}}, {dtype})"
     else:
         is_scale = is_inexact(value) and value.size and value.real.astype(float).mean() > 0.5
+        is_scale = is_scale or (is_trained and is_factor and value.any())
         start = f"jnp.{'ones' if is_scale else 'zeros'}({{shape}}, {dtype})"
     kind, name = "state" if is_written else "param", key.partition(":")[0]
     made = f"nnx.{'Param' if is_trained else 'Variable'}({start})"
@@ -189,7 +201,9 @@ class _Writer:
                 owner, name = self._program.tied[key]
                 known[x] = py(f"{{}}.{name}[...]", owner)
             elif x in self._uses or key in written:
-                part = _loose_part(self._core, key, key in written)
+                part = _loose_part(
+                    self._core, key, key in written, _is_factor(self._program.body, x)
+                )
                 known[x] = py("{}[...]", part)
                 if key in written:
                     self.state[key], before = part, Symbol("state")
@@ -286,6 +300,9 @@ def write(core: Core, shapes: Shapes, layers: Sequence[Layer], keeps_gradients: 
     notes = [f"{meaning}, or the source raises." for _, meaning in writer.guards()]
     if program.planner.lacks_rates and any(part.kind == "dropout" for part in layout.paths):
         notes.append("The model does not record the rate of each dropout. Those have a rate of 0.")
+    dropouts = sum(part.kind == "dropout" for part in layout.paths)
+    if not dropouts and any(x.is_plain_dropout and x.settings.get("rate") for x in core.configs):
+        notes.append("The original's dropout leaves no trace in its graph. Add it for training.")
     dtypes = [
         x.dtype
         for x in program.body.uses()

@@ -171,7 +171,7 @@ def run(folder: Path, limits: tuple[float, float]) -> tuple[float, float | None]
     """The largest error of a value, and of a gradient."""
     script = "test_stages.py" if (folder / "stages.py").exists() else "test_model.py"
     done = subprocess.run(
-        [sys.executable, "-B", script],
+        [sys.executable, "-B", script, "--errors"],
         cwd=folder,
         env={**os.environ, "JAX_ENABLE_X64": "0", "PYTHONSAFEPATH": ""},
         capture_output=True,

@@ -78,6 +78,15 @@ def _picks(layer: Layer) -> dict[str, str]:
     return picks
 
 
+def _step(layer: Layer, cell: Part, states: tuple[str, ...]) -> Stock:
+    def compute(xs: Mapping[str, ast.expr]) -> ast.expr:
+        carry = tuple(xs[role] for role in states)
+        return call(cell, carry if len(carry) > 1 else carry[0], xs["x0"])
+
+    picks = {role: "{c}" if role.startswith("c") else "{h}" for role in layer.outputs}
+    return Stock(layer, [cell], compute, picks, (states if len(states) > 1 else "h", "y"))
+
+
 def spelled(layer: Layer, make: Callable[..., Part]) -> Stock | None:
     config, picks = layer.config, _picks(layer)
     is_exotic = any(word in name for name in (*config, *layer.weights) for word in _NOT_IN_FLAX)
@@ -97,13 +106,18 @@ def spelled(layer: Layer, make: Callable[..., Part]) -> Stock | None:
         if config.get(role, default) != default and (name, cell) != ("gate_fn", "nnx.SimpleCell"):
             arguments[name] = as_function(config[role])
     functions = "".join(f"{name}={{{name}}}, " for name in list(arguments)[2:])
+    made = f"{cell}({{in_features}}, {{features}}, {functions}rngs=rngs)"
+    # `nnx.RNN` cannot run in a loop or a branch of `lax`. Its cell can.
+    if layer.within and "mask" not in layer.inputs:
+        is_step = config["steps"] == 1 and len(given) == len(states)
+        return _step(layer, make(layer, made, arguments, {}, entries), states) if is_step else None
     kind = "MaskedRNN" if "mask" in layer.inputs else "nnx.RNN"
     options = {
         name: (bool(config.get(name)) and not config["steps"], False)
         for name in ("time_major", "reverse")
     }
     options["repeats"] = ("mask" in layer.inputs and config["masking"] == "repeat", False)
-    template = f"{kind}({cell}({{in_features}}, {{features}}, {functions}rngs=rngs))"
+    template = f"{kind}({made})"
     entries = {f"cell.{name}": entry for name, entry in entries.items()}
     part = make(layer, template, arguments, options, entries)
     picks = {role: picks[role] for role in layer.outputs}
