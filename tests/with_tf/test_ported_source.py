@@ -170,9 +170,10 @@ def test_load_tells_of_weights_that_no_longer_fit(source_of, tmp_path):
     )
     path.write_text(source.replace("nnx.Linear(4, 2,", "nnx.Linear(4, 5,"))
     load = runpy.run_path(str(path))["load"]
-    with pytest.raises(ValueError, match=r"dense2\.kernel"):
+    with pytest.raises(ValueError, match="dense2"):
         load()
-    model = load(strict=False)
+    with pytest.warns(UserWarning, match="dense2"):
+        model = load(strict=False)
     assert model(normal(1, 4))["y"].shape == (1, 5)
     np.testing.assert_array_equal(model.dense4.kernel[...], first)
 

@@ -31,6 +31,7 @@ from tf2jax._port.variables import Scope, indented, name_skips
 
 _HEAD = '''"""A model ported from TensorFlow. `load()` gives it with its trained weights."""
 
+import warnings
 from pathlib import Path
 
 '''
@@ -274,7 +275,9 @@ class _Writer:
         if len(line := f"Takes {', '.join(takes)}. Returns {', '.join(gives)}.") < 90:
             return line
         lines = ["Args:", *indented(takes), "", "Returns:", *indented(gives), ""]
-        return "\n".join(["The whole model.\n", *indented(lines)])
+        return "\n".join(
+            ["Call it with keywords, or with the inputs in this order.\n", *indented(lines)]
+        )
 
 
 def _names_in(source: str) -> set[str]:

@@ -345,7 +345,8 @@ class Planner:
         entries = {
             k.replace("output", "out").replace("_", "."): Entry.of(w) for k, w in weights.items()
         }
-        template = "nnx.MultiHeadAttention({num_heads}, {features}, decode=False, rngs=rngs)"
+        sizes = "num_heads={num_heads}, in_features={features}"
+        template = f"nnx.MultiHeadAttention({sizes}, decode=False, rngs=rngs)"
         part = self.part(layer, template, {"num_heads": heads, "features": ins}, options, entries)
         sources = [layer.inputs[role] for role in ("query", "key", "value")]
         count = 3 if sources[1] != sources[2] else 2 if sources[0] != sources[1] else 1
