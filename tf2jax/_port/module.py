@@ -17,18 +17,21 @@ from tf2jax._port import tracing
 from tf2jax._port.blocks import folded
 from tf2jax._port.classes import Layout, class_source
 from tf2jax._port.cores import Core
-from tf2jax._port.equations import BROADCASTING, Body, Flattener, Var, merge_paddings
+from tf2jax._port.equations import BROADCASTING, Body, Var
+from tf2jax._port.flattening import Flattener
 from tf2jax._port.parts import Entry, Part
 from tf2jax._port.precision import needs_x64
 from tf2jax._port.printing import Printer, constant_part
+from tf2jax._port.rewrites import merge_paddings, trim_gradients, trim_loops
 from tf2jax._port.shapes import Shapes
-from tf2jax._port.steps import Step, tidied
+from tf2jax._port.steps import Step, parts_in, tidied
 from tf2jax._port.stock import Planner
-from tf2jax._port.syntax import Symbol, call, literal, py, text, unique
-from tf2jax._port.variables import Scope, indented
+from tf2jax._port.syntax import Symbol, argument_name, call, literal, py, text, unique
+from tf2jax._port.variables import Scope, indented, name_skips
 
 _HEAD = '''"""A model ported from TensorFlow. `load()` gives it with its trained weights."""
 
+import warnings
 from pathlib import Path
 
 '''
@@ -41,9 +44,6 @@ _IMPORTS = {
     "load_file": "from safetensors.flax import load_file",
 }
 _X64 = '# The model computes with 64-bit types.\njax.config.update("jax_enable_x64", True)\n\n'
-_ATTENTION = '''def {}(query, key, value, *, mask, dropout_rng, dropout_rate, deterministic, **_):
-    """For `nnx.MultiHeadAttention`, which hands on whatever it is given as the `mask`."""
-    {}'''
 
 
 def template(name: str) -> str:
@@ -76,6 +76,20 @@ class _Program:
     tied: dict[str, tuple[Part, str]]
 
 
+def _without_idle_writes(core: Core, traced: tracing.Traced, body: Body) -> tracing.Traced:
+    """Some exports write back every variable as they read it."""
+    params = dict(zip(core.params, body.args, strict=False))
+    start, writes = len(body.results) - len(traced.written), {}
+    for key, value in zip(traced.written, body.results[start:], strict=True):
+        source = value
+        while stopped := source.made_by("stop_gradient"):
+            source = stopped.inputs[0]
+        if source is not params[key]:
+            writes[key] = value
+    body.results[start:] = writes.values()
+    return dataclasses.replace(traced, written=list(writes))
+
+
 def _program(
     core: Core, shapes: Shapes, layers: Sequence[Layer], keeps_gradients: bool
 ) -> _Program:
@@ -84,9 +98,12 @@ def _program(
     while True:
         planner, flattener = Planner(core.params, core.configs, loose), Flattener(keeps_gradients)
         stocks = list(planner.plan(layers, keeps_gradients))
-        traced = tracing.trace(core, shapes.specs, shapes.graph, stocks)
+        traced = tracing.trace(core, shapes.specs, shapes.graph, stocks, not keeps_gradients)
         body = flattener.body(traced.jaxpr)
+        traced = _without_idle_writes(core, traced, body)
         body.prune(set())
+        trim_gradients(body)
+        trim_loops(body)
         merge_paddings(body)
         body.prune(set())
         uses = body.uses()
@@ -104,17 +121,29 @@ def _program(
         loose |= clashes
 
 
-def _loose_part(core: Core, key: str, is_written: bool) -> Part:
+def _is_factor(body: Body, x: Var) -> bool:
+    """Whether it scales something, and so must not start at zero."""
+    aliases = {x}
+    for equation in (each for each in body.walk() if not aliases.isdisjoint(each.inputs)):
+        if equation.name in ("mul", "div", "dot_general", "conv_general_dilated"):
+            return True
+        if equation.name in ("reshape", "broadcast", "transpose", "convert_element_type"):
+            aliases.update(equation.outputs)
+    return False
+
+
+def _loose_part(core: Core, key: str, is_written: bool, is_factor: bool) -> Part:
     value = np.asarray(core.params[key])
     entry, arguments = Entry.of(Weight(key, value.shape)), {"shape": value.shape}
     is_trained = key in core.trainable and is_inexact(value)
     if not (is_trained or is_written):
         return constant_part(key, entry)
     dtype = f"jnp.{value.dtype.name}"
-    if is_trained and value.squeeze().ndim > 1:
+    if is_trained and value.squeeze().ndim > 1 and value.any():
         start = f"0.02 * rngs.params.normal({{shape}}, {dtype})"
     else:
         is_scale = is_inexact(value) and value.size and value.real.astype(float).mean() > 0.5
+        is_scale = is_scale or (is_trained and is_factor and value.any())
         start = f"jnp.{'ones' if is_scale else 'zeros'}({{shape}}, {dtype})"
     kind, name = "state" if is_written else "param", key.partition(":")[0]
     made = f"nnx.{'Param' if is_trained else 'Variable'}({start})"
@@ -154,9 +183,15 @@ class _Writer:
             # `jax.numpy` has methods and rules for dtypes that NumPy lacks.
             array = self._variable(name)
             known[x] = literal(array)
-            yield Step(array, call("jnp.asarray", symbol, self._printer.dtype(x)))
+            yield Step(
+                array, call("jnp.asarray", symbol, self._printer.dtype(x)), stands_alone=True
+            )
         for name, (position, axis, factor) in self._shapes.origins.items():
-            size = py("jnp.shape({})[{}]", given[position], axis)
+            x = self._inputs[position]
+            shape = (
+                py("{}.shape", known[x]) if x in self._uses else call("jnp.shape", given[position])
+            )
+            size = py("{}[{}]", shape, axis)
             size = size if factor == 1 else py("{} // {}", size, factor)
             yield Step(self._sizes[name], size, stands_alone=True)
 
@@ -167,11 +202,13 @@ class _Writer:
                 owner, name = self._program.tied[key]
                 known[x] = py(f"{{}}.{name}[...]", owner)
             elif x in self._uses or key in written:
-                part = _loose_part(self._core, key, key in written)
+                part = _loose_part(
+                    self._core, key, key in written, _is_factor(self._program.body, x)
+                )
                 known[x] = py("{}[...]", part)
                 if key in written:
-                    self.state[key], before = part, Symbol(part.name)
-                    yield Step(before, known[x], stands_alone=True)
+                    self.state[key], before = part, Symbol("state")
+                    yield Step(before, known[x])
                     known[x] = literal(before)
 
     def _end(self, x: Var) -> ast.expr:
@@ -183,11 +220,13 @@ class _Writer:
             return
         for position, test, meaning in self._shapes.conditions:
             name = self._core.arguments[position]
-            yield test.format(name), f"{name} must have {meaning}"
+            if self._core.inputs[position] not in self._core.sizes:
+                yield test.format(name), f"{name} must have {meaning}"
 
     def classes(self) -> tuple[Layout, str]:
         traced, results = self._program.traced, self._program.body.results
-        steps = [*self._arguments(), *self._weights()]
+        opening = list(self._arguments())
+        steps = [*opening, *self._weights()]
         steps += self._printer.steps(self._program.body)
         ends = list(map(self._end, results))
         count = len(self._core.outputs)
@@ -199,8 +238,11 @@ class _Writer:
         writes = dict(zip(traced.written, ends[count + len(lengths) :], strict=True))
         result = literal(dict(zip(self._core.outputs, outputs, strict=True)))
         ends = [result, *writes.values()]
-        steps, blocks = folded(tidied(steps, ends), ends)
-        layout = Layout(steps, blocks, list(self.state.values()))
+        places = {step.target: position for position, step in enumerate(opening)}
+        steps = sorted(tidied(steps, ends), key=lambda x: places.get(x.target, len(places)))
+        steps, blocks = folded(steps, ends)
+        name_skips(steps)
+        layout = Layout(steps, blocks, [*self.state.values(), *parts_in(ends)])
         scope = Scope(self._names, layout.attributes, self._names.values())
         lines = [
             line
@@ -222,13 +264,20 @@ class _Writer:
         return layout, "\n\n\n".join([*layout.block_sources(), model])
 
     def _description(self) -> str:
-        listed = [
-            f"{name}: {x.dtype.name}[{', '.join(map(str, x.shape))}]"
-            for name, x in zip(self._core.arguments, self._shapes.specs, strict=True)
-        ]
-        if len(line := f"Takes {', '.join(listed) or 'no inputs'}.") < 88:
+        def listed(names: Sequence[str], values: Sequence[Any]) -> list[str]:
+            types = (
+                f"{self._printer.dtype(x).name}[{', '.join(map(str, x.shape))}]" for x in values
+            )
+            return [f"{argument_name(name)}: {x}" for name, x in zip(names, types, strict=False)]
+
+        takes = listed(self._core.arguments, self._inputs) or ["nothing"]
+        gives = listed(self._core.outputs, self._program.body.results) or ["nothing"]
+        if len(line := f"Takes {', '.join(takes)}. Returns {', '.join(gives)}.") < 90:
             return line
-        return "".join(["Takes these inputs:\n\n", *(f"    {x}\n" for x in listed), "    "])
+        lines = ["Args:", *indented(takes), "", "Returns:", *indented(gives), ""]
+        return "\n".join(
+            ["Call it with keywords, or with the inputs in this order.\n", *indented(lines)]
+        )
 
 
 def _names_in(source: str) -> set[str]:
@@ -241,7 +290,7 @@ def write(core: Core, shapes: Shapes, layers: Sequence[Layer], keeps_gradients: 
     layout, classes = writer.classes()
     used, helpers = _names_in(classes), template("helpers").split("\n\n\n")
     sections: list[Any] = [x for x in helpers if x.split()[1].partition("(")[0] in used]
-    sections += [_ATTENTION.format(n, x) for x, n in program.planner.functions.items() if n in used]
+    sections += [f"def {n}{x}" for x, n in program.planner.functions.items() if n in used]
     code = "\n\n\n".join([*sections, classes, template("load")])
     used = _names_in(code) | ({"jax"} if writer.is_x64 else set())
     imports = "\n".join(line for name, line in _IMPORTS.items() if name in used)
@@ -254,6 +303,9 @@ def write(core: Core, shapes: Shapes, layers: Sequence[Layer], keeps_gradients: 
     notes = [f"{meaning}, or the source raises." for _, meaning in writer.guards()]
     if program.planner.lacks_rates and any(part.kind == "dropout" for part in layout.paths):
         notes.append("The model does not record the rate of each dropout. Those have a rate of 0.")
+    dropouts = sum(part.kind == "dropout" for part in layout.paths)
+    if not dropouts and any(x.is_plain_dropout and x.settings.get("rate") for x in core.configs):
+        notes.append("The original's dropout leaves no trace in its graph. Add it for training.")
     dtypes = [
         x.dtype
         for x in program.body.uses()

@@ -69,19 +69,22 @@ def _cell(layer: Layer) -> tuple[str, dict[str, Entry]] | None:
 
 
 def _picks(layer: Layer) -> dict[str, str]:
-    """Of `(carry, outputs)`."""
-    steps, is_lstm = layer.config["steps"], layer.config["cell"] == "lstm"
-    at = "{}[1][%d]" if layer.config.get("time_major") and not steps else "{}[1][:, %d]"
-    picks = {
-        "y": "{}[1]",
-        "last": at % -1,
-        "h": "{}[0][1]" if is_lstm else "{}[0]",
-        "c": "{}[0][0]",
-    }
+    steps = layer.config["steps"]
+    at = "{y}[%d]" if layer.config.get("time_major") and not steps else "{y}[:, %d]"
+    picks = {"y": "{y}", "last": at % -1, "h": "{h}", "c": "{c}"}
     if steps:
         picks |= {f"h{t}": at % t for t in range(steps)} | {f"c{steps - 1}": picks["c"]}
         del picks["y"]
     return picks
+
+
+def _step(layer: Layer, cell: Part, states: tuple[str, ...]) -> Stock:
+    def compute(xs: Mapping[str, ast.expr]) -> ast.expr:
+        carry = tuple(xs[role] for role in states)
+        return call(cell, carry if len(carry) > 1 else carry[0], xs["x0"])
+
+    picks = {role: "{c}" if role.startswith("c") else "{h}" for role in layer.outputs}
+    return Stock(layer, [cell], compute, picks, (states if len(states) > 1 else "h", "y"))
 
 
 def spelled(layer: Layer, make: Callable[..., Part]) -> Stock | None:
@@ -103,17 +106,22 @@ def spelled(layer: Layer, make: Callable[..., Part]) -> Stock | None:
         if config.get(role, default) != default and (name, cell) != ("gate_fn", "nnx.SimpleCell"):
             arguments[name] = as_function(config[role])
     functions = "".join(f"{name}={{{name}}}, " for name in list(arguments)[2:])
+    made = f"{cell}({{in_features}}, {{features}}, {functions}rngs=rngs)"
+    # `nnx.RNN` cannot run in a loop or a branch of `lax`. Its cell can.
+    if layer.within and "mask" not in layer.inputs:
+        is_step = config["steps"] == 1 and len(given) == len(states)
+        return _step(layer, make(layer, made, arguments, {}, entries), states) if is_step else None
     kind = "MaskedRNN" if "mask" in layer.inputs else "nnx.RNN"
     options = {
         name: (bool(config.get(name)) and not config["steps"], False)
         for name in ("time_major", "reverse")
     }
     options["repeats"] = ("mask" in layer.inputs and config["masking"] == "repeat", False)
-    template = f"{kind}({cell}({{in_features}}, {{features}}, {functions}rngs=rngs))"
+    template = f"{kind}({made})"
     entries = {f"cell.{name}": entry for name, entry in entries.items()}
     part = make(layer, template, arguments, options, entries)
     picks = {role: picks[role] for role in layer.outputs}
-    needs_carry = any(pick.startswith("{}[0]") for pick in picks.values())
+    needs_carry = any(not pick.startswith("{y}") for pick in picks.values())
 
     def compute(xs: Mapping[str, ast.expr]) -> ast.expr:
         steps = [xs[f"x{t}"] for t in range(config["steps"] or 0)]
@@ -124,6 +132,5 @@ def spelled(layer: Layer, make: Callable[..., Part]) -> Stock | None:
         x = call("jnp.stack", steps, 1) if steps else xs["x"]
         return call(part, x, *([xs["mask"]] if "mask" in xs else []), **keywords)
 
-    if not needs_carry:
-        picks = {role: pick.replace("[1]", "", 1) for role, pick in picks.items()}
-    return Stock(layer, [part], compute, picks)
+    returns = (states if len(states) > 1 else "h", "y") if needs_carry else "y"
+    return Stock(layer, [part], compute, picks, returns)

@@ -10,6 +10,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax import lax
 
 from tf2jax._passes.layers import scopes
 from tf2jax._passes.layers.keras_configs import KerasConfig, agreed, named_as
@@ -22,6 +23,12 @@ from tf2jax._port.syntax import Code, call, py, short, text
 Inputs = Mapping[str, ast.expr]
 _FLOAT32 = np.dtype(np.float32)
 _SCORE_STEPS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
+# The source of an attention function, from after its name.
+_BIASED = '''(query, key, value, *, mask, **options):
+    """Flax's attention, but the `mask` is a bias that is added to the scores."""
+    return nnx.dot_product_attention(query, key, value, bias=mask, **options)'''
+_CUSTOM = '''(query, key, value, *, mask, dropout_rng, dropout_rate, deterministic, **_):
+    """For `nnx.MultiHeadAttention`, which hands on whatever it is given as the `mask`."""'''
 
 
 def _same(values: Sequence[Any]) -> Any:
@@ -38,6 +45,19 @@ def _channels_last(layer: Layer, compute: Callable[[ast.expr], ast.expr]) -> Any
     if not layer.config.get("channels_first"):
         return lambda xs: compute(xs["x"])
     return lambda xs: py("jnp.moveaxis({}, -1, 1)", compute(py("jnp.moveaxis({x}, 1, -1)", **xs)))
+
+
+def _spans(config: Mapping[str, Any]) -> list[tuple[int, int]]:
+    """For each axis of a convolution: how far its window reaches, and its stride."""
+    axes = zip(config["kernel_size"], config["dilation"], config["strides"], strict=True)
+    return [((size - 1) * dilation + 1, stride) for size, dilation, stride in axes]
+
+
+def _transposed_padding(config: Mapping[str, Any]) -> Any:
+    """ "SAME" if that is what `lax.conv_transpose` would choose."""
+    starts = [(k - 1 if s >= k else (k + s - 1) // 2, k + s - 2) for k, s in _spans(config)]
+    is_same = tuple(map(tuple, config["padding"])) == tuple((a, n - a) for a, n in starts)
+    return "SAME" if is_same else config["padding"]
 
 
 class Planner:
@@ -157,6 +177,8 @@ class Planner:
             sizes["features"] = weights["kernel"].shape[-1]
         if window == ones and padding == "VALID" and not is_transposed:
             padding = "SAME"
+        if is_transposed and not isinstance(padding, str):
+            padding = _transposed_padding(config)
         name = "ConvTranspose" if is_transposed else "Conv"
         start = f"nnx.{name}({{in_features}}, {{features}}"
         # These two tell one kind of block from another, so they never become arguments.
@@ -193,6 +215,7 @@ class Planner:
         if config["window"] is None:
             kept = {"keepdims": True} if config["keepdims"] else {}
             name, axes = f"jnp.{config['reduction']}", tuple(config["axes"])
+            axes = axes[0] if len(axes) == 1 else axes
             return Stock(layer, [], _channels_last(layer, lambda x: call(name, x, axes, **kept)))
         is_max, is_valid = config["reduction"] == "max", config["padding"] == "VALID"
         options: dict[str, Any] = {"strides": tuple(config["strides"])}
@@ -262,15 +285,19 @@ class Planner:
         options = {"num_groups": (layer.config["groups"], None), "use_fast_variance": (False, True)}
         return self._norm(layer, "GroupNorm", options, layer.output_shape[-1])
 
-    def _attention_function(self, layer: Layer, operands: Sequence[str]) -> Code | None:
-        """None if Flax's own will do."""
+    def _attention_source(self, layer: Layer, operands: Sequence[str]) -> str | None:
+        """None if Flax's own function will do."""
         config = layer.config
         is_usual = math.isclose(config["scale"] ** 2 * config["key_depth"], 1, rel_tol=1e-6)
         names = [step for step, *_ in config["steps"]]
         if is_usual and names in (["softmax"], ["softmax", "dropout"]):
             return None
+        is_biased = names in (["add", "softmax"], ["add", "softmax", "dropout"])
+        if is_usual and is_biased and operands and layer.dtype == _FLOAT32:
+            return _BIASED
         scale = " / query.shape[-1] ** 0.5" if is_usual else f" * {text(short(config['scale']))}"
-        lines = [f"{', '.join(operands)} = mask"] if operands else []
+        scale = "" if config["scale"] == 1 else scale
+        lines = [f"{', '.join(operands)} = mask"] if operands and operands != ["mask"] else []
         lines.append(f'scores = jnp.einsum("bthd,bshd->bhts", query, key){scale}')
         for step, *given in config["steps"]:
             given = [x if isinstance(x, str) else text(x) for x in given]
@@ -286,8 +313,11 @@ class Planner:
             else:
                 lines.append(f"scores = jnp.{step}({', '.join(['scores', *given])})")
         lines.append('return jnp.einsum("bhts,bshd->bthd", scores, value)')
+        return "\n    ".join([_CUSTOM, *lines])
+
+    def _named(self, function: str) -> Code:
         number = f"_{len(self.functions) + 1}" * bool(self.functions)
-        return Code(self.functions.setdefault("\n    ".join(lines), f"attention{number}"))
+        return Code(self.functions.setdefault(function, f"attention{number}"))
 
     def _attention(self, layer: Layer) -> Stock | None:
         config, weights, dropout = layer.config, layer.weights, layer.layers.get("dropout")
@@ -301,7 +331,7 @@ class Planner:
         if weights["key_kernel"].shape != weights["value_kernel"].shape:
             return None
         operands = [role for role in layer.inputs if role not in ("query", "key", "value")]
-        function, memory = self._attention_function(layer, operands), weights["key_kernel"].shape[0]
+        function, memory = self._attention_source(layer, operands), weights["key_kernel"].shape[0]
         rate = self._rate(dropout) if dropout and not layer.within else 0.0
         options = {
             "qkv_features": (None if heads * depth == ins else heads * depth, None),
@@ -309,13 +339,14 @@ class Planner:
             "in_kv_features": (None if memory == ins else memory, None),
             "use_bias": (bool(biases), True),
             "dropout_rate": (rate, 0.0),
-            "broadcast_dropout": (bool(function) or not rate, True),
-            "attention_fn": (function, None),
+            "broadcast_dropout": (function not in (None, _BIASED) or not rate, True),
+            "attention_fn": (function and self._named(function), None),
         }
         entries = {
             k.replace("output", "out").replace("_", "."): Entry.of(w) for k, w in weights.items()
         }
-        template = "nnx.MultiHeadAttention({num_heads}, {features}, decode=False, rngs=rngs)"
+        sizes = "num_heads={num_heads}, in_features={features}"
+        template = f"nnx.MultiHeadAttention({sizes}, decode=False, rngs=rngs)"
         part = self.part(layer, template, {"num_heads": heads, "features": ins}, options, entries)
         sources = [layer.inputs[role] for role in ("query", "key", "value")]
         count = 3 if sources[1] != sources[2] else 2 if sources[0] != sources[1] else 1
@@ -335,7 +366,7 @@ class Planner:
         return recurrent.spelled(layer, self.part)
 
 
-def with_padding(stock: Stock, padding: Sequence[tuple[int, int]]) -> bool:
+def with_padding(stock: Stock, padding: Sequence[tuple[int, int]], shape: Sequence[Any]) -> bool:
     """Make a convolution pad its input with zeros, if it pads nothing yet."""
     if stock.layer.kind != "conv" or stock.layer.config.get("transposed"):
         return False
@@ -344,8 +375,11 @@ def with_padding(stock: Stock, padding: Sequence[tuple[int, int]]) -> bool:
     if config.get("channels_first") or config["padding"] != "VALID" or any((*batch, *channels)):
         return False
     sizes = [size for pair in space for size in pair]
-    part.options = part.options | {
-        "padding": (sizes[0] if len(set(sizes)) == 1 else tuple(space), "SAME")
-    }
+    chosen: Any = sizes[0] if len(set(sizes)) == 1 else tuple(space)
+    if not any(map(jax.export.is_symbolic_dim, shape[1:-1])):
+        window, strides = zip(*_spans(config), strict=True)
+        same = lax.padtype_to_pads(shape[1:-1], window, strides, "SAME")
+        chosen = "SAME" if list(same) == space else chosen
+    part.options = part.options | {"padding": (chosen, "SAME")}
     stock.layer = dataclasses.replace(stock.layer, config={**config, "padding": tuple(space)})
     return True

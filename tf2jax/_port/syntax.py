@@ -15,12 +15,13 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.extend.core import Primitive
 
 from tf2jax.errors import UnsupportedError
 
 # What the written code calls, and so no variable may hide.
 GLOBALS = frozenset(
-    """self jax jnp lax nnx np stored attention with_gradient quick_gelu int max min range
+    """self jax jnp lax nnx np stored attention with_gradient quick_gelu upsample int max min range
     tuple len ValueError""".split()  # noqa: SIM905
 )
 
@@ -74,6 +75,8 @@ def literal(value: Any) -> ast.expr:
             return py(f"{owner}.{value.name}")
         case Reference() | str() | bool() | None | complex() if not isinstance(value, np.generic):
             return ast.Constant(value)  # type: ignore[arg-type]
+        case Primitive() if name := public_name(value):
+            return py(name)
         case np.dtype():
             return py(f"jnp.{value.name}")
         case np.ndarray():
@@ -102,6 +105,16 @@ def literal(value: Any) -> ast.expr:
     raise UnsupportedError(f"A {type(value).__name__} cannot be written as source.")
 
 
+def public_name(primitive: Primitive) -> str | None:
+    names = (
+        f"{prefix}.{name}"
+        for prefix, module in (("lax", jax.lax), ("lax.linalg", jax.lax.linalg))
+        for name in sorted(vars(module))
+        if vars(module)[name] is primitive
+    )
+    return next(names, None)
+
+
 def lax_class(kind: type) -> str:
     for name, owner in (("lax", jax.lax), ("lax.linalg", jax.lax.linalg)):
         if getattr(owner, kind.__name__, None) is kind:
@@ -109,14 +122,15 @@ def lax_class(kind: type) -> str:
     raise UnsupportedError(f"JAX has no public name for a {kind.__name__}.")
 
 
-def _copy(node: Any, replace: Callable[[ast.AST], Any]) -> Any:
+def replaced(node: Any, replace: Callable[[ast.AST], Any]) -> Any:
+    """A copy, but for the subtrees for which `replace` gives another."""
     if isinstance(node, list):
-        return [_copy(item, replace) for item in node]
+        return [replaced(item, replace) for item in node]
     if not isinstance(node, ast.AST):
         return node
     if (new := replace(node)) is not None:
         return new
-    return type(node)(**{name: _copy(value, replace) for name, value in ast.iter_fields(node)})
+    return type(node)(**{name: replaced(value, replace) for name, value in ast.iter_fields(node)})
 
 
 @functools.cache
@@ -134,7 +148,7 @@ def py(template: str, /, *args: Any, **kwargs: Any) -> ast.expr:
             literal(values[node.id]) if isinstance(node, ast.Name) and node.id in values else None
         )
 
-    return _copy(_parsed(str(template), len(args), tuple(kwargs)), fill)
+    return replaced(_parsed(str(template), len(args), tuple(kwargs)), fill)
 
 
 def call(function: Any, /, *args: Any, **kwargs: Any) -> ast.Call:
@@ -151,7 +165,7 @@ def resolved(tree: ast.expr, spell: Callable[[Any], ast.expr | None]) -> ast.exp
         is_reference = isinstance(node, ast.Constant) and isinstance(node.value, Reference)
         return spell(node.value) if is_reference else None  # type: ignore[attr-defined]
 
-    return _copy(tree, replace)
+    return replaced(tree, replace)
 
 
 def references(tree: ast.AST) -> Iterator[Any]:
@@ -168,7 +182,7 @@ def text(value: Any) -> str:
 
 
 def unique(name: str, taken: Collection[str]) -> str:
-    numbered = (f"{name}_{number}" for number in range(2, len(taken) + 3))
+    numbered = (f"{name.removesuffix('_')}_{number}" for number in range(2, len(taken) + 3))
     return name if name not in taken else next(x for x in numbered if x not in taken)
 
 

@@ -12,9 +12,11 @@ from jax.extend.core import Primitive
 from tf2jax._api.watched_layers import LayerWatcher, typed_for_layers
 from tf2jax._eval.context import Context
 from tf2jax._eval.interpreter import Interpreter
-from tf2jax._graph.ir import CUSTOM_GRADIENT, Function
+from tf2jax._graph.ir import CUSTOM_GRADIENT, Function, Node
+from tf2jax._ops.xla.modules import program_of
 from tf2jax._passes.layers.records import Layer
 from tf2jax._port.cores import Core
+from tf2jax._port.idioms import idiom_for
 from tf2jax._port.parts import Stock
 from tf2jax._values.padded import PaddedTensor
 from tf2jax._values.tensors import is_tensor, is_traced, to_device
@@ -26,6 +28,9 @@ AUTHORS_GRADIENT = "tf2jax_authors_gradient"
 layer_p = Primitive("layer")
 layer_p.multiple_results = True
 layer_p.def_abstract_eval(lambda *_, stock, avals: avals)
+
+idiom_p = Primitive("idiom")
+idiom_p.def_abstract_eval(lambda _, *, idiom, aval: aval)
 
 Specs = Sequence[jax.ShapeDtypeStruct]
 
@@ -58,16 +63,36 @@ def typed(core: Core, specs: Specs) -> Function:
     return found[0]
 
 
+def _is_from_jax(node: Node) -> bool:
+    """Whether it attaches the VJP that jax2tf saved."""
+    return node.op == CUSTOM_GRADIENT and bool(getattr(node.attrs["gradient"], "jax_function", 0))
+
+
 class _Replacing(LayerWatcher):
-    def __init__(self, stocks: Sequence[Stock]) -> None:
-        self._stocks = {stock.layer: stock for stock in stocks}
+    def __init__(self, stocks: Sequence[Stock], is_plain: bool) -> None:
+        """If `is_plain`, an op may have JAX's derivative in place of its own. The proof decides."""
+        self._stocks, self.is_plain = {stock.layer: stock for stock in stocks}, is_plain
         super().__init__(self._stocks, self._replace)
 
     def run_node(self, ctx: Context, inputs: Sequence[Any]) -> list[Any]:
-        if ctx.node.op != CUSTOM_GRADIENT or ctx.node.attrs["gradient"].jax_function:
+        if ctx.node.op != CUSTOM_GRADIENT or _is_from_jax(ctx.node):
             return super().run_node(ctx, inputs)
         with jax.named_scope(AUTHORS_GRADIENT):
             return super().run_node(ctx, inputs)
+
+    def computed(self, ctx: Context, inputs: Sequence[Any]) -> list[Any]:
+        node = ctx.node
+        if self.is_plain and node.op == "XlaCallModule" and all(map(is_tensor, inputs)):
+            return list(program_of(node)(ctx, list(inputs)))
+        if self.is_plain and _is_from_jax(node):
+            return list(inputs[: (node.groups or (0,))[0]])
+        results = super().computed(ctx, inputs)
+        if self.is_plain and results:
+            y = results[0]
+            if idiom := idiom_for(node.op, node.attrs, inputs, y):
+                aval = jax.core.ShapedArray(y.shape, y.dtype)
+                return [idiom_p.bind(inputs[0], idiom=idiom, aval=aval)]
+        return results
 
     def _replace(self, layer: Layer, role: str, value: Any, tensors: dict[Any, Any]) -> Any:
         types = [layer.graph.types.get(tensor) for tensor in layer.outputs.values()]
@@ -84,12 +109,15 @@ class _Replacing(LayerWatcher):
         return tensors[layer][list(layer.outputs).index(role)]
 
 
-def trace(core: Core, specs: Specs, graph: Function, stocks: Sequence[Stock]) -> Traced:
+def trace(
+    core: Core, specs: Specs, graph: Function, stocks: Sequence[Stock], is_plain: bool
+) -> Traced:
+    interpreter = _Replacing(stocks, is_plain)
     padded: dict[int, int] = {}
     keys: list[str] = []
 
     def run(params: Any, tensors: Any, key: Any) -> list[Any]:
-        ctx = Context(_Replacing(stocks), rng=key, is_callers_x64=True)
+        ctx = Context(interpreter, rng=key, is_callers_x64=True)
         results, written = core.runner.evaluate(ctx, params, tensors, graph)
         keys.extend(written)
         lengths = []
@@ -101,4 +129,6 @@ def trace(core: Core, specs: Specs, graph: Function, stocks: Sequence[Stock]) ->
                 raise UnsupportedError(f"The result {name!r} is no array that JAX can return.")
         return list(map(to_device, (*results, *lengths, *written.values())))
 
-    return Traced(_trace(core, specs, run), padded, keys)
+    jaxpr = _trace(core, specs, run)
+    interpreter.is_plain = False  # It still runs the stored gradients, which JAX may transform.
+    return Traced(jaxpr, padded, keys)
