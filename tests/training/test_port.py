@@ -3,11 +3,14 @@ import importlib
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
+import jax
+import numpy as np
 import pytest
 
 import tf2jax
-from tf2jax._port import module
+from tf2jax._port import module, proof
 from tf2jax._port.syntax import argument_name, py
 from tf2jax.errors import PortError, TargetExistsError
 
@@ -46,6 +49,15 @@ def test_a_mismatch_leaves_no_folder(tmp_path, monkeypatch):
     with pytest.raises(PortError, match="differs"):
         tf2jax.port(DEMO, tmp_path / "out")
     assert not any(tmp_path.iterdir())
+
+
+def test_gradients_are_recorded_away_from_a_kink():
+    x = np.random.default_rng(0).uniform(1, 2, 8).astype(np.float32)
+    core = SimpleNamespace(params={"b": x}, run=lambda p, xs: ([jax.nn.relu(xs[0] - p["b"])], {}))
+    case = proof.with_gradients(core, [x])
+    (moved,) = case.inputs
+    assert np.abs(moved - x).min() > 1e-6 and np.abs(moved - x).max() < 1e-2
+    np.testing.assert_allclose(case.input_gradients[0], (moved > x) * case.cotangents[0])
 
 
 @pytest.mark.parametrize("name", ["class", "a'\n)", '"""', "1x", "", "{0}", "self"])

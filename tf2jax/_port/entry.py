@@ -121,7 +121,7 @@ def _notes(written: Module, cases: Sequence[proof.Case], has_stages: bool) -> li
 def _write_and_prove(
     out: Path, core: Core, written: Module, cases: Sequence[proof.Case], others: Mapping[str, Any]
 ) -> Summary:
-    limits = proof.tolerances(written, cases)
+    limits = proof.tolerances(written)
     test = proof.test_source(core, written, limits)
     sources = {"model.py": written.source, "test_model.py": test}
     files = {

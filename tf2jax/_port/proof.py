@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import json
 import os
@@ -26,6 +27,9 @@ from tf2jax.errors import PortError, Tf2JaxError
 
 _PATTERN = cotangent(np.empty(1009), 0)
 _EPSILON = float(np.finfo(np.float32).eps)
+_GRADIENT_TOLERANCE = 1e-2
+# To leave a kink, the inputs move as if rounded to this precision, at most so many times.
+_STEP, _MOST_STEPS = 1e-4, 6
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,8 +42,6 @@ class Case:
     param_gradients: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     input_gradients: Mapping[int, Any] = dataclasses.field(default_factory=dict)
     why_no_gradients: str = ""
-    # How far a gradient moves, as a share of its norm, when the last digits of the inputs change.
-    gradient_noise: float = 0.0
 
 
 def _is_float(x: Any) -> bool:
@@ -51,15 +53,16 @@ def values(core: Core, inputs: Sequence[np.ndarray]) -> Case:
     return Case(inputs, list(map(np.asarray, trim(outputs))), written)
 
 
-def _nudged(arrays: Mapping[Any, Any]) -> dict[Any, Any]:
+def _nudged(arrays: Mapping[Any, Any], share: float = _EPSILON, seed: int = 0) -> dict[Any, Any]:
     """The small ones are enough, as every layer has some."""
     return {
-        key: x if x.size > 1 << 20 else tolerance.nudged(np.asarray(x), _EPSILON, 0, salt)
+        key: x if x.size > 1 << 20 else tolerance.nudged(np.asarray(x), share, seed, salt)
         for salt, (key, x) in enumerate(arrays.items())
     }
 
 
 def _noise(gradients: Any, others: Any) -> float:
+    """The largest change of a gradient, as a share of its norm."""
     pairs = zip(jax.tree.leaves(gradients), jax.tree.leaves(others), strict=True)
     wide = ([np.asarray(x, np.float32) for x in pair] for pair in pairs)
     sizes = np.array([(np.linalg.norm(a), np.linalg.norm(a - b)) for a, b in wide]).reshape(-1, 2)
@@ -68,7 +71,11 @@ def _noise(gradients: Any, others: Any) -> float:
 
 
 def with_gradients(core: Core, inputs: Sequence[np.ndarray]) -> Case:
-    """Or only the values, if the model has no gradient."""
+    """Or only the values, if the model has no gradient.
+
+    At a kink, as of a ReLU, the last digits decide the model's own gradient, so it proves nothing.
+    The case is then at inputs nearby.
+    """
     floats = {key: x for key, x in core.params.items() if _is_float(x)}
     moving = {position: x for position, x in enumerate(inputs) if _is_float(x)}
     weights: dict[int, np.ndarray] = {}
@@ -82,14 +89,26 @@ def with_gradients(core: Core, inputs: Sequence[np.ndarray]) -> Case:
         return sum((jnp.sum(outputs[i] * x) for i, x in weights.items()), 0.0), (outputs, written)
 
     differentiate = jax.jit(jax.grad(loss, (0, 1), has_aux=True))
-    try:
-        gradients, (outputs, written) = differentiate(floats, moving)
+
+    def at(moved: Mapping[int, Any]) -> tuple[float, Case]:
+        gradients, (outputs, written) = differentiate(floats, moved)
         outputs, gradients = list(map(np.asarray, trim(outputs))), jax.device_get(gradients)
-        noise = _noise(gradients, differentiate(_nudged(floats), _nudged(moving))[0])
+        noise = _noise(gradients, differentiate(_nudged(floats), _nudged(moved, seed=2))[0])
+        given = [moved.get(position, x) for position, x in enumerate(inputs)]
+        return noise, Case(given, outputs, written, weights, *gradients)
+
+    try:
+        least, case = at(moving)
     except (Tf2JaxError, ValueError, NotImplementedError, jax.errors.JaxRuntimeError) as error:
         reason = str(error).split("\n")[0]
         return dataclasses.replace(values(core, inputs), why_no_gradients=reason)
-    return Case(inputs, outputs, written, weights, gradients[0], gradients[1], gradient_noise=noise)
+    for seed in range(1, 1 + _MOST_STEPS):
+        if least < _GRADIENT_TOLERANCE / 3 or not moving:
+            break
+        with contextlib.suppress(jax.errors.JaxRuntimeError):  # The model refuses these inputs.
+            other = at(_nudged(moving, _STEP, seed))
+            least, case = min((least, case), other, key=lambda pair: pair[0])
+    return case
 
 
 def _storable(x: Any, is_x64: bool) -> np.ndarray:
@@ -138,15 +157,9 @@ def recording(core: Core, module: Module, cases: Sequence[Case]) -> dict[str, np
     return data
 
 
-def tolerances(module: Module, cases: Sequence[Case]) -> tuple[float, float]:
-    """Rounding may flip a ReLU or a maximum, which moves a gradient far more than a value.
-
-    So a gradient may be off by a few times what rounding does to the original's, up to a tenth.
-    """
-    if module.has_16_bits:
-        return 2e-2, 1e-1
-    noise = max(case.gradient_noise for case in cases)
-    return 1e-4, min(max(round(3 * noise, 2), 1e-2), 1e-1)
+def tolerances(module: Module) -> tuple[float, float]:
+    """Rounding may flip a ReLU or a maximum, which moves a gradient far more than a value."""
+    return (2e-2, 1e-1) if module.has_16_bits else (1e-4, _GRADIENT_TOLERANCE)
 
 
 def test_source(core: Core, module: Module, limits: tuple[float, float]) -> str:
