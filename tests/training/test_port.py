@@ -51,13 +51,17 @@ def test_a_mismatch_leaves_no_folder(tmp_path, monkeypatch):
     assert not any(tmp_path.iterdir())
 
 
-def test_gradients_are_recorded_away_from_a_kink():
-    x = np.random.default_rng(0).uniform(1, 2, 8).astype(np.float32)
-    core = SimpleNamespace(params={"b": x}, run=lambda p, xs: ([jax.nn.relu(xs[0] - p["b"])], {}))
-    case = proof.with_gradients(core, [x])
-    (moved,) = case.inputs
-    assert np.abs(moved - x).min() > 1e-6 and np.abs(moved - x).max() < 1e-2
-    np.testing.assert_allclose(case.input_gradients[0], (moved > x) * case.cotangents[0])
+def test_gradients_at_a_kink_are_recorded_in_float64():
+    x = np.random.default_rng(0).uniform(1, 2, 64).astype(np.float32)
+    core = SimpleNamespace(
+        params={"a": x, "b": x * x}, run=lambda p, xs: ([jax.nn.relu(xs[0] * p["a"] - p["b"])], {})
+    )
+    with jax.enable_x64(True):
+        twin = proof.with_gradients(core, [x]).twin
+        assert proof.with_gradients(core, [2 * x]).twin is None
+    is_above = x.astype(np.float64) ** 2 > x * x
+    assert 0 < is_above.sum() < 64
+    np.testing.assert_array_equal(twin.param_gradients["b"], -twin.cotangents[0] * is_above)
 
 
 @pytest.mark.parametrize("name", ["class", "a'\n)", '"""', "1x", "", "{0}", "self"])

@@ -167,19 +167,26 @@ def _port(call: Call, params: Mapping[str, Any], given: Arrays | None, out: Path
     else:
         cases.append(_second(call, core, shapes, first))
 
-    def attempt(keeps_gradients: bool) -> Summary:
+    def attempt(second: proof.Case, keeps_gradients: bool) -> Summary:
         with _config.overridden({"optimize": False}):
             written = module.write(core, shapes, layers, keeps_gradients)
         others = {}
         if call.trace.has_strings:
             tried = [texts[0], texts[-1]] if shapes.origins else texts[:1]
             others = staged.files(call, core, tried, written.takes_rng)
-        return _write_and_prove(out, core, written, cases, others)
+        return _write_and_prove(out, core, written, [cases[0], second], others)
 
-    with contextlib.suppress(proof.GradientMismatchError):
-        return attempt(keeps_gradients=False)
-    # Some op's gradient is not JAX's own, so all that may differ are written out.
-    return attempt(keeps_gradients=True)
+    def prove(second: proof.Case) -> Summary:
+        with contextlib.suppress(proof.GradientMismatchError):
+            return attempt(second, keeps_gradients=False)
+        # Some op's gradient is not JAX's own, so all that may differ are written out.
+        return attempt(second, keeps_gradients=True)
+
+    if twin := cases[1].twin:
+        # Source that is not made of layers may refuse float64 params.
+        with contextlib.suppress(proof.SourceError):
+            return prove(twin)
+    return prove(cases[1])
 
 
 def refuse_existing(out: Path) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import json
 import os
@@ -17,10 +16,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from tf2jax import _config
 from tf2jax._api.padded_outputs import Padded, trim
 from tf2jax._check import tolerance
 from tf2jax._check.calls import cotangent
 from tf2jax._port.cores import Core
+from tf2jax._port.double_precision import with_float64_params
 from tf2jax._port.module import Module, template
 from tf2jax._port.syntax import text, unique
 from tf2jax.errors import PortError, Tf2JaxError
@@ -28,8 +29,6 @@ from tf2jax.errors import PortError, Tf2JaxError
 _PATTERN = cotangent(np.empty(1009), 0)
 _EPSILON = float(np.finfo(np.float32).eps)
 _GRADIENT_TOLERANCE = 1e-2
-# To leave a kink, the inputs move as if rounded to this precision, at most so many times.
-_STEP, _MOST_STEPS = 1e-4, 6
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,6 +41,10 @@ class Case:
     param_gradients: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     input_gradients: Mapping[int, Any] = dataclasses.field(default_factory=dict)
     why_no_gradients: str = ""
+    # Whether the gradients were computed with float64 params.
+    is_double: bool = False
+    # The same case in float64, if rounding in float32 decides the gradients.
+    twin: Case | None = None
 
 
 def _is_float(x: Any) -> bool:
@@ -53,10 +56,10 @@ def values(core: Core, inputs: Sequence[np.ndarray]) -> Case:
     return Case(inputs, list(map(np.asarray, trim(outputs))), written)
 
 
-def _nudged(arrays: Mapping[Any, Any], share: float = _EPSILON, seed: int = 0) -> dict[Any, Any]:
+def _nudged(arrays: Mapping[Any, Any], trial: int) -> dict[Any, Any]:
     """The small ones are enough, as every layer has some."""
     return {
-        key: x if x.size > 1 << 20 else tolerance.nudged(np.asarray(x), share, seed, salt)
+        key: x if x.size > 1 << 20 else tolerance.nudged(np.asarray(x), _EPSILON, trial, salt)
         for salt, (key, x) in enumerate(arrays.items())
     }
 
@@ -71,11 +74,7 @@ def _noise(gradients: Any, others: Any) -> float:
 
 
 def with_gradients(core: Core, inputs: Sequence[np.ndarray]) -> Case:
-    """Or only the values, if the model has no gradient.
-
-    At a kink, as of a ReLU, the last digits decide the model's own gradient, so it proves nothing.
-    The case is then at inputs nearby.
-    """
+    """Or only the values, if the model has no gradient."""
     floats = {key: x for key, x in core.params.items() if _is_float(x)}
     moving = {position: x for position, x in enumerate(inputs) if _is_float(x)}
     weights: dict[int, np.ndarray] = {}
@@ -89,26 +88,26 @@ def with_gradients(core: Core, inputs: Sequence[np.ndarray]) -> Case:
         return sum((jnp.sum(outputs[i] * x) for i, x in weights.items()), 0.0), (outputs, written)
 
     differentiate = jax.jit(jax.grad(loss, (0, 1), has_aux=True))
-
-    def at(moved: Mapping[int, Any]) -> tuple[float, Case]:
-        gradients, (outputs, written) = differentiate(floats, moved)
-        outputs, gradients = list(map(np.asarray, trim(outputs))), jax.device_get(gradients)
-        noise = _noise(gradients, differentiate(_nudged(floats), _nudged(moved, seed=2))[0])
-        given = [moved.get(position, x) for position, x in enumerate(inputs)]
-        return noise, Case(given, outputs, written, weights, *gradients)
-
     try:
-        least, case = at(moving)
+        gradients, (outputs, written) = differentiate(floats, moving)
+        outputs, gradients = list(map(np.asarray, trim(outputs))), jax.device_get(gradients)
+        # The two move opposite ways, so one of them flips any ReLU that is near its kink.
+        nudges = ((_nudged(floats, way), _nudged(moving, 2 + way)) for way in (0, 1))
+        noise = max(_noise(gradients, differentiate(*nudge)[0]) for nudge in nudges)
     except (Tf2JaxError, ValueError, NotImplementedError, jax.errors.JaxRuntimeError) as error:
         reason = str(error).split("\n")[0]
         return dataclasses.replace(values(core, inputs), why_no_gradients=reason)
-    for seed in range(1, 1 + _MOST_STEPS):
-        if least < _GRADIENT_TOLERANCE / 3 or not moving:
-            break
-        with contextlib.suppress(jax.errors.JaxRuntimeError):  # The model refuses these inputs.
-            other = at(_nudged(moving, _STEP, seed))
-            least, case = min((least, case), other, key=lambda pair: pair[0])
-    return case
+    case = Case(inputs, outputs, written, weights, gradients[0], gradients[1])
+    if noise < _GRADIENT_TOLERANCE / 3:
+        return case
+    try:
+        with _config.overridden({"optimize": False}):
+            gradient = jax.grad(lambda *args: loss(*args)[0], (0, 1))
+            exact = jax.device_get(with_float64_params(gradient, floats, moving))
+    except NotImplementedError:
+        return case
+    twin = Case(inputs, outputs, written, weights, exact[0], exact[1], is_double=True)
+    return dataclasses.replace(case, twin=twin)
 
 
 def _storable(x: Any, is_x64: bool) -> np.ndarray:
@@ -146,6 +145,8 @@ def recording(core: Core, module: Module, cases: Sequence[Case]) -> dict[str, np
             data |= {f"{number}/{kind}/{key}": _storable(x, module.is_x64) for key, x in items}
         if not case.cotangents:
             continue
+        if case.is_double:
+            data[f"{number}/in float64"] = np.array(True)
         for key, (part, entry) in module.entries.items():
             known = all(x.key in case.param_gradients for x in entry.weights)
             if entry.gradient and known and _is_param(key, part.template, part.kind):
@@ -176,6 +177,10 @@ def _worst(errors: Sequence[Mapping[str, float]]) -> tuple[float, str] | None:
     return max(pairs, default=None)
 
 
+class SourceError(PortError):
+    """The source does not run."""
+
+
 class GradientMismatchError(PortError):
     """The values match."""
 
@@ -194,7 +199,7 @@ def run(folder: Path, limits: tuple[float, float]) -> tuple[float, float | None]
     )
     if done.returncode:
         end = "\n".join(done.stderr.strip().split("\n")[-12:])
-        raise PortError(f"The ported source does not run, so nothing was written.\n{end}")
+        raise SourceError(f"The ported source does not run, so nothing was written.\n{end}")
     found = list(map(_worst, zip(*json.loads(done.stdout.splitlines()[-1]), strict=True)))
     kinds = PortError, GradientMismatchError
     for worst, limit, kind in zip(found, limits, kinds, strict=True):
