@@ -1,4 +1,4 @@
-"""Running a float32 function in float64, from where float64 arguments reach."""
+"""Running a float32 function in float64, from where its params and large constants enter."""
 
 from __future__ import annotations
 
@@ -27,7 +27,9 @@ def _apply(eqn: Any, xs: Sequence[Any]) -> list[Any]:
         return _evaluate(called, xs)
     xs, params = list(map(_widened, xs)), eqn.params
     if eqn.primitive is lax.scatter_add_p:
-        return [lax.scatter_add(*xs, params["dimension_numbers"], mode=params["mode"])]
+        x, indices, updates = xs
+        numbers, mode = params["dimension_numbers"], params["mode"]
+        return [lax.scatter_add(x, indices, updates, numbers, mode=mode)]
     if any(hasattr(value, "eqns") for value in jax.tree.leaves(params)):
         raise NotImplementedError(f"The body of {eqn.primitive} has its dtypes built in.")
     dtypes = {k: _DOUBLE for k, x in params.items() if isinstance(x, np.dtype) and x == _SINGLE}
@@ -36,7 +38,8 @@ def _apply(eqn: Any, xs: Sequence[Any]) -> list[Any]:
 
 def _evaluate(closed: Any, args: Sequence[Any]) -> list[Any]:
     jaxpr = closed.jaxpr
-    values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*closed.consts, *args], strict=True))
+    given = [*map(_widened, closed.consts), *args]
+    values = dict(zip([*jaxpr.constvars, *jaxpr.invars], given, strict=True))
 
     def read(atom: Any) -> Any:
         return values[atom] if jax_internals.is_variable(atom) else atom.val
